@@ -1,0 +1,1 @@
+"""Notes: reading, splitting, checking and inventing them."""

@@ -1,0 +1,18 @@
+"""Failures whose message is written for the user. None of them quotes a note or an id."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A file or a setting cannot be used. The message names the place and the fix."""
+
+
+class TrainingError(RuntimeError):
+    """Training went wrong, and its result must not be kept."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or nothing if none is near."""
+    nearest = get_close_matches(word, list(choices), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
