@@ -1,0 +1,1 @@
+"""SPONGE: the frozen encoder, the competing subnetworks and their files."""

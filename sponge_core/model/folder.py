@@ -1,0 +1,105 @@
+"""A model as bytes, and as a folder on disk. Neither needs torch or the backbone."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sponge_core.codes.labels import LabelSpace
+from sponge_core.codes.titles import Titles
+from sponge_core.errors import InputError
+from sponge_core.files import write_folder
+from sponge_core.settings import ModelSettings
+
+FORMAT_VERSION = 1
+_INDEX = "model.json"
+
+
+class _Index(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: Literal[1] = 1
+    settings: ModelSettings
+    backbone_digest: str
+    heads: list[str]
+    best_heads: dict[str, str | None]
+    digests: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    settings: ModelSettings
+    backbone_digest: str
+    labels: LabelSpace
+    titles: Titles
+    whitening: bytes
+    inputs: bytes
+    heads: Mapping[str, bytes]
+    """By name, the newest last."""
+    best_heads: Mapping[str, str | None] = field(default_factory=dict)
+    """For a named set of dev notes, the head that did best on it. None stands for Hydra."""
+
+    def save(self, folder: Path, extra: Mapping[str, bytes] | None = None) -> None:
+        """Write a new folder, with any `extra` files beside the model's own."""
+        files = {
+            "labels.json": self.labels.model_dump_json().encode(),
+            "titles.json": self.titles.model_dump_json().encode(),
+            "whitening.safetensors": self.whitening,
+            "inputs.safetensors": self.inputs,
+            **{_head_file(place): head for place, head in enumerate(self.heads.values())},
+        }
+        index = _Index(
+            settings=self.settings,
+            backbone_digest=self.backbone_digest,
+            heads=list(self.heads),
+            best_heads=dict(self.best_heads),
+            digests={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        )
+        described = index.model_dump_json(indent=2).encode()
+        write_folder(folder, {**files, **(extra or {}), _INDEX: described})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read a folder, and check each file against its digest."""
+        index = _read_index(folder)
+
+        def read(name: str) -> bytes:
+            content = (folder / name).read_bytes() if (folder / name).is_file() else b""
+            if hashlib.sha256(content).hexdigest() != index.digests.get(name):
+                raise InputError(f"{folder / name} is missing or damaged. Export the model again.")
+            return content
+
+        return cls(
+            settings=index.settings,
+            backbone_digest=index.backbone_digest,
+            labels=LabelSpace.model_validate_json(read("labels.json")),
+            titles=Titles.model_validate_json(read("titles.json")),
+            whitening=read("whitening.safetensors"),
+            inputs=read("inputs.safetensors"),
+            heads={name: read(_head_file(place)) for place, name in enumerate(index.heads)},
+            best_heads=index.best_heads,
+        )
+
+
+def _head_file(place: int) -> str:
+    return f"head-{place}.safetensors"
+
+
+def _read_index(folder: Path) -> _Index:
+    path = folder / _INDEX
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a model: it has no {_INDEX}. "
+            "Make one with `sponge export RUN latest --out MODEL`."
+        )
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] <= FORMAT_VERSION:
+            return _Index.model_validate(stored)
+    except (ValueError, ValidationError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Export the model again.") from None
+    raise InputError(f"{path} was written by a newer Sponge. Upgrade Sponge to read it.")

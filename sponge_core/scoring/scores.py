@@ -1,0 +1,51 @@
+"""A model's logits for many notes, read with one head or with Hydra."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sponge_core.model.encoding import Encoding
+from sponge_core.model.sponge import Sponge
+from sponge_core.progress import Progress, silent, track
+
+
+@dataclass(frozen=True)
+class Scores:
+    logits: NDArray[np.float32]
+    """`[notes, categories]`"""
+    wins: list[int]
+    """How many notes each input subnetwork won."""
+    prototype_wins: list[int]
+    """How many pairs of a note and a category each γ won, in whichever head."""
+
+
+def score(
+    model: Sponge,
+    texts: Sequence[str],
+    heads: Collection[str | None],
+    encode: Callable[[str], Encoding],
+    progress: Progress = silent,
+    task: str = "scoring",
+) -> dict[str | None, Scores]:
+    """Scores with each of `heads`, where None is Hydra. No head is run twice on a note."""
+    needed = [name for name in model.heads if name in heads or None in heads]
+    prototypes = model.settings.prototypes
+    results = {
+        head: Scores(
+            np.empty((len(texts), len(model.labels)), dtype=np.float32),
+            [0] * len(model.inputs),
+            [0] * prototypes,
+        )
+        for head in heads
+    }
+    for row, text in enumerate(track(texts, task, progress)):
+        distances = model.distances(encode(text), needed)
+        for head, scores in results.items():
+            logits, winner = model.verdict(distances if head is None else {head: distances[head]})
+            scores.logits[row] = logits.cpu().numpy()
+            scores.wins[winner.subnetwork] += 1
+            for output in range(prototypes):
+                scores.prototype_wins[output] += int((winner.outputs % prototypes == output).sum())
+    return results

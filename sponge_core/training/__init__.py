@@ -1,0 +1,1 @@
+"""Training: the genesis from public titles, and fine-tuning on notes."""

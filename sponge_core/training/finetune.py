@@ -1,0 +1,83 @@
+"""Fine-tuning on one site's notes, with replay of public titles."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sponge_core.data.notes import Note
+from sponge_core.model.cache import EncodingCache
+from sponge_core.model.sponge import Sponge
+from sponge_core.progress import Progress, silent, track
+from sponge_core.training.genesis import GENESIS_HEAD
+from sponge_core.training.pseudo_notes import PseudoNotes
+from sponge_core.training.trainer import Example, Trainer
+
+SMALLEST_COUNT = 11
+"""A category with fewer notes than this does not get a starting bias of its own."""
+
+
+@dataclass(frozen=True)
+class TrainingSummary:
+    steps: int
+    losses: tuple[float, ...]
+    """The mean loss of a real note, for each epoch."""
+    wins: tuple[int, ...]
+    """How often each input subnetwork won a real note."""
+
+
+def finetune(
+    model: Sponge,
+    head_name: str,
+    notes: Sequence[Note],
+    cache: EncodingCache,
+    seed: int,
+    progress: Progress = silent,
+) -> TrainingSummary:
+    """Train a copy of the newest head as `head_name`, and the input subnetworks with it.
+
+    The first site after the genesis also explores, and sets the biases to its base rates.
+    """
+    settings, random = model.settings, np.random.default_rng(seed)
+    first = model.newest == GENESIS_HEAD
+    targets = model.labels.targets([note.categories for note in notes])
+    head = model.branch(head_name)
+    if first:
+        with torch.no_grad():
+            head.bias.copy_(torch.from_numpy(log_odds(targets)))
+
+    cache.fill([note.text for note in notes], progress)
+    replay = PseudoNotes(model, progress) if settings.replay_notes else None
+    in_epoch = math.ceil(len(notes) / settings.batch_size)
+    batches = [
+        (epoch, rows)
+        for epoch in range(settings.epochs)
+        for rows in np.array_split(random.permutation(len(notes)), in_epoch)
+    ]
+    trainer = Trainer(model, head, len(batches), exploring=first, random=random)
+    losses, wins = [0.0] * settings.epochs, [0] * len(model.inputs)
+    for epoch, rows in track(batches, "training", progress):
+        batch = [Example(cache.note(notes[row].text), targets[row], 1 / len(rows)) for row in rows]
+        if replay:
+            weight = settings.replay_weight / settings.replay_notes
+            batch += [replay.draw(weight, random) for _ in range(settings.replay_notes)]
+        for lesson in trainer.step(batch)[: len(rows)]:
+            losses[epoch] += lesson.loss / len(notes)
+            wins[lesson.winner.subnetwork] += 1
+    return TrainingSummary(len(batches), tuple(losses), tuple(wins))
+
+
+def log_odds(targets: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """`[categories]` from `[notes, categories]`. Rare categories share one value.
+
+    The bias travels, and a value of its own would tell how many notes a rare category has.
+    """
+    counts = targets.sum(axis=0).astype(np.float64)
+    rare = counts < SMALLEST_COUNT
+    if rare.any():
+        counts[rare] = counts[rare].mean()
+    odds: NDArray[np.float64] = (counts + 0.5) / (len(targets) - counts + 0.5)
+    return np.log(odds)
