@@ -1,0 +1,97 @@
+"""A checkpoint's manifest. Its digest is the checkpoint's id."""
+
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue
+
+from protocol.jobs import Job
+from protocol.records import Digest, Record, canonical_json, sha256
+from protocol.study import ClinicName
+
+COUNT_STEP = 10
+
+
+def rounded_count(count: int) -> int:
+    """A count as it may leave a clinic: to the nearest ten, and never down to none."""
+    return max(COUNT_STEP, (count + COUNT_STEP // 2) // COUNT_STEP * COUNT_STEP)
+
+
+def sequence_name(sequence: tuple[str, ...]) -> str:
+    """How a sequence is shown and typed: `es/en/it`, or `genesis` for the empty one."""
+    return "/".join(sequence) or "genesis"
+
+
+class File(Record):
+    sha256: Digest
+    size: int = Field(ge=0)
+
+    @classmethod
+    def of(cls, content: bytes) -> Self:
+        return cls(sha256=sha256(content), size=len(content))
+
+
+class HeadFile(Record):
+    name: str
+    file: File
+
+
+class BackbonePin(Record):
+    name: str
+    weights: Digest
+
+
+class LabelSpacePin(Record):
+    name: str
+    version: str
+    code_map: str
+    categories: int = Field(ge=1)
+
+
+class Manifest(Record):
+    """It holds no time of day, so the same study gives the same ids again."""
+
+    format_version: Literal[1] = 1
+    parents: tuple[Digest, ...]
+    clinic: ClinicName | None
+    sequence: tuple[ClinicName, ...]
+    """The clinics that trained it, in order. The genesis has none."""
+    job: Job | None
+    method: str
+    settings: dict[str, JsonValue]
+    backbone: BackbonePin
+    label_space: LabelSpacePin
+    labels: File
+    titles: File
+    whitening: File
+    inputs: File
+    heads: tuple[HeadFile, ...] = Field(min_length=1)
+    """The newest last."""
+    software: dict[str, str]
+    train_notes: int | None
+    """Rounded. The genesis has none."""
+
+    @property
+    def id(self) -> str:
+        return self.digest
+
+    @property
+    def name(self) -> str:
+        return sequence_name(self.sequence)
+
+    @property
+    def tensor_files(self) -> tuple[File, ...]:
+        return (self.whitening, self.inputs, *(head.file for head in self.heads))
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return (self.labels, self.titles, *self.tensor_files)
+
+    @property
+    def weights(self) -> str:
+        """One digest over the tensors alone: their files hold nothing else, and no names count."""
+        return sha256(canonical_json([file.sha256 for file in self.tensor_files]))
+
+    @property
+    def size(self) -> int:
+        """Bytes that a node with nothing would pull."""
+        return len(self.canonical()) + sum(file.size for file in self.files)

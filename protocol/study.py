@@ -1,0 +1,119 @@
+"""A study: who takes part, in what order, and with what model."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+
+from protocol.records import Digest, Record
+from protocol.validation import suggestion
+
+RESERVED_NAMES = ("genesis", "latest")
+MOST_LAPS = 100
+
+
+def _clinic_name(name: str) -> str:
+    if not re.fullmatch(r"[^\W_]([\w .-]{0,46}[^\W_])?", name):
+        raise ValueError(
+            f"'{name}' cannot name a clinic. Use up to 48 letters and digits, with spaces, dots, "
+            "dashes or underscores between them"
+        )
+    if name.lower() in RESERVED_NAMES:
+        raise ValueError(f"'{name}' already names a checkpoint. Give the clinic another name")
+    return name
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | dict) else value
+
+
+ClinicName = Annotated[str, AfterValidator(_clinic_name)]
+Role = Literal["train", "evaluate"]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
+
+
+class Clinic(Record):
+    data: str | None = None
+    """The clinic's notes, in a simulation."""
+    role: Role = "train"
+
+
+class Schedule(Record):
+    kind: Literal["chain", "ring", "local"] = "chain"
+    order: Names | None = None
+    laps: int | None = Field(None, ge=1, le=MOST_LAPS)
+    """Of a ring. Two unless given."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_kind(cls, value: object) -> object:
+        return {"kind": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _only_rings_have_laps(self) -> Self:
+        if self.laps is not None and self.kind != "ring":
+            raise ValueError(f"a {self.kind} schedule has no laps. Remove them, or use kind: ring")
+        return self
+
+
+class GenesisSources(Record):
+    ontologies: Names = ("icd10cm",)
+
+
+class Study(Record):
+    format_version: Annotated[Literal[1], BeforeValidator(lambda v: 1 if v == "1" else v)] = 1
+    name: str = Field(min_length=1, max_length=200)
+    seed: int = Field(0, ge=0, lt=2**63)
+    model: dict[str, JsonValue] = Field(default_factory=dict)
+    """Checked by whoever builds or trains the model. The coordinator only passes it on."""
+    labels: Names | None = None
+    genesis: GenesisSources = GenesisSources()
+    schedule: Schedule = Schedule()
+    compare: Annotated[tuple[Schedule, ...], BeforeValidator(_as_list)] = (Schedule(kind="local"),)
+    clinics: dict[ClinicName, Clinic] = Field(min_length=1)
+
+    @property
+    def trainers(self) -> tuple[str, ...]:
+        return tuple(name for name, clinic in self.clinics.items() if clinic.role == "train")
+
+    @property
+    def schedules(self) -> tuple[Schedule, ...]:
+        """The study's own schedule, then those that it is compared with."""
+        return (self.schedule, *self.compare)
+
+    def order_of(self, schedule: Schedule) -> tuple[str, ...]:
+        return schedule.order or self.trainers
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if not self.trainers:
+            raise ValueError("every clinic has role: evaluate. At least one must train")
+        if len({name.casefold() for name in self.clinics}) < len(self.clinics):
+            raise ValueError("two clinics' names differ only in case. Rename one")
+        for place, schedule in enumerate(self.schedules):
+            key = f"compare[{place - 1}].order" if place else "schedule.order"
+            order = self.order_of(schedule)
+            for name in order:
+                if name not in self.clinics:
+                    hint = suggestion(name, self.clinics)
+                    raise ValueError(f"{key} names '{name}', which is not under clinics. {hint}")
+                if name not in self.trainers:
+                    raise ValueError(
+                        f"{key} names '{name}', which has role: evaluate. Take it out of the order"
+                    )
+                if order.count(name) > 1:
+                    raise ValueError(f"{key} names '{name}' twice. For more laps use kind: ring")
+        return self
+
+
+class Submission(Record):
+    """A study as the coordinator keeps it: with every default filled in, and with no path."""
+
+    format_version: Literal[1] = 1
+    study: Study
+    clinics: tuple[ClinicName, ...]
+    """As they were listed, which canonical JSON would lose."""
+    titles: Digest
+    backbone: Digest
+    threads: int = Field(ge=1)
+    """Of each job. Another count adds in another order, and so gives other weights."""
