@@ -1,0 +1,44 @@
+"""A clinic as a Flower ClientApp."""
+
+from collections.abc import Callable, Sequence
+
+from flwr.app import Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from clinic_node.node import Node
+from clinic_node.settings import NodeSettings
+from protocol.exchange import Hello, Offer, Progress
+from protocol.flower import pack, unpack
+
+Handler = Callable[[Message, Context], Message]
+
+
+def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp:
+    """The app of every simulated node. Its partition tells each which one clinic it is."""
+
+    def handler(answer: Callable[[Node, RecordDict], RecordDict]) -> Handler:
+        def handle(message: Message, context: Context) -> Message:
+            node = Node(clinics[int(context.node_config["partition-id"])])
+            try:
+                content = answer(node, message.content)
+            except Exception as error:
+                # Flower would send the exception's text to the coordinator, and log it.
+                content = pack(node.failure(error))
+            return Message(content, reply_to=message)
+
+        return handle
+
+    def do(node: Node, content: RecordDict) -> RecordDict:
+        offer, files = unpack(content, Offer)
+
+        def own_progress(task: str, done: int, total: int) -> None:
+            progress(f"{offer.title}: {task}", done, total)
+
+        return pack(*node.do(offer, files, own_progress))
+
+    app = ClientApp()
+    app.query("hello")(handler(lambda node, _: pack(Hello(clinic=node.settings.clinic))))
+    app.query("offer")(handler(lambda node, content: pack(node.lacking(unpack(content, Offer)[0]))))
+    app.train()(handler(do))
+    app.evaluate()(handler(do))
+    return app

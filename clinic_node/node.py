@@ -1,0 +1,115 @@
+"""A node does a job with one function, whichever way the job arrived."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from clinic_node.checkpoints import model_files
+from clinic_node.notes import ClinicNotes
+from clinic_node.settings import NodeSettings
+from clinic_node.state import NodeState
+from protocol.errors import RefusedError, describe_os_error
+from protocol.exchange import Files, Lacking, Offer
+from protocol.results import Evaluation, Failure, Result, Training
+from sponge_core.codes.labels import LabelSpace
+from sponge_core.errors import InputError, TrainingError
+from sponge_core.progress import Progress, silent
+from sponge_core.settings import ModelSettings
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """What a node can say before a study starts."""
+
+    notes: int
+    characters: int
+    encoded_bytes: int
+    warnings: list[str]
+
+
+class Node:
+    def __init__(self, settings: NodeSettings) -> None:
+        self.settings = settings
+        self.state = NodeState(settings.folder)
+
+    def check(self, labels: LabelSpace) -> Readiness:
+        """Find any fault in the notes that would stop a job later. This writes nothing."""
+        notes = self._notes()
+        notes.require_some_of(labels, self.settings)
+        characters = sum(map(len, notes.texts))
+        return Readiness(len(notes.texts), characters, self.state.encoded_bytes(), notes.warnings)
+
+    def lacking(self, offer: Offer) -> Lacking:
+        """The parent's files that are not here, or are damaged."""
+        digests = dict.fromkeys(file.sha256 for file in offer.parent.files)
+        return Lacking(files=tuple(d for d in digests if not self.state.files.holds(d)))
+
+    def do(self, offer: Offer, files: Files, progress: Progress = silent) -> tuple[Result, Files]:
+        """Do the job, given the files that were lacking. Returns all that leaves the clinic."""
+        self._require_own(offer)
+        self.state.prepare()
+        for content in files:
+            self.state.files.put(content)
+        notes = self._notes()
+        if kept := self.state.kept(offer.job.id):
+            with suppress(RefusedError):
+                return kept, self._new_files(kept, offer)
+        started = time.monotonic()
+        outcome = self._work(offer, notes, progress)
+        result = Result(job=offer.job.id, seconds=time.monotonic() - started, outcome=outcome)
+        self.state.keep(result, notes.fingerprint)
+        return result, self._new_files(result, offer)
+
+    def failure(self, error: Exception) -> Failure:
+        """What the coordinator may be told of `error`: only messages known to quote no note."""
+        if isinstance(error, InputError | RefusedError | TrainingError):
+            return Failure(message=str(error), bad_input=not isinstance(error, TrainingError))
+        if isinstance(error, OSError) and error.errno:
+            # A cache file's name is a digest of a note, so the folder stands in for it.
+            vague = OSError(error.errno, error.strerror, str(self.state.encodings))
+            private = str(error.filename).startswith(str(self.state.encodings))
+            return Failure(message=describe_os_error(vague if private else error), bad_input=False)
+        with suppress(OSError):
+            self.state.log_crash(error)
+        message = f"Its node crashed with {type(error).__name__}. See {self.state.log}."
+        return Failure(message=message, bad_input=False)
+
+    def _require_own(self, offer: Offer) -> None:
+        job = offer.job
+        if job.clinic != self.settings.clinic:
+            raise RefusedError(f"The job is for '{job.clinic}', not for '{self.settings.clinic}'.")
+        if job.kind == "train" and self.settings.role != "train":
+            raise RefusedError("This clinic only evaluates, and was given a job to train.")
+        if job.parent != offer.parent.id:
+            raise RefusedError("The manifest that came with the job is not that of its parent.")
+
+    def _notes(self) -> ClinicNotes:
+        notes = ClinicNotes.read(self.settings)
+        self.state.require_same_notes(notes.fingerprint, self.settings.data)
+        return notes
+
+    def _work(self, offer: Offer, notes: ClinicNotes, progress: Progress) -> Training | Evaluation:
+        # These bring in torch, which a check of the notes should not have to wait for.
+        from clinic_node import work
+        from sponge_core.model.cache import EncodingCache
+        from sponge_core.model.hardware import use_threads
+        from sponge_core.model.sponge import Sponge
+
+        use_threads(self.settings.threads)
+        parent = model_files(offer.parent, self.state.files.get)
+        parent.labels.require_installed_map()
+        settings = ModelSettings.model_validate(offer.job.settings)
+        model = Sponge.from_files(replace(parent, settings=settings), self.settings.backbone)
+        cache = EncodingCache(self.state.encodings, model.encoder)
+        if offer.job.kind == "evaluate":
+            return work.evaluate(model, self.settings.clinic, notes, cache, progress)
+        training, files = work.train(model, offer, notes, cache, progress)
+        for content in files:
+            self.state.files.put(content)
+        return training
+
+    def _new_files(self, result: Result, offer: Offer) -> Files:
+        if not isinstance(result.outcome, Training):
+            return []
+        new = [file for file in result.outcome.manifest.files if file not in offer.parent.files]
+        return [self.state.files.get(file.sha256) for file in new]

@@ -1,0 +1,51 @@
+"""The clinic's own notes, ready for a job."""
+
+import json
+from dataclasses import dataclass
+from typing import Self
+
+from clinic_node.settings import NodeSettings
+from protocol.records import sha256
+from sponge_core.codes.labels import LabelSpace
+from sponge_core.data.columns import SPLITS, Split
+from sponge_core.data.notes import Note, in_split, read_notes, warnings_about
+from sponge_core.errors import InputError
+
+
+@dataclass(frozen=True)
+class ClinicNotes:
+    splits: dict[Split, list[Note]]
+    """The usable notes, in an order that depends on their content and not on the file's rows."""
+    warnings: list[str]
+
+    @classmethod
+    def read(cls, settings: NodeSettings) -> Self:
+        """Read the node's file. A clinic that only evaluates needs no more than a test split."""
+        notes = read_notes(settings.data)
+        usable = sorted((n for n in notes if n.usable), key=lambda n: (n.text, sorted(n.categories)))
+        needed: tuple[Split, ...] = SPLITS if settings.role == "train" else ("test",)
+        splits = {split: in_split(usable, split, settings.data) for split in needed}
+        if dev := [note for note in usable if note.split == "dev"]:
+            splits["dev"] = dev
+        return cls(splits, warnings_about(notes))
+
+    def require_some_of(self, labels: LabelSpace, settings: NodeSettings) -> None:
+        split: Split = "train" if settings.role == "train" else "test"
+        if not any(note.categories & labels.titles.keys() for note in self.splits[split]):
+            raise InputError(
+                f"{settings.data}: no note of the {split} split has a category in the study's "
+                "labels. Widen the labels, or take the clinic out of the study."
+            )
+
+    @property
+    def texts(self) -> set[str]:
+        return {note.text for notes in self.splits.values() for note in notes}
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that a job's result depends on. It never leaves the node."""
+        content = {
+            split: [(note.text, sorted(note.categories)) for note in notes]
+            for split, notes in self.splits.items()
+        }
+        return sha256(json.dumps(content, sort_keys=True).encode())

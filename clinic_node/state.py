@@ -1,0 +1,60 @@
+"""The node's private folder."""
+
+import traceback
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from protocol.errors import RefusedError
+from protocol.records import Digest, Record
+from protocol.results import Result
+from protocol.store import FileStore, remove_drafts, write_whole
+
+
+class _Pin(Record):
+    format_version: Literal[1] = 1
+    notes: Digest
+
+
+class NodeState:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.files = FileStore(folder / "files")
+        self.encodings = folder / "encodings"
+        self.log = folder / "node.log"
+        self._results = folder / "results"
+        self._pin = folder / "node.json"
+
+    def prepare(self) -> None:
+        """Make the folder, closed to all but its owner, and tidy up after a kill."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.chmod(0o700)
+        remove_drafts(self.folder, self.files.folder, self.encodings, self._results)
+
+    def require_same_notes(self, fingerprint: str, data: Path) -> None:
+        """Once a job is finished the notes must stay, or one run would mix two data sets."""
+        if self._pin.exists() and _Pin.parse(self._pin.read_bytes(), self._pin).notes != fingerprint:
+            raise RefusedError(
+                f"{data}: the notes have changed since this run used them. Put the earlier file "
+                "back, or run the study in a new folder."
+            )
+
+    def keep(self, result: Result, fingerprint: str) -> None:
+        """Keep a result, so that work which never reached the coordinator is not done twice."""
+        write_whole(self._pin, _Pin(notes=fingerprint).canonical())
+        write_whole(self._results / f"{result.job}.json", result.canonical())
+
+    def kept(self, job: str) -> Result | None:
+        try:
+            return Result.parse((self._results / f"{job}.json").read_bytes(), job)
+        except (FileNotFoundError, RefusedError):
+            return None
+
+    def log_crash(self, error: BaseException) -> None:
+        """Log where a crash happened. Its message is left out, since it might quote a note."""
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        with self.log.open("a", encoding="utf-8") as log:
+            log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {type(error).__name__}\n{frames}")
+
+    def encoded_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.encodings.glob("*.safetensors"))

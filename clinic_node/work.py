@@ -1,0 +1,64 @@
+"""Training and evaluation, reduced to what may leave the clinic."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from clinic_node.checkpoints import child_checkpoint
+from clinic_node.notes import ClinicNotes
+from protocol.exchange import Files, Offer
+from protocol.results import Evaluation, Reading, Score, Split, Training
+from sponge_core.model.cache import EncodingCache
+from sponge_core.model.sponge import Sponge
+from sponge_core.progress import Progress
+from sponge_core.scoring.metrics import measure
+from sponge_core.scoring.scores import score
+from sponge_core.training.finetune import finetune
+
+
+def train(
+    model: Sponge, offer: Offer, notes: ClinicNotes, cache: EncodingCache, progress: Progress
+) -> tuple[Training, Files]:
+    own = notes.splits["train"]
+    summary = finetune(model, offer.job.clinic, own, cache, offer.job.seed, progress)
+    manifest, files = child_checkpoint(model.to_files(), offer, len(own))
+    losses = tuple(round(loss, 3) for loss in summary.losses)
+    return Training(manifest=manifest, losses=losses, wins=_shares(summary.wins)), files
+
+
+def evaluate(
+    model: Sponge, clinic: str, notes: ClinicNotes, cache: EncodingCache, progress: Progress
+) -> Evaluation:
+    """Score dev and test with each reading. Dev alone chooses among them."""
+    heads: dict[Reading, str | None] = {"own": clinic} if clinic in model.heads else {}
+    heads |= {"newest": model.newest, "hydra": None}
+    splits: list[Split] = ["dev", "test"] if "dev" in notes.splits else ["test"]
+    cache.fill([note.text for split in splits for note in notes.splits[split]], progress)
+    scores = []
+    for split in splits:
+        own = notes.splits[split]
+        targets = model.labels.targets([note.categories for note in own])
+        texts = [note.text for note in own]
+        found = score(model, texts, set(heads.values()), cache.note, progress, f"scoring {split}")
+        metrics = {head: asdict(measure(targets, one.logits)) for head, one in found.items()}
+        scores += [
+            Score(
+                split=split,
+                reading=reading,
+                wins=_shares(found[head].wins),
+                prototype_wins=_shares(found[head].prototype_wins),
+                **metrics[head],
+            )
+            for reading, head in heads.items()
+        ]
+    return Evaluation(best=best_reading(scores), scores=tuple(scores))
+
+
+def best_reading(scores: Sequence[Score]) -> Reading:
+    """The first reading with the highest macro AP on dev. Hydra if dev cannot tell."""
+    on_dev = {s.reading: s.macro_ap for s in scores if s.split == "dev" and s.macro_ap is not None}
+    return max(on_dev, key=lambda reading: on_dev[reading], default="hydra")
+
+
+def _shares(counts: Sequence[int]) -> tuple[float, ...]:
+    # Counts, or shares with more digits, would give away the exact number of training notes.
+    return tuple(round(count / sum(counts), 2) for count in counts)
