@@ -1,0 +1,6 @@
+"""The coordinator: registry, ledger, planner, MLflow mirror and report. It never sees a note."""
+
+import os
+
+# MLflow reads this once, when it is first imported.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

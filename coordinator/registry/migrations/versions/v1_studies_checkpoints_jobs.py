@@ -1,0 +1,43 @@
+"""Studies, checkpoints, finished jobs and the ledger."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    digest = sa.String(64)
+    op.create_table(
+        "ledger",
+        sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("entry", sa.Text, nullable=False),
+        sa.Column("hash", digest, nullable=False),
+    )
+    op.create_table(
+        "studies",
+        sa.Column("id", digest, primary_key=True),
+        sa.Column("submission", sa.Text, nullable=False),
+        sa.Column("position", sa.Integer, sa.ForeignKey("ledger.position"), nullable=False),
+    )
+    op.create_table(
+        "checkpoints",
+        sa.Column("study", digest, sa.ForeignKey("studies.id"), primary_key=True),
+        sa.Column("sequence", sa.Text, primary_key=True),
+        sa.Column("id", digest, nullable=False),
+        sa.Column("weights", digest, nullable=False),
+        sa.Column("position", sa.Integer, sa.ForeignKey("ledger.position"), nullable=False),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", digest, primary_key=True),
+        sa.Column("study", digest, sa.ForeignKey("studies.id"), nullable=False),
+        sa.Column("record", sa.Text, nullable=False),
+        sa.Column("position", sa.Integer, sa.ForeignKey("ledger.position"), nullable=False),
+    )
+    for change in ("UPDATE", "DELETE"):
+        op.execute(
+            f"CREATE TRIGGER ledger_no_{change.lower()} BEFORE {change} ON ledger "
+            "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
+        )

@@ -1,0 +1,49 @@
+"""The schema as the newest migration leaves it."""
+
+from sqlalchemy import Column, ForeignKey, Integer, MetaData, String, Table, Text
+
+SCHEMA_VERSION = "1"
+
+metadata = MetaData()
+
+
+def _position() -> Column[int]:
+    """The ledger entry that vouches for a row."""
+    return Column("position", Integer, ForeignKey("ledger.position"), nullable=False)
+
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("entry", Text, nullable=False),
+    Column("hash", String(64), nullable=False),
+)
+
+studies = Table(
+    "studies",
+    metadata,
+    Column("id", String(64), primary_key=True),
+    Column("submission", Text, nullable=False),
+    _position(),
+)
+
+# The key allows a study one checkpoint for each sequence, so a chain cannot fork.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("study", String(64), ForeignKey("studies.id"), primary_key=True),
+    Column("sequence", Text, primary_key=True),
+    Column("id", String(64), nullable=False),
+    Column("weights", String(64), nullable=False),
+    _position(),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", String(64), primary_key=True),
+    Column("study", String(64), ForeignKey("studies.id"), nullable=False),
+    Column("record", Text, nullable=False),
+    _position(),
+)
