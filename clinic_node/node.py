@@ -92,18 +92,18 @@ class Node:
         # These bring in torch, which a check of the notes should not have to wait for.
         from clinic_node import work
         from sponge_core.model.cache import EncodingCache
-        from sponge_core.model.hardware import use_threads
+        from sponge_core.model.hardware import using_threads
         from sponge_core.model.sponge import Sponge
 
-        use_threads(self.settings.threads)
         parent = model_files(offer.parent, self.state.files.get)
         parent.labels.require_installed_map()
         settings = ModelSettings.model_validate(offer.job.settings)
-        model = Sponge.from_files(replace(parent, settings=settings), self.settings.backbone)
-        cache = EncodingCache(self.state.encodings, model.encoder)
-        if offer.job.kind == "evaluate":
-            return work.evaluate(model, self.settings.clinic, notes, cache, progress)
-        training, files = work.train(model, offer, notes, cache, progress)
+        with using_threads(self.settings.threads):
+            model = Sponge.from_files(replace(parent, settings=settings), self.settings.backbone)
+            cache = EncodingCache(self.state.encodings, model.encoder)
+            if offer.job.kind == "evaluate":
+                return work.evaluate(model, self.settings.clinic, notes, cache, progress)
+            training, files = work.train(model, offer, notes, cache, progress)
         for content in files:
             self.state.files.put(content)
         return training

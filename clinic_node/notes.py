@@ -22,7 +22,9 @@ class ClinicNotes:
     def read(cls, settings: NodeSettings) -> Self:
         """Read the node's file. A clinic that only evaluates needs no more than a test split."""
         notes = read_notes(settings.data)
-        usable = sorted((n for n in notes if n.usable), key=lambda n: (n.text, sorted(n.categories)))
+        usable = sorted(
+            (n for n in notes if n.usable), key=lambda n: (n.text, sorted(n.categories))
+        )
         needed: tuple[Split, ...] = SPLITS if settings.role == "train" else ("test",)
         splits = {split: in_split(usable, split, settings.data) for split in needed}
         if dev := [note for note in usable if note.split == "dev"]:

@@ -33,7 +33,10 @@ class NodeState:
 
     def require_same_notes(self, fingerprint: str, data: Path) -> None:
         """Once a job is finished the notes must stay, or one run would mix two data sets."""
-        if self._pin.exists() and _Pin.parse(self._pin.read_bytes(), self._pin).notes != fingerprint:
+        if (
+            self._pin.exists()
+            and _Pin.parse(self._pin.read_bytes(), self._pin).notes != fingerprint
+        ):
             raise RefusedError(
                 f"{data}: the notes have changed since this run used them. Put the earlier file "
                 "back, or run the study in a new folder."

@@ -9,11 +9,9 @@ from flwr.serverapp import Grid, ServerApp
 
 from coordinator.run_folder import RunFolder
 from protocol.errors import RefusedError, RunError
-from protocol.exchange import Hello, Lacking, Offer, Progress
+from protocol.exchange import JOBS_TASK, Hello, Lacking, Offer, Progress
 from protocol.flower import HELLO, OFFER, holds, pack, unpack
 from protocol.results import Failure, Result
-
-JOBS_TASK = "jobs"
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 600

@@ -1,0 +1,45 @@
+"""Sponge's Python API. `docs/python.md` describes it; nothing outside `__all__` is public.
+
+Each name is imported when it is first used, so that `sponge --help` loads no library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from deploy.datasets import check_data, demo, synthesize
+    from deploy.errors import BAD_INPUT, FAILED_RUN
+    from deploy.models import evaluate, predict
+    from deploy.runs import export, lineage, report, ui
+    from deploy.simulation.simulate import simulate
+
+__all__ = [
+    "BAD_INPUT",
+    "FAILED_RUN",
+    "check_data",
+    "demo",
+    "evaluate",
+    "export",
+    "lineage",
+    "predict",
+    "report",
+    "simulate",
+    "synthesize",
+    "ui",
+]
+
+_HOMES = {
+    "datasets": ("check_data", "demo", "synthesize"),
+    "errors": ("BAD_INPUT", "FAILED_RUN"),
+    "models": ("evaluate", "predict"),
+    "runs": ("export", "lineage", "report", "ui"),
+    "simulation.simulate": ("simulate",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"deploy.{module}"), name)
+        raise AttributeError(f"module 'deploy' has no attribute '{name}'")

@@ -17,6 +17,9 @@ Files = list[bytes]
 Progress = Callable[[str, int, int], None]
 """Called with a task's name, the steps done and the steps in all."""
 
+JOBS_TASK = "jobs"
+"""The task that counts a study's finished jobs."""
+
 
 class Hello(Record):
     clinic: ClinicName

@@ -64,6 +64,8 @@ class Study(Record):
     format_version: Annotated[Literal[1], BeforeValidator(lambda v: 1 if v == "1" else v)] = 1
     name: str = Field(min_length=1, max_length=200)
     seed: int = Field(0, ge=0, lt=2**63)
+    synthetic: bool = False
+    """Whether the notes are invented. The report then says that its scores mean nothing."""
     model: dict[str, JsonValue] = Field(default_factory=dict)
     """Checked by whoever builds or trains the model. The coordinator only passes it on."""
     labels: Names | None = None

@@ -12,7 +12,7 @@ from protocol.jobs import Job
 from protocol.manifest import Manifest
 from protocol.records import Record
 from protocol.results import Evaluation, Result, Training
-from protocol.study import Submission
+from protocol.study import Study, Submission
 from protocol.validation import suggestion
 
 
@@ -36,12 +36,17 @@ class History:
     """When the ledger took in each job, and the genesis, by id."""
     ledger_hash: str
 
+    @property
+    def plan(self) -> Study:
+        """The study whose schedules are being followed."""
+        return self.submission.study
+
     @cached_property
     def checkpoints(self) -> dict[planner.Sequence, Manifest]:
         """In the plan's order, whatever order they were finished in."""
         made = {one.manifest.sequence: one.manifest for one in self.trainings.values()}
         made[()] = self.genesis
-        return {s: made[s] for s in planner.sequences(self.submission.study) if s in made}
+        return {s: made[s] for s in planner.sequences(self.plan) if s in made}
 
     @cached_property
     def trainings(self) -> dict[str, Training]:
@@ -60,7 +65,7 @@ class History:
 
     @property
     def job_count(self) -> int:
-        return planner.job_count(self.submission.study)
+        return planner.job_count(self.plan)
 
     @property
     def complete(self) -> bool:
@@ -73,7 +78,7 @@ class History:
     @property
     def latest(self) -> Manifest:
         """The furthest checkpoint of the study's own schedule, and not of one it is compared with."""
-        study = self.submission.study
+        study = self.plan
         own = [(), *planner.sequences_of(study, study.schedule)]
         return [self.checkpoints[s] for s in own if s in self.checkpoints][-1]
 
@@ -82,7 +87,9 @@ class History:
         named = {one.name: one for one in self.checkpoints.values()} | {"latest": self.latest}
         if ref in named:
             return named[ref]
-        matches = [one for one in self.checkpoints.values() if ref and one.id.startswith(ref.lower())]
+        matches = [
+            one for one in self.checkpoints.values() if ref and one.id.startswith(ref.lower())
+        ]
         if len(matches) > 1:
             raise RefusedError(f"{len(matches)} checkpoints' ids start with '{ref}'. Type more.")
         if not matches:

@@ -62,7 +62,9 @@ class Registry:
         with self.database.transaction() as connection:
             rows = ledger.rows(connection)
             columns = (tables.studies.c.submission, tables.jobs.c.record)
-            stored = [row for c in columns for row in connection.execute(select(c.table.c.position, c))]
+            stored = [
+                row for c in columns for row in connection.execute(select(c.table.c.position, c))
+            ]
         if broken := ledger.first_broken(rows):
             raise self.database.damaged(f"the ledger's chain breaks at entry {broken}")
         entries = [ledger.Entry.model_validate_json(row.entry) for row in rows]

@@ -119,7 +119,10 @@ def _csv_records(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Iterator[
                 "Give every row all its cells, and quote any that holds a separator or line break."
             )
         # Files that were joined end to end repeat their header.
-        if plain_name(cells[0]) != names[0] or [plain_name(c) for c in cells[: len(names)]] != names:
+        if (
+            plain_name(cells[0]) != names[0]
+            or [plain_name(c) for c in cells[: len(names)]] != names
+        ):
             yield number, list(zip(names, cells, strict=False))
 
 

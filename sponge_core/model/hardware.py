@@ -1,6 +1,8 @@
 """Where the arithmetic runs."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -15,12 +17,24 @@ def best_device() -> torch.device:
     return torch.device("cuda")
 
 
-def use_threads(threads: int) -> None:
+@contextmanager
+def using_threads(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
     torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def arithmetic(device: torch.device) -> str:
     """All that can change a result's last bits. Cache keys hold it, so a hit equals a miss."""
     if device.type == "cuda":
         return f"{torch.__version__} {torch.cuda.get_device_name(device)}"
-    return f"{torch.__version__} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
+    return (
+        f"{torch.__version__} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
+    )
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0

@@ -85,7 +85,9 @@ class InputSubnetworks:
                 state, torch.zeros_like(state), output.LayerNorm
             )
             for layer in self.layers[1:]:
-                hidden = torch.cat([layer(own[None])[0][0] for own in hidden.split(encoding.windows)])
+                hidden = torch.cat(
+                    [layer(own[None])[0][0] for own in hidden.split(encoding.windows)]
+                )
         top: Tensor = hidden
         return top
 

@@ -98,7 +98,9 @@ class Genesis:
 
 
 @torch.no_grad()
-def _head_from_titles(model: Sponge, pseudo_notes: PseudoNotes, random: np.random.Generator) -> Head:
+def _head_from_titles(
+    model: Sponge, pseudo_notes: PseudoNotes, random: np.random.Generator
+) -> Head:
     """W points at a category's titles, and u lies short of it. Each γ sees two thirds of them."""
     head = model.blank_head()
     attention = head.attention.unflatten(0, (model.settings.prototypes, -1))

@@ -41,7 +41,11 @@ class WinnerAdam:
         for matrix in self.matrices:
             assert matrix.grad is not None
             matrix.grad = torch.sparse_coo_tensor(
-                rows[None], matrix.grad[rows], matrix.shape, is_coalesced=True, check_invariants=True
+                rows[None],
+                matrix.grad[rows],
+                matrix.shape,
+                is_coalesced=True,
+                check_invariants=True,
             )
         for optimizer, schedule in zip(self.optimizers, self.schedules, strict=True):
             optimizer.step()

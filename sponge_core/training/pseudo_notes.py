@@ -35,7 +35,9 @@ class PseudoNotes:
     def draw(self, weight: float, random: np.random.Generator) -> Example:
         count = random.integers(self.fewest, self.most, endpoint=True)
         rows = random.choice(len(self.by_category), size=count, replace=False)
-        titles = [self.by_category[row][random.integers(len(self.by_category[row]))] for row in rows]
+        titles = [
+            self.by_category[row][random.integers(len(self.by_category[row]))] for row in rows
+        ]
         targets = np.zeros(len(self.by_category), dtype=np.bool_)
         targets[rows] = True
         return Example(Encoding.join(titles), targets, weight)

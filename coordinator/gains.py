@@ -1,0 +1,49 @@
+"""What each clinic gained: its test score alone, and with the fleet."""
+
+from dataclasses import dataclass
+
+from coordinator import planner
+from coordinator.registry.history import History
+from protocol.manifest import Manifest
+from protocol.results import Score
+from protocol.study import Role
+
+
+@dataclass(frozen=True)
+class Gain:
+    """Each score is of the test split, read in the way that did best on dev. None if not run."""
+
+    clinic: str
+    role: Role
+    genesis: Score | None
+    alone: Score | None
+    """After training at this clinic only. For a clinic that does not train, the genesis."""
+    fleet: Score | None
+
+    def difference(self, metric: str = "macro_ap") -> float | None:
+        alone, fleet = (one.metrics[metric] if one else None for one in (self.alone, self.fleet))
+        return None if alone is None or fleet is None else fleet - alone
+
+
+def fleet_checkpoint(history: History) -> Manifest | None:
+    """Where the first schedule that is not `local` ends, once it has."""
+    plan = history.plan
+    shared = (schedule for schedule in plan.schedules if schedule.kind != "local")
+    ends = (end for schedule in shared for end in planner.endpoints(plan, schedule))
+    return next((history.checkpoints.get(end) for end in ends), None)
+
+
+def gains(history: History) -> list[Gain]:
+    final = fleet_checkpoint(history)
+
+    def on_test(checkpoint: Manifest | None, clinic: str) -> Score | None:
+        evaluation = checkpoint and history.evaluations.get((checkpoint.id, clinic))
+        return evaluation.chosen("test") if evaluation else None
+
+    found = []
+    for clinic in history.submission.clinics:
+        role = history.plan.clinics[clinic].role
+        alone = history.checkpoints.get((clinic,) if role == "train" else ())
+        scores = (on_test(checkpoint, clinic) for checkpoint in (history.genesis, alone, final))
+        found.append(Gain(clinic, role, *scores))
+    return found

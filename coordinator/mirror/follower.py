@@ -1,0 +1,44 @@
+"""Keeps MLflow up to date beside a study, and never stands in the study's way."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_log = logging.getLogger("sponge")
+
+
+@contextmanager
+def following(sync: Callable[[], None]) -> Iterator[Callable[[], None]]:
+    """Yields a function that asks for a `sync` in the background. One more is made at the end.
+
+    A failure is logged once, and the next request tries again.
+    """
+    wanted, ending = threading.Event(), threading.Event()
+
+    def follow() -> None:
+        warned = last = False
+        while not last:
+            wanted.wait()
+            wanted.clear()
+            last = ending.is_set()
+            try:
+                sync()
+                warned = False
+            except Exception as error:
+                if not warned:
+                    _log.warning("The study goes on without MLflow. %s", error)
+                warned = True
+
+    thread = threading.Thread(target=follow, name="mlflow", daemon=True)
+    thread.start()
+    interrupted = False
+    try:
+        yield wanted.set
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        ending.set()
+        wanted.set()
+        thread.join(0 if interrupted else None)

@@ -1,0 +1,98 @@
+"""Fills the report's template from a study's history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from coordinator.gains import Gain, fleet_checkpoint, gains
+from coordinator.registry.history import History
+from coordinator.report import charts
+from coordinator.report.graph import lineage_graph
+from coordinator.report.svg import drawing, inline
+from protocol.manifest import Manifest
+from protocol.records import short
+from protocol.results import Score
+
+_READINGS = {"own": "own head", "newest": "newest head", "hydra": "Hydra"}
+
+
+@dataclass(frozen=True)
+class Traffic:
+    clinic: str
+    jobs: int
+    seconds: float
+    pulled: int
+    pushed: int
+
+
+def report_html(history: History) -> bytes:
+    environment = Environment(
+        loader=PackageLoader("coordinator.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"short": short, "reading": _READINGS.get}
+    found, traffic = gains(history), _traffic(history)
+    with drawing():
+        figures = _figures(history, found, traffic)
+    page = environment.get_template("report.html.jinja").render(
+        history=history,
+        study=history.submission.study,
+        final=fleet_checkpoint(history),
+        gains=found,
+        traffic=traffic,
+        figures=figures,
+    )
+    return page.encode()
+
+
+def _traffic(history: History) -> list[Traffic]:
+    def of(clinic: str) -> Traffic:
+        own = [finished for finished in history.jobs if finished.job.clinic == clinic]
+        seconds = sum(finished.result.seconds for finished in own)
+        return Traffic(
+            clinic, len(own), seconds, sum(f.pulled for f in own), sum(f.pushed for f in own)
+        )
+
+    return [of(clinic) for clinic in history.submission.clinics]
+
+
+def _figures(history: History, found: Sequence[Gain], traffic: list[Traffic]) -> dict[str, Markup]:
+    clinics, checkpoints = history.submission.clinics, list(history.checkpoints.values())
+    final = fleet_checkpoint(history) or history.latest
+
+    def on_test(checkpoint: Manifest, clinic: str) -> Score | None:
+        evaluation = history.evaluations.get((checkpoint.id, clinic))
+        return evaluation.chosen("test") if evaluation else None
+
+    grid = [[on_test(checkpoint, clinic) for clinic in clinics] for checkpoint in checkpoints]
+    values = [[score.macro_ap if score else None for score in row] for row in grid]
+    pulled, pushed = [one.pulled for one in traffic], [one.pushed for one in traffic]
+    figures = {
+        "gains": (charts.gains_chart(found), "Each clinic's score alone and with the fleet"),
+        "lineage": (lineage_graph(checkpoints, history.ancestry(final)), "The lineage"),
+        "heat": (
+            charts.heat_map([one.name for one in checkpoints], clinics, values),
+            "Each checkpoint's score at each clinic",
+        ),
+        "traffic": (charts.traffic_chart(clinics, pulled, pushed), "Bytes moved"),
+    }
+
+    tested = {f"testing at {c}": score for c in clinics if (score := on_test(final, c))}
+    trained = {
+        f"training {one.name}": history.trainings[one.id].wins for one in checkpoints if one.parents
+    }
+    if wins := trained | {name: score.wins for name, score in tested.items()}:
+        count = len(next(iter(wins.values())))
+        per_adapter = int(str(final.settings.get("projections", count)))
+        names = [f"t={n // per_adapter + 1}, p={n % per_adapter + 1}" for n in range(count)]
+        figures["wins"] = (charts.wins_chart(wins, names, "share of notes"), "Input subnetworks")
+    if outputs := {name: score.prototype_wins for name, score in tested.items()}:
+        names = [f"γ={n + 1}" for n in range(len(next(iter(outputs.values()))))]
+        chart = charts.wins_chart(outputs, names, "share of all notes' categories")
+        figures["prototypes"] = (chart, "Output subnetworks")
+    return {name: inline(figure, name, about) for name, (figure, about) in figures.items()}

@@ -1,0 +1,27 @@
+"""`results.json`: a row for each checkpoint and each clinic that evaluated it."""
+
+import json
+
+from coordinator.registry.history import History
+
+FORMAT_VERSION = 1
+
+
+def results_json(history: History) -> bytes:
+    """A row's metrics are of the test split, read in the way that did best on dev."""
+    rows = [
+        {
+            "format_version": FORMAT_VERSION,
+            "checkpoint": checkpoint.id,
+            "sequence": "/".join(checkpoint.sequence),
+            "method": checkpoint.method,
+            "clinic": clinic,
+            **chosen.model_dump(mode="json"),
+            "readings": [score.model_dump(mode="json") for score in evaluation.scores],
+        }
+        for checkpoint in history.checkpoints.values()
+        for clinic in history.submission.clinics
+        if (evaluation := history.evaluations.get((checkpoint.id, clinic)))
+        and (chosen := evaluation.chosen("test"))
+    ]
+    return json.dumps(rows, indent=1, ensure_ascii=False).encode() + b"\n"

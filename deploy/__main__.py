@@ -1,0 +1,5 @@
+"""`python -m deploy` is the `sponge` command."""
+
+from deploy.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `sponge` command. Each command parses, calls the Python API and prints."""

@@ -1,0 +1,28 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="A coordinator's folder.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder from `sponge export`.")]
+Notes = Annotated[Path, typer.Argument(metavar="NOTES", help="A CSV or JSON Lines file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Backbone = Annotated[
+    str | None, typer.Option(metavar="FOLDER", help="Load the backbone from here, not the hub.")
+]
+
+REF_HELP = "An id or its start, genesis, latest, or a sequence such as es/en/it."
+
+
+def group(description: str) -> typer.Typer:
+    # Typer's own error pages print local variables, which may hold a note.
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )

@@ -1,0 +1,72 @@
+"""Progress on standard error: bars on a terminal, and plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Progress = Callable[[str, int, int], None]
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    if sys.stderr.isatty():
+        with _bars() as progress:
+            yield progress
+    else:
+        yield _lines()
+
+
+def _lines() -> Progress:
+    started: dict[str, float] = {}
+    printed: dict[str, float] = {}
+
+    def show(task: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if done == 0 or task not in started:
+            started[task] = printed[task] = now
+        if done == total:
+            line = f"{task}: {done}/{total} in {now - started.pop(task):.0f} s"
+        elif now - printed[task] >= _SECONDS_BETWEEN_LINES:
+            line, printed[task] = f"{task}: {done}/{total}", now
+        else:
+            return
+        print(line, file=sys.stderr, flush=True)
+
+    return show
+
+
+@contextmanager
+def _bars() -> Iterator[Progress]:
+    from rich import progress as rich
+    from rich.console import Console
+
+    bars = rich.Progress(
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.MofNCompleteColumn(),
+        rich.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        speed_estimate_period=3600,
+    )
+    shown: dict[str, rich.TaskID] = {}
+
+    def show(task: str, done: int, total: int) -> None:
+        # Started late, so that the hub's own bars for a download are not drawn over.
+        bars.start()
+        if task not in shown:
+            shown[task] = bars.add_task(task, total=total, completed=done)
+        bars.update(shown[task], completed=done, total=total)
+        if done == total:
+            bars.remove_task(shown.pop(task))
+
+    try:
+        yield show
+    finally:
+        if bars.live.is_started:
+            bars.stop()

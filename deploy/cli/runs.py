@@ -1,0 +1,112 @@
+"""Commands that make or read a run folder."""
+
+import shlex
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import deploy
+from deploy.cli.options import REF_HELP, Backbone, Json, Run
+from deploy.cli.printing import fraction, print_json, print_table
+from deploy.cli.progress import showing_progress
+
+if TYPE_CHECKING:
+    from deploy.runs import Outcome
+
+Out = Annotated[Path, Option(metavar="RUN", help="The run folder: new, or one to resume.")]
+
+
+def demo(out: Out = Path("runs/demo"), backbone: Backbone = None) -> None:
+    """Run a fleet of four synthetic clinics. It needs no data."""
+    with showing_progress() as progress:
+        outcome = deploy.demo(out, backbone=backbone, progress=progress)
+    _print_outcome(outcome)
+    print("These notes are synthetic. The scores are no evidence of quality.")
+
+
+def simulate(
+    study: Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file.")],
+    out: Out,
+    engine: Annotated[str, Option(help="What carries the jobs: flower.")] = "flower",
+    seed: Annotated[int | None, Option(help="Instead of the study's own.")] = None,
+    threads: Annotated[
+        int | None, Option(help="For each job. [default: the cores, up to 4]")
+    ] = None,
+    keep_messages: Annotated[
+        bool, Option("--keep-messages", help="Copy every message to RUN/messages.")
+    ] = False,
+) -> None:
+    """Run a study on this machine, or resume it."""
+    with showing_progress() as progress:
+        outcome = deploy.simulate(
+            study,
+            out,
+            engine=engine,
+            seed=seed,
+            threads=threads,
+            keep_messages=keep_messages,
+            progress=progress,
+        )
+    _print_outcome(outcome)
+
+
+def lineage(
+    run: Run,
+    ref: Annotated[str | None, Argument(metavar="[REF]", help=REF_HELP)] = None,
+    as_json: Json = False,
+) -> None:
+    """Show every checkpoint, or one and its ancestors."""
+    from coordinator.lineage import tree
+
+    checkpoints = deploy.lineage(run, ref)
+    if as_json:
+        print_json([asdict(checkpoint) for checkpoint in checkpoints])
+    else:
+        print(tree(checkpoints))
+
+
+def export(
+    run: Run,
+    ref: Annotated[str, Argument(metavar="REF", help=REF_HELP)],
+    out: Annotated[Path, Option(metavar="MODEL", help="A new folder.")],
+) -> None:
+    """Write a checkpoint as a model that works without the run."""
+    checkpoint = deploy.export(run, ref, out)
+    print(f"Exported {checkpoint.sequence or 'genesis'} ({checkpoint.id[:12]}) to {out}")
+
+
+def report(run: Run) -> None:
+    """Write RUN/report.html and RUN/results.json again."""
+    print(deploy.report(run))
+
+
+def ui(
+    run: Run,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 5000,
+    host: Annotated[str, Option(help="The pages ask for no password.")] = "127.0.0.1",
+) -> None:
+    """Serve the run's lineage in MLflow."""
+    with suppress(KeyboardInterrupt), deploy.ui(run, host=host, port=port) as address:
+        print(address, flush=True)
+        print("MLflow is ready. Press Ctrl-C to stop it.", file=sys.stderr)
+        while True:
+            signal.pause()
+
+
+def _print_outcome(outcome: "Outcome") -> None:
+    rows = [
+        (
+            gain.clinic,
+            *(fraction(score.macro_ap if score else None) for score in (gain.alone, gain.fleet)),
+            fraction(gain.difference(), "+"),
+        )
+        for gain in outcome.gains
+    ]
+    print("Macro average precision on each clinic's test notes")
+    print_table([("clinic", "alone", "with the fleet", "difference"), *rows])
+    print(f"\nReport:  {outcome.report}\nLineage: sponge ui {shlex.quote(str(outcome.folder))}")

@@ -1,0 +1,65 @@
+"""What can be done with a run folder: `lineage`, `export`, `report` and `ui`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+from clinic_node.checkpoints import model_files
+from coordinator.gains import Gain, gains
+from coordinator.lineage import Checkpoint
+from coordinator.outputs import sync_mlflow, write_report
+from coordinator.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of a finished study."""
+
+    folder: Path
+    report: Path
+    latest: Checkpoint
+    gains: list[Gain]
+
+
+def outcome_of(run: RunFolder) -> Outcome:
+    history = run.history()
+    return Outcome(run.path, run.report, Checkpoint.of(history.latest), gains(history))
+
+
+def lineage(run: str | PathLike[str], ref: str | None = None) -> list[Checkpoint]:
+    """Every checkpoint, or `ref` and its ancestors. Parents come before their children."""
+    history = RunFolder(Path(run)).history()
+    found = history.checkpoints.values() if ref is None else history.ancestry(history.find(ref))
+    return [Checkpoint.of(manifest) for manifest in found]
+
+
+def export(run: str | PathLike[str], ref: str, out: str | PathLike[str]) -> Checkpoint:
+    """Write the checkpoint `ref` to the new folder `out`, which works without the run."""
+    folder = RunFolder(Path(run))
+    history = folder.history()
+    manifest = history.find(ref)
+    model = model_files(manifest, folder.registry.files.get)
+    described = {"manifest.json": folder.registry.files.get(manifest.id)}
+    replace(model, best_heads=history.best_heads(manifest)).save(Path(out), described)
+    return Checkpoint.of(manifest)
+
+
+def report(run: str | PathLike[str]) -> Path:
+    """Write `report.html` and `results.json` again from the registry."""
+    folder = RunFolder(Path(run))
+    write_report(folder)
+    return folder.report
+
+
+@contextmanager
+def ui(run: str | PathLike[str], *, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+    """Serve the run's MLflow pages while the block lasts, and yield their address."""
+    folder = RunFolder(Path(run))
+    folder.history()
+    from coordinator.mirror.ui import serving
+
+    sync_mlflow(folder)
+    with serving(folder.mlflow, host, port) as address:
+        yield address

@@ -1,0 +1,33 @@
+"""How the engine's processes report to the command: datagrams on a socket in a private folder."""
+
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from protocol.records import Record
+
+LONGEST = 65_536
+
+
+class Event(Record):
+    kind: Literal["progress", "finished", "bad input", "failed"]
+    text: str = ""
+    """The task, or the failure's message."""
+    done: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Reporter:
+    """A `Progress` that works from any process."""
+
+    address: str
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        self.send(Event(kind="progress", text=task, done=done, total=total))
+
+    def send(self, event: Event) -> None:
+        # If the command is gone, this process is about to be stopped too.
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(event.canonical(), self.address)

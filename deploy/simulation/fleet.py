@@ -1,0 +1,30 @@
+"""What an engine needs to know to run a study."""
+
+import os
+from pathlib import Path
+
+from clinic_node.settings import NodeSettings
+from protocol.records import Record
+
+# Small matrices gain little from more threads, and each worker holds a backbone in memory.
+MOST_THREADS = 4
+MOST_WORKERS = 4
+
+
+class Fleet(Record):
+    run: Path
+    nodes: tuple[NodeSettings, ...]
+    workers: int
+    """How many clinics may be at work at once."""
+    gpus: int
+    messages: Path | None
+    """A folder that gets a copy of every message."""
+
+
+def cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def worker_count(threads: int, clinics: int, gpus: int) -> int:
+    return max(1, min(gpus or cores() // threads, clinics, MOST_WORKERS))

@@ -1,0 +1,80 @@
+"""Starts Flower in a process group of its own, and follows it to its end."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from deploy.simulation.events import LONGEST, Event
+from deploy.simulation.fleet import Fleet
+from deploy.simulation.ray_isolation import isolated_environment
+from protocol.errors import RefusedError, RunError
+from protocol.exchange import Progress
+
+EVENTS_SOCKET = "events"
+
+# Ray adds some 70 characters to this folder for its sockets, and a socket's path may have 103.
+_LONGEST_TEMP_ROOT = 16
+
+
+def run_on_flower(fleet: Fleet, progress: Progress) -> None:
+    root = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT else "/tmp"
+    log = fleet.run / "engine.log"
+    with (
+        tempfile.TemporaryDirectory(prefix="sponge-", dir=root, ignore_cleanup_errors=True) as home,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as events,
+        log.open("ab") as output,
+    ):
+        events.bind(str(Path(home, EVENTS_SOCKET)))
+        events.settimeout(0.5)
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", "deploy.simulation.flower_process", home],
+            env=isolated_environment(Path(home)) | {"PYTHONPATH": _import_path()},
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            bufsize=0,
+            start_new_session=True,
+        ) as engine:
+            try:
+                assert engine.stdin is not None
+                with suppress(BrokenPipeError):
+                    engine.stdin.write(fleet.canonical() + b"\n")
+                _follow(engine, events, progress, log)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(engine.pid, signal.SIGKILL)
+
+
+def _import_path() -> str:
+    """The engine must run this very Sponge, however it was found."""
+    return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+
+
+def _follow(
+    engine: subprocess.Popen[bytes], events: socket.socket, progress: Progress, log: Path
+) -> None:
+    while True:
+        alive = engine.poll() is None
+        try:
+            event = Event.model_validate_json(events.recv(LONGEST))
+        except TimeoutError:
+            if alive:
+                continue
+            raise RunError(
+                "Flower stopped before the study's end, most often for lack of memory. "
+                f"See {log}, and run the same command again to resume."
+            ) from None
+        match event.kind:
+            case "progress":
+                progress(event.text, event.done, event.total)
+            case "finished":
+                return
+            case "bad input":
+                raise RefusedError(event.text)
+            case "failed":
+                raise RunError(event.text)

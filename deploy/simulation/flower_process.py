@@ -1,0 +1,86 @@
+"""The process that runs Flower's simulation. All of the launch is in this file."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+from deploy.simulation.events import Event, Reporter
+from deploy.simulation.fleet import Fleet
+from deploy.simulation.flower_engine import EVENTS_SOCKET
+from deploy.simulation.ray_isolation import require_isolated
+from protocol.errors import RefusedError, RunError, describe_os_error
+from protocol.store import write_whole
+
+_OBJECT_STORE_BYTES = 512 * 2**20
+
+
+def main(home: Path) -> None:
+    require_isolated()
+    fleet = Fleet.model_validate_json(sys.stdin.buffer.readline())
+    threading.Thread(target=_end_with_the_command, args=(home,), daemon=True).start()
+    reporter = Reporter(str(home / EVENTS_SOCKET))
+    try:
+        _simulate(fleet, home, reporter)
+        reporter.send(Event(kind="finished"))
+    except RefusedError as error:
+        reporter.send(Event(kind="bad input", text=str(error)))
+    except RunError as error:
+        reporter.send(Event(kind="failed", text=str(error)))
+    except OSError as error:
+        reporter.send(Event(kind="failed", text=describe_os_error(error)))
+    except Exception:
+        # The ServerApp's thread would keep this process alive, and the command waiting.
+        sys.excepthook(*sys.exc_info())
+        sys.stderr.flush()
+        os._exit(1)
+
+
+def _simulate(fleet: Fleet, home: Path, reporter: Reporter) -> None:
+    from flwr.app import Message
+    from flwr.common.serde import message_to_proto
+    from flwr.simulation import run_simulation
+
+    from clinic_node.flower import client_app
+    from coordinator.flower import server_app
+    from coordinator.run_folder import RunFolder
+
+    def keep(message: Message) -> None:
+        assert fleet.messages is not None
+        name = f"{time.time_ns()}-{message.metadata.message_type}.pb"
+        write_whole(fleet.messages / name, message_to_proto(message).SerializeToString())
+
+    run, threads = RunFolder(fleet.run), fleet.nodes[0].threads
+    run_simulation(
+        server_app(run, fleet.workers, reporter, keep if fleet.messages else None),
+        client_app(fleet.nodes, reporter),
+        num_supernodes=len(fleet.nodes),
+        backend_config={
+            "client_resources": {"num_cpus": threads, "num_gpus": min(fleet.gpus, 1)},
+            "init_args": {
+                "address": "local",
+                "num_cpus": threads * fleet.workers,
+                "num_gpus": fleet.gpus,
+                "object_store_memory": _OBJECT_STORE_BYTES,
+                "include_dashboard": False,
+                "_temp_dir": str(home),
+            },
+        },
+    )
+    if not run.history().complete:
+        raise RunError("Flower ended before the study did. Run the same command again to resume.")
+
+
+def _end_with_the_command(home: Path) -> None:
+    """Standard input closes when the command ends, even by SIGKILL. Ray must not outlive it."""
+    while os.read(0, 1):
+        pass
+    shutil.rmtree(home, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
