@@ -12,7 +12,7 @@ DRAFTS = ".*.partial"
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Once this returns, `path` holds `content` even after a power cut. Until then it is as it was."""
+    """`path` is as it was until it holds all of `content`, even after a power cut."""
     draft = path.parent / DRAFTS.replace("*", secrets.token_hex(8))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -77,7 +77,7 @@ class History:
 
     @property
     def latest(self) -> Manifest:
-        """The furthest checkpoint of the study's own schedule, and not of one it is compared with."""
+        """The furthest checkpoint of the study's own schedule, not of one in `compare`."""
         study = self.plan
         own = [(), *planner.sequences_of(study, study.schedule)]
         return [self.checkpoints[s] for s in own if s in self.checkpoints][-1]

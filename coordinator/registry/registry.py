@@ -58,7 +58,7 @@ class Registry:
                 _add_checkpoint(connection, job.study, child, position)
 
     def history(self) -> History | None:
-        """The study and its finished jobs, each checked against the ledger. None before any study."""
+        """The study and its finished jobs, checked against the ledger. None before any study."""
         with self.database.transaction() as connection:
             rows = ledger.rows(connection)
             columns = (tables.studies.c.submission, tables.jobs.c.record)
@@ -68,7 +68,7 @@ class Registry:
         if broken := ledger.first_broken(rows):
             raise self.database.damaged(f"the ledger's chain breaks at entry {broken}")
         entries = [ledger.Entry.model_validate_json(row.entry) for row in rows]
-        records = {position: record for position, record in stored}
+        records = {row[0]: row[1] for row in stored}
         digests = {position: sha256(record.encode()) for position, record in records.items()}
         if digests != {entry.position: entry.record for entry in entries}:
             raise self.database.damaged("its rows are not those that the ledger vouches for")

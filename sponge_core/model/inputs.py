@@ -54,7 +54,7 @@ class InputSubnetworks:
 
     @torch.no_grad()
     def seed_apart(self, seed: int) -> None:
-        """Start each near the identity, but differently: equal ones tie, and the first would win."""
+        """Start each near the identity, but apart: equal ones tie, and the first would win."""
         generator = torch.Generator().manual_seed(seed)
         for name, tensor in self.tensors().items():
             noise = torch.randn(tensor.shape, generator=generator)

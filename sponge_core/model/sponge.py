@@ -49,7 +49,7 @@ class Sponge:
 
     @classmethod
     def from_files(cls, files: ModelFiles, backbone: str | None = None) -> Self:
-        """Load a model. `backbone` is a name or folder to use instead of the one it was made with."""
+        """`backbone` is a name or folder to load instead of the one that the model names."""
         settings = files.settings
         name = backbone or settings.backbone
         frozen = load_backbone(name)
@@ -105,7 +105,7 @@ class Sponge:
         """Let the heads in `distances` compete: one alone, or several as Hydra.
 
         Their output subnetworks compete as if they were one head's, by distance, and the winner is
-        scored with the heads' mean bias and scale. So no head wins by the base rates of its own site.
+        scored with the heads' mean bias and scale. So no head wins by its site's base rates.
         """
         heads = [self.heads[name] for name in distances]
         rivals = torch.cat(list(distances.values()), dim=1)

@@ -1,0 +1,45 @@
+"""A tiny, random backbone, so that no test needs the model hub."""
+
+import re
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import torch
+import transformers
+
+
+def write_backbone(folder, seed=0, architecture="bert"):
+    """It knows the words of synthetic notes, and spells any other letter by letter."""
+    folder.mkdir(parents=True)
+    phrases = files("sponge_core.data").joinpath("phrases.yaml").read_text("utf-8").lower()
+    letters = sorted(set(phrases + "0123456789abcdefghijklmnopqrstuvwxyz;()-") - set(" \n"))
+    vocabulary = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *letters]
+    vocabulary += [f"##{letter}" for letter in letters] + sorted(set(re.findall(r"\w\w+", phrases)))
+    (folder / "vocab.txt").write_text("\n".join(vocabulary), "utf-8")
+    tokenizer = transformers.BertTokenizerFast(str(folder / "vocab.txt"), strip_accents=False)
+    tokenizer.save_pretrained(folder)
+    config = transformers.AutoConfig.for_model(
+        architecture,
+        vocab_size=len(vocabulary),
+        hidden_size=32,
+        num_hidden_layers=3,
+        num_attention_heads=2,
+        intermediate_size=48,
+        max_position_embeddings=130,
+        pad_token_id=1,
+        initializer_range=0.2,
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        model = transformers.AutoModel.from_config(config)
+        # Layer norms start as the identity, which would hide one that is skipped or done twice.
+        for name, weight in model.named_parameters():
+            if "LayerNorm" in name:
+                weight.data += 0.1 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    return folder
+
+
+if __name__ == "__main__":
+    write_backbone(Path(sys.argv[1]))
