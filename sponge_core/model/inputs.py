@@ -86,7 +86,7 @@ class InputSubnetworks:
             )
             for layer in self.layers[1:]:
                 hidden = torch.cat(
-                    [layer(own[None])[0][0] for own in hidden.split(encoding.windows)]
+                    [layer(own[None], None)[0][0] for own in hidden.split(encoding.windows)]
                 )
         top: Tensor = hidden
         return top

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from sponge_core.scoring.metrics import measure
+
+
+def test_values_worked_out_on_paper():
+    # The third category is on no note and the fourth on all, so neither is scored.
+    targets = np.array([[1, 0, 0, 1], [0, 1, 0, 1], [1, 0, 0, 1], [0, 0, 0, 1]], dtype=bool)
+    scores = np.array([[9, 1, 0, 0], [8, 7, 0, 0], [6, 2, 0, 0], [3, 4, 0, 0]], dtype=float)
+    metrics = measure(targets, scores)
+    assert (metrics.notes, metrics.categories) == (4, 2)
+    assert metrics.macro_auroc == pytest.approx((3 / 4 + 1) / 2)
+    assert metrics.micro_auroc == pytest.approx(13 / 15)
+    assert metrics.macro_ap == pytest.approx(((1 + 2 / 3) / 2 + 1) / 2)
+    assert metrics.macro_prauc == pytest.approx((1 / 2 + (1 / 2 + 2 / 3) / 4 + 1) / 2)
+
+
+def test_no_metric_is_made_up_when_nothing_can_be_scored():
+    metrics = measure(np.ones((1, 3), dtype=bool), np.zeros((1, 3)))
+    assert (metrics.categories, metrics.macro_ap) == (0, None)

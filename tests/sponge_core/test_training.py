@@ -1,0 +1,125 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from sponge_core.data.notes import read_notes
+from sponge_core.data.synth import invent_sets
+from sponge_core.errors import TrainingError
+from sponge_core.model.cache import EncodingCache
+from sponge_core.model.hardware import best_device
+from sponge_core.model.sponge import Sponge
+from sponge_core.model.winners import choose, explore
+from sponge_core.scoring.metrics import measure
+from sponge_core.scoring.scores import score
+from sponge_core.settings import ModelSettings
+from sponge_core.training.finetune import finetune, log_odds
+from sponge_core.training.optimizer import rate_factor
+from sponge_core.training.trainer import Example, Trainer
+
+
+def trained(files, notes, folder, name="north", seed=1, **changes):
+    model = Sponge.from_files(replace(files, settings=files.settings.model_copy(update=changes)))
+    return model, finetune(model, name, notes, EncodingCache(folder, model.encoder), seed)
+
+
+def test_the_default_profile_has_rivals_at_every_level():
+    settings = ModelSettings()
+    assert min(settings.adapters, settings.projections, settings.prototypes) > 1
+
+
+def test_losers_are_unchanged_bit_for_bit_even_if_they_won_before(model, notes):
+    head, projections = model.heads["genesis"], model.settings.projections
+    trainer = Trainer(model, head, 1000, exploring=True, random=np.random.default_rng(0))
+    tensors = {**model.inputs.tensors(), "W": head.attention, "u": head.prototypes}
+    winners = set()
+    for note, targets in zip(
+        notes[:20], model.labels.targets([n.categories for n in notes[:20]]), strict=True
+    ):
+        before = {name: tensor.detach().clone() for name, tensor in tensors.items()}
+        (lesson,) = trainer.step([Example(model.encoder.note(note.text), targets, 1.0)])
+        adapter, projection = divmod(lesson.winner.subnetwork, projections)
+        winners.add(lesson.winner.subnetwork)
+        for name in model.inputs.tensors():
+            won = name.startswith(f"adapter.{adapter}.") or name == f"projection.{projection}"
+            assert torch.equal(tensors[name], before[name]) != won, name
+        for name in "Wu":
+            moved = (tensors[name] != before[name]).any(dim=1).nonzero()[:, 0]
+            assert moved.tolist() == sorted(head.rows(lesson.winner.outputs).tolist())
+    assert len(winners) > 3
+
+
+def test_training_touches_neither_the_backbone_nor_other_heads(model, notes, tmp_path):
+    frozen = {name: weight.clone() for name, weight in model.backbone.model.state_dict().items()}
+    before = model.to_files()
+    finetune(model, "north", notes[:16], EncodingCache(tmp_path, model.encoder), seed=1)
+    after = model.to_files()
+    assert (after.heads["genesis"], after.whitening) == (before.heads["genesis"], before.whitening)
+    assert after.inputs != before.inputs
+    assert all(torch.equal(w, frozen[k]) for k, w in model.backbone.model.state_dict().items())
+
+
+def test_a_later_lap_replaces_a_head_with_a_copy_of_the_newest(model):
+    model.branch("north")
+    model.branch("south").bias.data += 1
+    again = model.branch("north")
+    assert list(model.heads) == ["genesis", "south", "north"]
+    assert torch.equal(again.bias, model.heads["south"].bias)
+
+
+def test_it_learns_what_carries_over_to_unseen_notes(recipe, tmp_path):
+    (tmp_path / "notes.jsonl").write_bytes(invent_sets(1, 400, seed=0)[0].jsonl)
+    notes = read_notes(tmp_path / "notes.jsonl")
+    train = [note for note in notes if note.split == "train"]
+    rest = [note for note in notes if note.split != "train"]
+    model, summary = trained(recipe().obtain(), train, tmp_path, epochs=4, head_lr=0.03)
+    scores = score(model, [note.text for note in rest], ["genesis", "north"], model.encoder.note)
+    targets = model.labels.targets([note.categories for note in rest])
+    quality = {head: measure(targets, one.logits).macro_ap for head, one in scores.items()}
+    assert summary.losses[-1] < 0.9 * summary.losses[0]
+    assert quality["north"] > quality["genesis"] + 0.1
+
+
+def test_the_seed_and_replay_decide_the_weights_and_the_cache_does_not(recipe, notes, tmp_path):
+    def weights(**options):
+        return trained(recipe().obtain(), notes[:16], tmp_path, **options)[0].to_files().inputs
+
+    cold = weights()
+    assert weights() == cold
+    assert cold not in (weights(seed=2), weights(replay_notes=0), weights(exploration=0))
+
+
+def test_only_the_first_clinic_explores(recipe, notes, tmp_path):
+    parent = trained(recipe().obtain(), notes[:16], tmp_path)[0].to_files()
+    children = [trained(parent, notes[:16], tmp_path, "south", exploration=e)[0] for e in (0, 1)]
+    assert children[0].to_files().inputs == children[1].to_files().inputs
+
+
+def test_exploration_narrows_from_all_rivals_to_the_best():
+    distances = torch.rand((6, 3, 40), generator=torch.Generator().manual_seed(0))
+    random, best = np.random.default_rng(0), choose(distances)
+    drawn = [{explore(distances, r, random).subnetwork for _ in range(200)} for r in (1, 0.4, 0)]
+    assert [len(one) for one in drawn] == [6, 3, 1]
+    assert drawn[2] == {best.subnetwork}
+    assert torch.equal(explore(distances, 0, random).outputs, best.outputs)
+
+
+def test_a_loss_that_is_not_finite_stops_training(recipe, notes, tmp_path):
+    with pytest.raises(TrainingError, match=r"not finite.*Lower model\.head_lr"):
+        trained(recipe().obtain(), notes, tmp_path, head_lr=1e30, bias_lr=1e30)
+
+
+def test_rare_categories_share_one_starting_bias():
+    targets = np.arange(100)[:, None] < np.array([0, 1, 10, 11, 50])
+    biases = log_odds(targets)
+    assert biases[0] == biases[1] == biases[2] < biases[3] < biases[4] == 0
+
+
+def test_the_rate_warms_up_and_then_falls():
+    assert [rate_factor(step, 2, 6) for step in range(6)] == [0.5, 1, 1, 0.75, 0.5, 0.25]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_is_used_if_there_is_one(model):
+    assert best_device().type == model.heads["genesis"].bias.device.type == "cuda"
