@@ -32,7 +32,7 @@ class ModelSettings(BaseModel):
     titles_per_language: int = Field(40, ge=1)
     pretrain_steps: int = Field(1200, ge=0)
 
-    epochs: int = Field(4, ge=1)
+    epochs: int = Field(6, ge=1)
     batch_size: int = Field(8, ge=1)
     head_lr: Rate = 3e-3
     bias_lr: Rate = 9e-3

@@ -23,7 +23,8 @@ def lineage_graph(checkpoints: Sequence[Manifest], marked: Sequence[Manifest]) -
 
     columns, height = 1 + max(len(one.sequence) for one in checkpoints), 1 + max(rows.values())
     step = 0.6 + 0.075 * max(12, *(len(one.clinic or "") for one in checkpoints))
-    figure = Figure((step * columns, 0.62 * height), layout="none")
+    figure = Figure((step * columns, 0.62 * height))
+    figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.5, columns - 0.5), ylim=(height - 0.5, -0.5))
     axes.set_axis_off()
     highlighted = {one.id for one in marked}

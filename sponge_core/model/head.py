@@ -39,7 +39,7 @@ class Head(nn.Module):
 
     def distances(self, psi: Tensor) -> Tensor:
         """`[subnetworks, Γ, categories]`, from ψ `[subnetworks, tokens, dimensions]`."""
-        return distances(psi, self.attention, self.prototypes).unflatten(1, (-1, len(self.bias)))
+        return distances(psi, self.attention, self.prototypes).reshape(len(psi), -1, len(self.bias))
 
     def rows(self, winners: Tensor) -> Tensor:
         """`[categories]`: the row of each category's winning γ."""

@@ -37,6 +37,8 @@ def write_backbone(folder, seed=0, architecture="bert"):
         for name, weight in model.named_parameters():
             if "LayerNorm" in name:
                 weight.data += 0.1 * torch.randn_like(weight)
+        # A word must outweigh its position, or there is nothing to learn from.
+        model.embeddings.word_embeddings.weight.data *= 10
     model.save_pretrained(folder)
     return folder
 
