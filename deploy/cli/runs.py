@@ -93,7 +93,7 @@ def ui(
     """Serve the run's lineage in MLflow."""
     with suppress(KeyboardInterrupt), deploy.ui(run, host=host, port=port) as address:
         print(address, flush=True)
-        print("MLflow is ready. Press Ctrl-C to stop it.", file=sys.stderr)
+        print(f"The checkpoints are at {address}/#/models. Ctrl-C stops it.", file=sys.stderr)
         while True:
             signal.pause()
 

@@ -64,6 +64,8 @@ def read_records(
             if tried == 0 and re.match(r"\s*(\{|\[\s*(\{|$))", line):
                 yield from _json_records(path, chain([(number, line)], lines))
                 return
+            if line.startswith('{"'):
+                raise InputError(f"{path}, line {number}: JSON starts here. Remove what is above.")
             if separator := _header_separator(line, is_header):
                 rows = csv_rows(path, chain([line], stream), separator, number)
                 yield from _csv_records(path, rows)

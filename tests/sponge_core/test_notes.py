@@ -78,6 +78,7 @@ def test_any_bytes_give_notes_or_one_message(tmp_path, start, rest):
     ("content", "message"),
     [
         ("", "no header"),
+        ('# export\n{"text": "SECRET"}', "line 2: JSON starts here"),
         ("id,text,codes\n", "no notes"),
         ("id,body,codes\n1,SECRET,I10\n", "no header with a 'text'"),
         ("id,text\n1,SECRET\n", "line 2: there is no 'codes'"),

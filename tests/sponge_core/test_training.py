@@ -73,7 +73,9 @@ def test_it_learns_what_carries_over_to_unseen_notes(recipe, tmp_path):
     notes = read_notes(tmp_path / "notes.jsonl")
     train = [note for note in notes if note.split == "train"]
     rest = [note for note in notes if note.split != "train"]
-    model, summary = trained(recipe(dimensions=64).obtain(), train, tmp_path, epochs=4, head_lr=0.03)
+    model, summary = trained(
+        recipe(dimensions=64).obtain(), train, tmp_path, epochs=4, head_lr=0.03
+    )
     scores = score(model, [note.text for note in rest], ["genesis", "north"], model.encoder.note)
     targets = model.labels.targets([note.categories for note in rest])
     quality = {head: measure(targets, one.logits).macro_ap for head, one in scores.items()}
