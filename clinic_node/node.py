@@ -32,9 +32,12 @@ class Node:
         self.settings = settings
         self.state = NodeState(settings.folder)
 
-    def check(self, labels: LabelSpace) -> Readiness:
-        """Find any fault in the notes that would stop a job later. This writes nothing."""
-        notes = self._notes()
+    def check(self, labels: LabelSpace, study: str | None = None) -> Readiness:
+        """Find any fault in the notes that would stop a job later. This writes nothing.
+
+        `study` is the id of a study that may have used the notes already.
+        """
+        notes = self._notes(study)
         notes.require_some_of(labels, self.settings)
         characters = sum(map(len, notes.texts))
         return Readiness(len(notes.texts), characters, self.state.encoded_bytes(), notes.warnings)
@@ -50,14 +53,14 @@ class Node:
         self.state.prepare()
         for content in files:
             self.state.files.put(content)
-        notes = self._notes()
+        notes = self._notes(offer.job.study)
         if kept := self.state.kept(offer.job.id):
             with suppress(RefusedError):
                 return kept, self._new_files(kept, offer)
         started = time.monotonic()
         outcome = self._work(offer, notes, progress)
         result = Result(job=offer.job.id, seconds=time.monotonic() - started, outcome=outcome)
-        self.state.keep(result, notes.fingerprint)
+        self.state.keep(offer.job.study, result, notes.fingerprint)
         return result, self._new_files(result, offer)
 
     def failure(self, error: Exception) -> Failure:
@@ -83,9 +86,10 @@ class Node:
         if job.parent != offer.parent.id:
             raise RefusedError("The manifest that came with the job is not that of its parent.")
 
-    def _notes(self) -> ClinicNotes:
+    def _notes(self, study: str | None) -> ClinicNotes:
         notes = ClinicNotes.read(self.settings)
-        self.state.require_same_notes(notes.fingerprint, self.settings.data)
+        if study:
+            self.state.require_same_notes(study, notes.fingerprint, self.settings.data)
         return notes
 
     def _work(self, offer: Offer, notes: ClinicNotes, progress: Progress) -> Training | Evaluation:

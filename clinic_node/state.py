@@ -23,28 +23,26 @@ class NodeState:
         self.encodings = folder / "encodings"
         self.log = folder / "node.log"
         self._results = folder / "results"
-        self._pin = folder / "node.json"
+        self._pins = folder / "studies"
 
     def prepare(self) -> None:
         """Make the folder, closed to all but its owner, and tidy up after a kill."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.chmod(0o700)
-        remove_drafts(self.folder, self.files.folder, self.encodings, self._results)
+        remove_drafts(self.folder, self.files.folder, self.encodings, self._results, self._pins)
 
-    def require_same_notes(self, fingerprint: str, data: Path) -> None:
-        """Once a job is finished the notes must stay, or one run would mix two data sets."""
-        if (
-            self._pin.exists()
-            and _Pin.parse(self._pin.read_bytes(), self._pin).notes != fingerprint
-        ):
+    def require_same_notes(self, study: str, fingerprint: str, data: Path) -> None:
+        """Once a job is finished the notes must stay, or one study would mix two data sets."""
+        pin = self._pins / f"{study}.json"
+        if pin.exists() and _Pin.parse(pin.read_bytes(), pin).notes != fingerprint:
             raise RefusedError(
-                f"{data}: the notes have changed since this run used them. Put the earlier file "
-                "back, or run the study in a new folder."
+                f"{data}: the notes have changed since this study used them. Put the earlier file "
+                "back, or start a new study."
             )
 
-    def keep(self, result: Result, fingerprint: str) -> None:
+    def keep(self, study: str, result: Result, fingerprint: str) -> None:
         """Keep a result, so that work which never reached the coordinator is not done twice."""
-        write_whole(self._pin, _Pin(notes=fingerprint).canonical())
+        write_whole(self._pins / f"{study}.json", _Pin(notes=fingerprint).canonical())
         write_whole(self._results / f"{result.job}.json", result.canonical())
 
     def kept(self, job: str) -> Result | None:

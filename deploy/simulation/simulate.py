@@ -8,6 +8,7 @@ from pathlib import Path
 from clinic_node.node import Node, Readiness
 from clinic_node.settings import NodeSettings
 from coordinator.outputs import mirroring, write_report
+from coordinator.registry.history import History
 from coordinator.run_folder import RunFolder
 from deploy.errors import BAD_INPUT, FAILED_RUN
 from deploy.runs import Outcome, outcome_of
@@ -43,7 +44,7 @@ def simulate(
     earlier = run.earlier_history()
     threads = threads or (earlier.submission.threads if earlier else min(cores(), MOST_THREADS))
     nodes = [_node_settings(file, clinic, run, threads) for clinic in file.study.clinics]
-    readiness = [_checked(node, file) for node in nodes]
+    readiness = [_checked(node, file, earlier) for node in nodes]
 
     # Torch takes seconds to load, and the commonest mistakes have been found without it.
     from deploy.simulation.disk import require_space
@@ -91,9 +92,9 @@ def _node_settings(file: StudyFile, clinic: str, run: RunFolder, threads: int) -
     )
 
 
-def _checked(node: NodeSettings, file: StudyFile) -> Readiness:
+def _checked(node: NodeSettings, file: StudyFile, earlier: History | None) -> Readiness:
     try:
-        return Node(node).check(file.labels)
+        return Node(node).check(file.labels, earlier.submission.digest if earlier else None)
     except BAD_INPUT as error:
         raise InputError(f"Clinic '{node.clinic}': {error}") from None
 

@@ -72,3 +72,10 @@ def test_another_study_or_a_damaged_checkpoint_stops_a_resume(sponge, finished, 
     sponge("simulate", study, "--out", run).refused(name, "damaged", "node's `files` folder")
     shutil.copy(run / "nodes/north/files" / name, run / "registry/files")
     assert sponge("simulate", study, "--out", run).status == 0
+
+
+def test_changed_notes_are_refused_even_when_the_run_is_finished(sponge, finished, study, tmp_path):
+    run = shutil.copytree(finished.path, tmp_path / "run")
+    north = shutil.copytree(study.parent, tmp_path / "study") / "north.jsonl"
+    north.write_text(north.read_text().replace("Patient aged", "Person aged"))
+    sponge("simulate", north.with_name("study.yaml"), "--out", run).refused("'north'", "changed")
