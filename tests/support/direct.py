@@ -25,6 +25,9 @@ class DirectRun:
             for name, clinic in file.study.clinics.items()
         }
         draft = Draft.of(file, threads=1)
+        if earlier := self.folder.earlier_history():
+            self.folder.require_same_study(earlier.submission, draft.submission)
+            return
         with self.folder.running():
             self.registry.submit(draft.submission, *draft.genesis(silent))
 

@@ -1,0 +1,43 @@
+"""What earlier versions stored must open whole. Add an archive for each new format; change none.
+
+An archive holds a tiny backbone, a synthetic study, its unfinished run, and an exported model.
+"""
+
+import json
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+import deploy
+from coordinator.run_folder import RunFolder
+from sponge_core.model.backbone import load_backbone
+from tests.support.direct import DirectRun
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
+def expected(request, tmp_path, monkeypatch):
+    zipfile.ZipFile(request.param).extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    load_backbone.cache_clear()
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_a_run_opens_and_goes_on_to_its_end(expected):
+    assert (
+        json.loads(json.dumps([asdict(one) for one in deploy.lineage("run")]))
+        == expected["lineage"]
+    )
+    DirectRun(Path("study/study.yaml"), Path("run")).finish()
+    history = RunFolder(Path("run")).history()
+    assert [finished.job.id for finished in history.jobs][:3] == expected["jobs"]
+    assert (len(history.jobs), history.complete) == (5, True)
+    assert "not finished" not in deploy.report("run").read_text("utf-8")
+
+
+def test_a_model_scores_as_it_did(expected):
+    deploy.export("run", "latest", "again")
+    for model in ("model", "again"):
+        found = deploy.evaluate(model, "study/east.jsonl").macro_auroc
+        assert found == pytest.approx(expected["macro_auroc"], abs=1e-3)
