@@ -9,7 +9,7 @@ import torch
 import transformers
 
 
-def write_backbone(folder, seed=0, architecture="bert"):
+def write_backbone(folder, seed=0, architecture="bert", hidden=32):
     """It knows the words of synthetic notes, and spells any other letter by letter."""
     folder.mkdir(parents=True)
     phrases = files("sponge_core.data").joinpath("phrases.yaml").read_text("utf-8").lower()
@@ -22,7 +22,7 @@ def write_backbone(folder, seed=0, architecture="bert"):
     config = transformers.AutoConfig.for_model(
         architecture,
         vocab_size=len(vocabulary),
-        hidden_size=32,
+        hidden_size=hidden,
         num_hidden_layers=3,
         num_attention_heads=2,
         intermediate_size=48,
@@ -44,4 +44,4 @@ def write_backbone(folder, seed=0, architecture="bert"):
 
 
 if __name__ == "__main__":
-    write_backbone(Path(sys.argv[1]))
+    write_backbone(Path(sys.argv[1]), hidden=int(sys.argv[2]) if sys.argv[2:] else 32)
