@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/sponge demo --out runs/demo
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

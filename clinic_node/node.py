@@ -16,6 +16,13 @@ from sponge_core.errors import InputError, TrainingError
 from sponge_core.progress import Progress, silent
 from sponge_core.settings import ModelSettings
 
+# Measured on Spanish, English, Italian and Russian clinical text with the default tokenizer.
+_TOKENS_PER_CHARACTER = 0.3
+
+
+def encoded_size(characters: int, width: int) -> float:
+    return characters * _TOKENS_PER_CHARACTER * width * 2
+
 
 @dataclass(frozen=True)
 class Readiness:
@@ -25,6 +32,10 @@ class Readiness:
     characters: int
     encoded_bytes: int
     warnings: list[str]
+
+    def bytes_to_encode(self, width: int) -> float:
+        """An estimate. `width` is the backbone's hidden size plus the model's dimensions."""
+        return max(0, encoded_size(self.characters, width) - self.encoded_bytes)
 
 
 class Node:

@@ -1,43 +1,73 @@
-"""Whether a clinic's result is what its job asked for. Nothing is stored until it is."""
+"""Whether a result or a genesis is what was asked for. Nothing is stored until it is."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError
-
+from coordinator.tensor_files import tensor_fault
 from protocol.errors import RefusedError
-from protocol.exchange import Files, Offer
+from protocol.exchange import Offer
 from protocol.manifest import File, Manifest
-from protocol.results import Result, Training
+from protocol.results import Evaluation, Result, Training
+from protocol.store import FileStore
+from protocol.study import Submission
+
+Staged = Mapping[File, Path]
+"""Files that have arrived, each checked against its digest and named by it."""
 
 _INHERITED = ("method", "backbone", "label_space", "labels", "titles", "whitening")
 
 
-def require_acceptable(
-    offer: Offer, result: Result, files: Files, read: Callable[[str], bytes]
-) -> None:
-    """Raise `RefusedError` with the cause if not. `read` gives a stored file by its digest."""
-    if cause := _fault(offer, result, files, read):
+def require_acceptable(offer: Offer, result: Result, staged: Staged, store: FileStore) -> None:
+    """Raise `RefusedError` with the cause if not."""
+    if cause := _fault(offer, result, staged, store):
         raise RefusedError(f"The result of clinic '{offer.job.clinic}' was refused: {cause}.")
 
 
-def _fault(offer: Offer, result: Result, files: Files, read: Callable[[str], bytes]) -> str | None:
-    job, parent = offer.job, offer.parent
-    if (result.job, result.outcome.kind) != (job.id, job.kind):
+def require_sound_genesis(submission: Submission, genesis: Manifest, staged: Staged) -> None:
+    study = submission.study
+    expected = (study.model, submission.titles, submission.backbone, sorted(study.clinics))
+    given = (genesis.settings, genesis.titles.sha256, genesis.backbone.weights)
+    cause: str | None
+    if genesis.parents or genesis.sequence or (*given, sorted(submission.clinics)) != expected:
+        cause = "its genesis was not made for it"
+    elif staged.keys() != set(genesis.files):
+        cause = "its files do not have the digests in its manifest"
+    else:
+        cause = next(filter(None, (tensor_fault(staged[f]) for f in genesis.tensor_files)), None)
+    if cause:
+        raise RefusedError(f"The study '{study.name}' was refused: {cause}.")
+
+
+def _fault(offer: Offer, result: Result, staged: Staged, store: FileStore) -> str | None:
+    job, parent, outcome = offer.job, offer.parent, result.outcome
+    if (result.job, outcome.kind) != (job.id, job.kind):
         return "it answers another job"
-    if not isinstance(result.outcome, Training):
-        return "an evaluation came with files" if files else None
-    child = result.outcome.manifest
+    if not _figures_fit(offer, outcome):
+        return "its figures do not have the shapes that the settings give"
+    if not isinstance(outcome, Training):
+        return "an evaluation came with files" if staged else None
+    child = outcome.manifest
     if fault := _manifest_fault(offer, child):
         return fault
-    pushed = {File.of(content): content for content in files}
-    if pushed.keys() != set(child.files) - set(parent.files):
+    if staged.keys() != set(child.files) - set(parent.files):
         return "its files do not have the digests in its manifest"
     for new, old in ((child.inputs, parent.inputs), (child.heads[-1].file, parent.heads[-1].file)):
-        if fault := _tensor_fault(pushed.get(new) or read(new.sha256), read(old.sha256)):
+        path = staged.get(new) or store.sound_path(new.sha256)
+        if fault := tensor_fault(path, like=store.path(old.sha256)):
+            store.sound_path(old.sha256)  # If the parent's file is damaged, that is the cause.
             return fault
     return None
+
+
+def _figures_fit(offer: Offer, outcome: Training | Evaluation) -> bool:
+    adapters, projections, prototypes = (
+        int(str(offer.job.settings.get(key, 1)))
+        for key in ("adapters", "projections", "prototypes")
+    )
+    if isinstance(outcome, Training):
+        return len(outcome.wins) == adapters * projections
+    shapes = {(len(score.wins), len(score.prototype_wins)) for score in outcome.scores}
+    return shapes == {(adapters * projections, prototypes)} and outcome.chosen("test") is not None
 
 
 def _manifest_fault(offer: Offer, child: Manifest) -> str | None:
@@ -52,18 +82,4 @@ def _manifest_fault(offer: Offer, child: Manifest) -> str | None:
     others = tuple(head for head in parent.heads if head.name != job.clinic)
     if (child.heads[:-1], child.heads[-1].name) != (others, job.clinic):
         return "it changes a head that is not its own"
-    return None
-
-
-def _tensor_fault(new: bytes, old: bytes) -> str | None:
-    try:
-        tensors, earlier = safetensors.numpy.load(new), safetensors.numpy.load(old)
-    except (SafetensorError, KeyError, TypeError):
-        return "a file is not safetensors"
-    shapes = [{k: (t.shape, t.dtype) for k, t in one.items()} for one in (tensors, earlier)]
-    # Equal lengths leave no room for anything beside the tensors, such as text in the header.
-    if shapes[0] != shapes[1] or len(new) != len(old):
-        return "its tensors do not have the shapes of its parent's"
-    if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
-        return "it holds values that are not finite"
     return None

@@ -89,7 +89,9 @@ class _Dispatcher:
                 if step.pulled is None:
                     self._hand_over(step.offer, unpack(content, Lacking)[0])
                 else:
-                    self.run.registry.accept(step.offer, *unpack(content, Result), step.pulled)
+                    result, files = unpack(content, Result)
+                    with self.run.registry.staging(files) as staged:
+                        self.run.registry.accept(step.offer, result, staged, step.pulled)
                     finished = True
 
     def _hand_over(self, offer: Offer, lacking: Lacking) -> None:

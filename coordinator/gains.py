@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from coordinator import planner
 from coordinator.registry.history import History
 from protocol.manifest import Manifest
 from protocol.results import Score
@@ -27,9 +26,8 @@ class Gain:
 
 def fleet_checkpoint(history: History) -> Manifest | None:
     """Where the first schedule that is not `local` ends, once it has."""
-    plan = history.plan
-    shared = (schedule for schedule in plan.schedules if schedule.kind != "local")
-    ends = (end for schedule in shared for end in planner.endpoints(plan, schedule))
+    schedules = zip(history.submission.study.schedules, history.plan.routes, strict=True)
+    ends = (end for schedule, routes in schedules if schedule.kind != "local" for end in routes)
     return next((history.checkpoints.get(end) for end in ends), None)
 
 
@@ -42,7 +40,7 @@ def gains(history: History) -> list[Gain]:
 
     found = []
     for clinic in history.submission.clinics:
-        role = history.plan.clinics[clinic].role
+        role = history.submission.study.clinics[clinic].role
         alone = history.checkpoints.get((clinic,) if role == "train" else ())
         scores = (on_test(checkpoint, clinic) for checkpoint in (history.genesis, alone, final))
         found.append(Gain(clinic, role, *scores))

@@ -8,12 +8,14 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from coordinator.registry.history import History
+from coordinator.registry.history import History, study_named
 from coordinator.registry.registry import Registry
+from coordinator.settings import CoordinatorSettings
 from protocol.errors import RefusedError
 from protocol.records import Record
 from protocol.store import DRAFTS, remove_drafts, write_whole
 from protocol.study import Submission
+from protocol.yaml_file import YamlFile
 
 
 class _Marker(Record):
@@ -26,48 +28,67 @@ class RunFolder:
         self.report = path / "report.html"
         self.results = path / "results.json"
         self.mlflow = path / "mlflow"
+        self.keys = path / "keys"
+        self.settings_file = path / "coordinator.yaml"
         self._marker = path / "run.json"
 
     @cached_property
-    def registry(self) -> Registry:
-        return Registry(self.path / "registry")
+    def settings(self) -> CoordinatorSettings:
+        """Those of a pilot. A simulation needs none."""
+        file = self.settings_file
+        return YamlFile(file).read(CoordinatorSettings) if file.exists() else CoordinatorSettings()
 
-    def history(self) -> History:
-        """The history of the study that must be here."""
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry(self.path / "registry", self.settings.database)
+
+    def histories(self) -> list[History]:
+        """Of every study here, in the order of submission."""
         if not self._marker.is_file():
             raise RefusedError(
                 f"{self.path} is not a run folder. Name the folder that `sponge simulate` was "
-                "given as --out."
+                "given as --out, or that `sponge coordinator init` made."
             )
-        if history := self.earlier_history():
-            return history
-        raise RefusedError(
-            f"{self.path} has no checkpoint yet. Run `sponge simulate` again to go on with it."
-        )
+        _Marker.parse(self._marker.read_bytes(), self._marker)
+        return list(self.registry.histories().values())
+
+    def history(self, study: str | None = None) -> History:
+        """Of the study with this name, or of the only one."""
+        if not (histories := self.histories()) and not self.keys.exists():
+            raise RefusedError(
+                f"{self.path} has no checkpoint yet. Run `sponge simulate` again to go on with it."
+            )
+        return study_named(histories, study)
 
     def earlier_history(self) -> History | None:
         """The history to resume from, or None if the folder is free for a new study."""
         if self._marker.is_file():
-            _Marker.parse(self._marker.read_bytes(), self._marker)
-            return self.registry.history()
+            if self.settings_file.exists():
+                raise RefusedError(f"{self.path} holds a pilot's coordinator. Name a new folder.")
+            return next(iter(self.histories()), None)
+        self.require_empty()
+        return None
+
+    def require_empty(self) -> None:
         if self.path.exists() and not (
             self.path.is_dir() and all(_ignorable(path) for path in self.path.iterdir())
         ):
             raise RefusedError(f"{self.path} holds other files. Name a new or empty folder.")
-        return None
+
+    def mark(self) -> None:
+        if not self._marker.exists():
+            write_whole(self._marker, _Marker().canonical())
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Make the folder if need be, and keep any other study run out of it meanwhile."""
-        self.earlier_history()
-        if not self._marker.exists():
-            write_whole(self._marker, _Marker().canonical())
+        """Make the folder if need be, and keep any other simulation or server out meanwhile."""
+        self.mark()
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
             lock.acquire()
         except Timeout:
             raise RefusedError(
-                f"Another `sponge simulate` is at work in {self.path}. Wait for it, or stop it."
+                f"Another Sponge is at work in {self.path}. Wait for it, or stop it."
             ) from None
         try:
             remove_drafts(self.path, self.registry.files.folder)

@@ -10,12 +10,18 @@ if TYPE_CHECKING:
     from deploy.datasets import check_data, demo, synthesize
     from deploy.errors import BAD_INPUT, FAILED_RUN
     from deploy.models import evaluate, predict
+    from deploy.pilot.coordinator import Coordinator
+    from deploy.pilot.node import ClinicNode
+    from deploy.pilot.operator import Operator
     from deploy.runs import export, lineage, report, ui
     from deploy.simulation.simulate import simulate
 
 __all__ = [
     "BAD_INPUT",
     "FAILED_RUN",
+    "ClinicNode",
+    "Coordinator",
+    "Operator",
     "check_data",
     "demo",
     "evaluate",
@@ -32,6 +38,9 @@ _HOMES = {
     "datasets": ("check_data", "demo", "synthesize"),
     "errors": ("BAD_INPUT", "FAILED_RUN"),
     "models": ("evaluate", "predict"),
+    "pilot.coordinator": ("Coordinator",),
+    "pilot.node": ("ClinicNode",),
+    "pilot.operator": ("Operator",),
     "runs": ("export", "lineage", "report", "ui"),
     "simulation.simulate": ("simulate",),
 }

@@ -28,17 +28,21 @@ def outcome_of(run: RunFolder) -> Outcome:
     return Outcome(run.path, run.report, Checkpoint.of(history.latest), gains(history))
 
 
-def lineage(run: str | PathLike[str], ref: str | None = None) -> list[Checkpoint]:
+def lineage(
+    run: str | PathLike[str], ref: str | None = None, *, study: str | None = None
+) -> list[Checkpoint]:
     """Every checkpoint, or `ref` and its ancestors. Parents come before their children."""
-    history = RunFolder(Path(run)).history()
+    history = RunFolder(Path(run)).history(study)
     found = history.checkpoints.values() if ref is None else history.ancestry(history.find(ref))
     return [Checkpoint.of(manifest) for manifest in found]
 
 
-def export(run: str | PathLike[str], ref: str, out: str | PathLike[str]) -> Checkpoint:
+def export(
+    run: str | PathLike[str], ref: str, out: str | PathLike[str], *, study: str | None = None
+) -> Checkpoint:
     """Write the checkpoint `ref` to the new folder `out`, which works without the run."""
     folder = RunFolder(Path(run))
-    history = folder.history()
+    history = folder.history(study)
     manifest = history.find(ref)
     model = model_files(manifest, folder.registry.files.get)
     described = {"manifest.json": folder.registry.files.get(manifest.id)}
@@ -46,20 +50,20 @@ def export(run: str | PathLike[str], ref: str, out: str | PathLike[str]) -> Chec
     return Checkpoint.of(manifest)
 
 
-def report(run: str | PathLike[str]) -> Path:
-    """Write `report.html` and `results.json` again from the registry."""
+def report(run: str | PathLike[str], *, study: str | None = None) -> Path:
+    """Write `report.html` and `results.json` again: of one study, or of each."""
     folder = RunFolder(Path(run))
-    write_report(folder)
-    return folder.report
+    histories = ([] if study else folder.histories()) or [folder.history(study)]
+    return [write_report(folder, history) for history in histories][-1]
 
 
 @contextmanager
 def ui(run: str | PathLike[str], *, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
     """Serve the run's MLflow pages while the block lasts, and yield their address."""
     folder = RunFolder(Path(run))
-    folder.history()
+    histories = folder.histories() or [folder.history()]
     from coordinator.mirror.ui import serving
 
-    sync_mlflow(folder)
+    sync_mlflow(folder, histories)
     with serving(folder.mlflow, host, port) as address:
         yield address

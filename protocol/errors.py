@@ -8,8 +8,16 @@ class RefusedError(ValueError):
     """A study, a run folder or a checkpoint cannot be used. The message names the fix."""
 
 
+class ShutOutError(RefusedError):
+    """No call will work until someone acts: the certificate or the version is not accepted."""
+
+
 class RunError(RuntimeError):
     """A study stopped before its end. What was finished is kept."""
+
+
+class LinkError(RunError):
+    """The other end could not be reached, or was busy. Trying again may work."""
 
 
 def describe_os_error(error: OSError) -> str:

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
 
 from protocol.errors import RefusedError
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+FormatVersion = Annotated[Literal[1], BeforeValidator(lambda given: 1 if given == "1" else given)]
+"""Of a YAML file, whose values are all read as text."""
 
 
 def sha256(content: bytes) -> str:

@@ -1,8 +1,10 @@
 """Files that are written whole or not at all, and a store that names each by its SHA-256."""
 
+import hashlib
 import os
 import re
 import secrets
+import shutil
 from pathlib import Path
 
 from protocol.errors import RefusedError
@@ -11,26 +13,37 @@ from protocol.records import sha256
 DRAFTS = ".*.partial"
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes, private: bool = False) -> None:
     """`path` is as it was until it holds all of `content`, even after a power cut."""
     draft = path.parent / DRAFTS.replace("*", secrets.token_hex(8))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(0o600 if private else 0o666)
         with draft.open("wb") as stream:
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync(path.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's content, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def remove_drafts(*folders: Path) -> None:
@@ -53,7 +66,7 @@ class FileStore:
     def holds(self, digest: str) -> bool:
         """Whether the file is here and sound."""
         path = self.path(digest)
-        return path.is_file() and sha256(path.read_bytes()) == digest
+        return path.is_file() and digest_of(path) == digest
 
     def put(self, content: bytes) -> str:
         """Store `content`, over a damaged copy if there is one, and return its digest."""
@@ -62,12 +75,36 @@ class FileStore:
             write_whole(self.path(digest), content)
         return digest
 
+    def adopt(self, checked: Path) -> None:
+        """Link in a file of the same disk, whose name is known to be its digest."""
+        sync(checked)
+        draft = self.folder / DRAFTS.replace("*", secrets.token_hex(8))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.hardlink_to(checked)
+        except OSError:
+            shutil.copyfile(checked, draft)
+            sync(draft)
+        draft.replace(self.path(checked.name))
+        # Renaming onto another link to the same file leaves both names.
+        draft.unlink(missing_ok=True)
+        sync(self.folder)
+
     def get(self, digest: str) -> bytes:
         path = self.path(digest)
         if not path.is_file() or sha256(content := path.read_bytes()) != digest:
-            raise RefusedError(
-                f"The checkpoint file {path} is {'damaged' if path.exists() else 'missing'}. "
-                "Copy the file of that name back from a backup or from a node's `files` folder, "
-                "or run the study in a new folder."
-            )
+            raise self._unsound(path)
         return content
+
+    def sound_path(self, digest: str) -> Path:
+        """Like `get`, for a file that is not to be held in memory."""
+        if not self.holds(digest):
+            raise self._unsound(self.path(digest))
+        return self.path(digest)
+
+    def _unsound(self, path: Path) -> RefusedError:
+        return RefusedError(
+            f"The checkpoint file {path} is {'damaged' if path.exists() else 'missing'}. "
+            "Copy the file of that name back from a backup or from a node's `files` folder, "
+            "or run the study in a new folder."
+        )

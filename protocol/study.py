@@ -3,16 +3,25 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    model_validator,
+)
 
-from protocol.records import Digest, Record
+from protocol.records import Digest, FormatVersion, Record
 from protocol.validation import suggestion
 
 RESERVED_NAMES = ("genesis", "latest")
 MOST_LAPS = 100
 
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
-def _clinic_name(name: str) -> str:
+
+def clinic_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_]([\w .-]{0,46}[^\W_])?", name):
         raise ValueError(
             f"'{name}' cannot name a clinic. Use up to 48 letters and digits, with spaces, dots, "
@@ -27,7 +36,7 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str | dict) else value
 
 
-ClinicName = Annotated[str, AfterValidator(_clinic_name)]
+ClinicName = Annotated[str, AfterValidator(clinic_name)]
 Role = Literal["train", "evaluate"]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
 
@@ -56,12 +65,43 @@ class Schedule(Record):
         return self
 
 
+def _seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", value.strip())):
+        raise ValueError(f"'{value}' is not a length of time. Write it as 90s, 30m, 12h or 3d")
+    return round(float(found[1]) * _UNITS[found[2]], 3)
+
+
+def _with_unit(seconds: float) -> str:
+    unit = next((unit for unit, length in _UNITS.items() if seconds % length == 0), None)
+    return f"{seconds / _UNITS[unit]:.0f}{unit}" if unit else f"{seconds:.3f}s"
+
+
+Seconds = Annotated[
+    float, BeforeValidator(_seconds), Field(gt=0, le=1e9), PlainSerializer(_with_unit)
+]
+"""Always written with its unit: a bare 3 that was meant as days must not be read as seconds."""
+
+
+class Absence(Record):
+    """What a pilot does about a clinic that has had work for this long, and has not been at it."""
+
+    action: Literal["wait", "later", "skip"] = "wait"
+    after: Seconds = 3 * 86400
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_action(cls, value: object) -> object:
+        return {"action": value} if isinstance(value, str) else value
+
+
 class GenesisSources(Record):
     ontologies: Names = ("icd10cm",)
 
 
 class Study(Record):
-    format_version: Annotated[Literal[1], BeforeValidator(lambda v: 1 if v == "1" else v)] = 1
+    format_version: FormatVersion = 1
     name: str = Field(min_length=1, max_length=200)
     seed: int = Field(0, ge=0, lt=2**63)
     synthetic: bool = False
@@ -72,7 +112,14 @@ class Study(Record):
     genesis: GenesisSources = GenesisSources()
     schedule: Schedule = Schedule()
     compare: Annotated[tuple[Schedule, ...], BeforeValidator(_as_list)] = (Schedule(kind="local"),)
+    # Left out when it is not given, so that studies stored without it keep their digests.
+    absent: Absence | None = Field(None, exclude_if=lambda absent: absent is None)
     clinics: dict[ClinicName, Clinic] = Field(min_length=1)
+
+    @property
+    def slug(self) -> str:
+        """The name as it can stand in a path and in MLflow."""
+        return re.sub(r"[^\w -]+", "-", self.name).strip()[:60].strip() or "study"
 
     @property
     def trainers(self) -> tuple[str, ...]:

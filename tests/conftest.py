@@ -13,6 +13,7 @@ from deploy.cli.main import main
 from sponge_core.model.hardware import using_threads
 from tests.support.backbone import write_backbone
 from tests.support.direct import DirectRun
+from tests.support.postgres import postgres_server
 from tests.support.studies import write_study
 
 settings.register_profile(
@@ -50,6 +51,18 @@ def finished(tmp_path_factory, study):
     return DirectRun(study, tmp_path_factory.mktemp("finished") / "run").finish()
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as new_database:
+        yield new_database
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """The URL of an empty database, or None for SQLite."""
+    return request.getfixturevalue("postgres")() if request.param == "postgresql" else None
+
+
 class Answer(NamedTuple):
     status: int
     out: str
@@ -69,6 +82,7 @@ def sponge(capsys, monkeypatch):
     log = logging.getLogger("sponge")
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr(log, "propagate", True)
+    monkeypatch.setattr(log, "level", log.level)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
 
     def run(*arguments):

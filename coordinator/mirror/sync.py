@@ -1,7 +1,7 @@
 """Brings MLflow up to the ledger. It can be stopped anywhere and run again."""
 
-import re
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -21,24 +21,32 @@ Item = TypeVar("Item")
 
 FINAL_ALIAS = "final"
 
+_LONGEST_TAG = 5000
 
-def sync_embedded(folder: Path, history: History) -> None:
+
+def sync_embedded(folder: Path, histories: Iterable[History]) -> None:
     folder.mkdir(exist_ok=True)
     store = EmbeddedStore(folder)
     with FileLock(folder / ".lock"):
-        Mirror(store.client(), history, store.artifacts).sync()
+        client = store.client()
+        for history in histories:
+            Mirror(client, history, store.artifacts).sync()
 
 
-def mlflow_name(history: History) -> str:
-    """Of the study's experiment and registered model. MLflow refuses some characters in these."""
-    return re.sub(r"[^\w -]+", "-", history.submission.study.name).strip() or "study"
+def sync_server(url: str, histories: Iterable[History]) -> None:
+    # MLflow would retry a server that is down for minutes. The next sync is retry enough.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    client = MlflowClient(tracking_uri=url, registry_uri=url)
+    for history in histories:
+        Mirror(client, history, None).sync()
 
 
 class Mirror:
     def __init__(self, client: MlflowClient, history: History, artifacts: str | None) -> None:
         self.client = client
         self.history = history
-        self.name = mlflow_name(history)
+        self.name = history.submission.study.slug
         self.experiment = self._experiment(artifacts)
         runs = _all_pages(
             lambda token: client.search_runs(
@@ -61,6 +69,8 @@ class Mirror:
                 self.makers[entry.made.id] = run
             if run.info.status != "FINISHED":
                 self._fill(run, entry)
+        if changes := " ".join(map(str, self.history.changes))[:_LONGEST_TAG]:
+            self.client.set_experiment_tag(self.experiment, "mlflow.note.content", changes)
         if self.history.complete and (final := self.versions.get(self.history.latest.id)):
             self.client.set_registered_model_alias(self.name, FINAL_ALIAS, final)
 

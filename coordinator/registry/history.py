@@ -1,18 +1,22 @@
-"""A study and all that has happened in it, as read in one transaction."""
+"""A study and all that has happened in it, up to one entry of the ledger."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from coordinator import planner
+from coordinator.planner import Made, Plan, Task
+from coordinator.registry.ledger import Entry
+from protocol.amendments import Amendment
 from protocol.errors import RefusedError
 from protocol.exchange import Offer
 from protocol.jobs import Job
 from protocol.manifest import Manifest
 from protocol.records import Record
 from protocol.results import Evaluation, Result, Training
-from protocol.study import Study, Submission
+from protocol.study import Submission
 from protocol.validation import suggestion
 
 
@@ -29,24 +33,76 @@ class FinishedJob(Record):
 @dataclass(frozen=True)
 class History:
     submission: Submission
-    genesis: Manifest
+    plan: Plan
+    made: dict[planner.Sequence, Made]
+    finished: frozenset[Task]
     jobs: tuple[FinishedJob, ...]
-    """In the ledger's order."""
+    """In the ledger's order, as are the amendments."""
+    amendments: tuple[Amendment, ...]
     times: dict[str, datetime]
-    """When the ledger took in each job, and the genesis, by id."""
+    """When the ledger took in each job and each checkpoint, by id."""
     ledger_hash: str
+    """Of the study's last entry."""
+    _ready: dict[str | None, dict[str, Offer]] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
+
+    @classmethod
+    def begun(cls, submission: Submission, genesis: Manifest, entry: Entry) -> Self:
+        return cls(
+            submission=submission,
+            plan=Plan.of(submission),
+            made={(): Made.of(genesis)},
+            finished=frozenset(),
+            jobs=(),
+            amendments=(),
+            times={genesis.id: entry.time},
+            ledger_hash=entry.digest,
+        )
+
+    def after(self, event: FinishedJob | Amendment, entry: Entry) -> Self:
+        history = replace(self, ledger_hash=entry.digest)
+        if isinstance(event, Amendment):
+            plan = self.plan.amended(event, self.made)
+            return replace(history, plan=plan, amendments=(*self.amendments, event))
+        made, times = self.made, self.times | {event.result.job: entry.time}
+        if isinstance(outcome := event.result.outcome, Training):
+            made = made | {outcome.manifest.sequence: Made.of(outcome.manifest)}
+            times[entry.checkpoint] = entry.time
+        finished = self.finished | {self.task_of(event.job)}
+        return replace(history, made=made, finished=finished, jobs=(*self.jobs, event), times=times)
+
+    def task_of(self, job: Job) -> Task:
+        parent = next(sequence for sequence, one in self.made.items() if one.id == job.parent)
+        return Task(job.kind, parent, job.clinic)
+
+    @cached_property
+    def id(self) -> str:
+        return self.submission.digest
 
     @property
-    def plan(self) -> Study:
-        """The study whose schedules are being followed."""
-        return self.submission.study
+    def name(self) -> str:
+        return self.submission.study.name
+
+    @property
+    def genesis(self) -> Manifest:
+        return self.made[()].manifest
 
     @cached_property
     def checkpoints(self) -> dict[planner.Sequence, Manifest]:
         """In the plan's order, whatever order they were finished in."""
-        made = {one.manifest.sequence: one.manifest for one in self.trainings.values()}
-        made[()] = self.genesis
-        return {s: made[s] for s in planner.sequences(self.plan) if s in made}
+        return {s: self.made[s].manifest for s in self.plan.sequences if s in self.made}
+
+    @cached_property
+    def files(self) -> frozenset[str]:
+        """The digests of every checkpoint's manifest and files."""
+        made = self.made.values()
+        return frozenset(d for m in made for d in (m.id, *(f.sha256 for f in m.manifest.files)))
+
+    @cached_property
+    def results(self) -> dict[str, FinishedJob]:
+        """By job id."""
+        return {finished.result.job: finished for finished in self.jobs}
 
     @cached_property
     def trainings(self) -> dict[str, Training]:
@@ -63,24 +119,38 @@ class History:
             if isinstance(finished.result.outcome, Evaluation)
         }
 
-    @property
+    @cached_property
     def job_count(self) -> int:
-        return planner.job_count(self.plan)
+        return len(self.jobs) + sum(task not in self.finished for task in self.plan.tasks())
+
+    @cached_property
+    def complete(self) -> bool:
+        return all(task in self.finished for task in self.plan.tasks())
 
     @property
-    def complete(self) -> bool:
-        return len(self.jobs) == self.job_count
+    def paused(self) -> bool:
+        switches = [one.action for one in self.amendments if one.action in ("pause", "resume")]
+        return switches[-1:] == ["pause"]
 
-    def ready(self) -> list[Offer]:
-        finished = {one.result.job for one in self.jobs}
-        return planner.ready(self.submission, self.checkpoints, finished)
+    @property
+    def changes(self) -> tuple[Amendment, ...]:
+        """Each skip, and each move to a later turn."""
+        return tuple(one for one in self.amendments if one.clinic is not None)
+
+    def ready(self, clinic: str | None = None) -> list[Offer]:
+        return list(self.ready_by_id(clinic).values())
+
+    def ready_by_id(self, clinic: str | None = None) -> dict[str, Offer]:
+        if clinic not in self._ready:
+            offers = planner.ready(self.submission, self.plan, self.made, self.finished, clinic)
+            self._ready[clinic] = {offer.job.id: offer for offer in offers}
+        return self._ready[clinic]
 
     @property
     def latest(self) -> Manifest:
         """The furthest checkpoint of the study's own schedule, not of one in `compare`."""
-        study = self.plan
-        own = [(), *planner.sequences_of(study, study.schedule)]
-        return [self.checkpoints[s] for s in own if s in self.checkpoints][-1]
+        reached = [planner.furthest(route, self.made) for route in self.plan.routes[0]]
+        return self.made[max(reversed(reached), key=len)].manifest
 
     def find(self, ref: str) -> Manifest:
         """The checkpoint called `genesis` or `latest`, or with this sequence, id or id prefix."""
@@ -109,3 +179,19 @@ class History:
             for clinic in self.submission.clinics
             if (evaluation := self.evaluations.get((evaluated, clinic)))
         }
+
+
+def study_named(histories: Collection[History], name: str | None) -> History:
+    """The study with this name. If there is only one, the name may be left out."""
+    named = {history.name: history for history in histories}
+    if name and name in named:
+        return named[name]
+    if not named:
+        raise RefusedError(
+            "There is no study yet. The operator adds one with `sponge study submit`."
+        )
+    if name:
+        raise RefusedError(f"There is no study '{name}'. {suggestion(name, named)}")
+    if len(named) > 1:
+        raise RefusedError(f"There are several studies. Name one with --study: {', '.join(named)}.")
+    return next(iter(named.values()))

@@ -12,7 +12,7 @@ from protocol.records import Digest, Record, sha256
 
 START = "0" * 64
 
-Event = Literal["study", "train", "evaluate"]
+Event = Literal["study", "train", "evaluate", "pause", "resume", "skip", "later"]
 
 
 class Entry(Record):
@@ -24,9 +24,9 @@ class Entry(Record):
     study: Digest
     clinic: str | None
     checkpoint: Digest
-    """The genesis of a study, the child of a training job, or what was evaluated."""
+    """The genesis of a study, the child of a training job, or the one that the event met."""
     record: Digest
-    """The digest of the submission or of the finished job."""
+    """The digest of the submission, the finished job or the amendment."""
 
 
 class Row(NamedTuple):
@@ -61,15 +61,16 @@ def append(
     return entry.position
 
 
-def rows(connection: Connection) -> list[Row]:
-    stored = connection.execute(select(tables.ledger).order_by(tables.ledger.c.position))
+def rows(connection: Connection, after: int = 0) -> list[Row]:
+    position = tables.ledger.c.position
+    stored = connection.execute(select(tables.ledger).where(position > after).order_by(position))
     return [Row(*row) for row in stored]
 
 
-def first_broken(ledger: Iterable[Row]) -> int | None:
+def first_broken(ledger: Iterable[Row], after: Row | None = None) -> int | None:
     """The first position at which the chain does not hold, or None if it is whole."""
-    previous = START
-    for position, row in enumerate(ledger, start=1):
+    previous = after.hash if after else START
+    for position, row in enumerate(ledger, start=after.position + 1 if after else 1):
         try:
             entry = Entry.model_validate_json(row.entry)
         except ValueError:

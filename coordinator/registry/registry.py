@@ -1,32 +1,63 @@
 """The registry. Files are stored first, and then their rows and ledger entry in one transaction."""
 
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert
 
-from coordinator.acceptance import require_acceptable
+from coordinator.acceptance import Staged, require_acceptable, require_sound_genesis
 from coordinator.registry import ledger, tables
 from coordinator.registry.database import Database
 from coordinator.registry.history import FinishedJob, History
+from coordinator.registry.replay import Replay
+from protocol.amendments import Amendment
+from protocol.errors import RefusedError
 from protocol.exchange import Files, Offer
-from protocol.manifest import Manifest
-from protocol.records import sha256
+from protocol.manifest import File, Manifest
 from protocol.results import Result, Training
 from protocol.store import FileStore
 from protocol.study import Submission
 
+DATABASE_FILE = "registry.db"
+
 
 class Registry:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, database_url: str | None = None) -> None:
+        """The tables are in `folder` too, unless `database_url` names a PostgreSQL database."""
         folder.mkdir(parents=True, exist_ok=True)
         self.files = FileStore(folder / "files")
-        self.database = Database(folder / "registry.db")
+        self.inbox = folder / "inbox"
+        """For files that are not accepted yet."""
+        self.database = Database(database_url or folder / DATABASE_FILE)
+        self._replay = Replay(self.database, self.files)
+        self._lock = threading.Lock()
 
-    def submit(self, submission: Submission, genesis: Manifest, files: Files) -> None:
-        for content in (*files, genesis.canonical()):
-            self.files.put(content)
+    def histories(self) -> dict[str, History]:
+        """By study id, in the order of submission."""
+        with self._lock, self.database.transaction() as connection:
+            return self._replay.catch_up(connection)
+
+    @contextmanager
+    def staging(self, files: Files) -> Iterator[Staged]:
+        """Stage files that arrived in memory."""
+        self.inbox.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.inbox) as folder:
+            store = FileStore(Path(folder))
+            yield {File.of(content): store.path(store.put(content)) for content in files}
+
+    def submit(self, submission: Submission, genesis: Manifest, staged: Staged) -> None:
+        """Submitting the same study again changes nothing."""
+        require_sound_genesis(submission, genesis, staged)
+        if _is_known(submission, self.histories()):
+            return
+        self._store(genesis, staged)
         study = submission.digest
-        with self.database.transaction(write=True) as connection:
+        with self._writing() as (connection, histories):
+            if _is_known(submission, histories):
+                return
             position = ledger.append(connection, "study", study, None, genesis.id, submission)
             stored = submission.canonical().decode()
             connection.execute(
@@ -34,63 +65,79 @@ class Registry:
             )
             _add_checkpoint(connection, study, genesis, position)
 
-    def accept(self, offer: Offer, result: Result, files: Files, pulled: int) -> None:
+    def accept(self, offer: Offer, result: Result, staged: Staged, pulled: int) -> None:
         """Check and record a job's result. A job that is recorded already is left as it is."""
-        require_acceptable(offer, result, files, self.files.get)
+        require_acceptable(offer, result, staged, self.files)
         job = offer.job
         child = result.outcome.manifest if isinstance(result.outcome, Training) else None
-        pushed = len(result.canonical()) + sum(map(len, files))
+        pushed = len(result.canonical()) + sum(file.size for file in staged)
         finished = FinishedJob(job=job, result=result, pulled=pulled, pushed=pushed)
-        for content in (*files, child.canonical()) if child else ():
-            self.files.put(content)
-        with self.database.transaction(write=True) as connection:
-            if connection.scalar(select(tables.jobs.c.id).where(tables.jobs.c.id == job.id)):
+        if not _is_wanted(offer, self.histories()):
+            return
+        if child:
+            self._store(child, staged)
+        with self._writing() as (connection, histories):
+            # Asked again under the lock: a skip or another push may have come in between.
+            if not _is_wanted(offer, histories):
                 return
             subject = child.id if child else job.parent
             position = ledger.append(connection, job.kind, job.study, job.clinic, subject, finished)
-            record = finished.canonical().decode()
-            connection.execute(
-                insert(tables.jobs).values(
-                    id=job.id, study=job.study, record=record, position=position
-                )
-            )
+            row = {"id": job.id, "study": job.study, "record": finished.canonical().decode()}
+            connection.execute(insert(tables.jobs).values(**row, position=position))
             if child:
                 _add_checkpoint(connection, job.study, child, position)
 
-    def history(self) -> History | None:
-        """The study and its finished jobs, checked against the ledger. None before any study."""
-        with self.database.transaction() as connection:
-            rows = ledger.rows(connection)
-            columns = (tables.studies.c.submission, tables.jobs.c.record)
-            stored = [
-                row for c in columns for row in connection.execute(select(c.table.c.position, c))
-            ]
-        if broken := ledger.first_broken(rows):
-            raise self.database.damaged(f"the ledger's chain breaks at entry {broken}")
-        entries = [ledger.Entry.model_validate_json(row.entry) for row in rows]
-        records = {row[0]: row[1] for row in stored}
-        digests = {position: sha256(record.encode()) for position, record in records.items()}
-        if digests != {entry.position: entry.record for entry in entries}:
-            raise self.database.damaged("its rows are not those that the ledger vouches for")
-        if not entries:
-            return None
-        first, source = entries[0], self.database.path
-        jobs = tuple(FinishedJob.parse(records[entry.position], source) for entry in entries[1:])
-        ids = [first.checkpoint, *(finished.result.job for finished in jobs)]
-        return History(
-            submission=Submission.parse(records[first.position], source),
-            genesis=Manifest.parse(self.files.get(first.checkpoint), source),
-            jobs=jobs,
-            times={name: entry.time for name, entry in zip(ids, entries, strict=True)},
-            ledger_hash=rows[-1].hash,
-        )
+    def amend(self, study: str, decide: Callable[[History], Amendment | None]) -> Amendment | None:
+        """Record what `decide` makes of the study's history, which cannot change meanwhile."""
+        with self._writing() as (connection, histories):
+            history = histories[study]
+            if amendment := decide(history):
+                subject = amendment.job.parent if amendment.job else history.latest.id
+                position = ledger.append(
+                    connection, amendment.action, study, amendment.clinic, subject, amendment
+                )
+                row = {"study": study, "record": amendment.canonical().decode()}
+                connection.execute(insert(tables.amendments).values(**row, position=position))
+            return amendment
 
     def require_sound_files(self, history: History) -> None:
         """Read every file of every checkpoint once, and refuse the first that is damaged."""
-        manifests = history.checkpoints.values()
-        digests = [d for one in manifests for d in (one.id, *(file.sha256 for file in one.files))]
-        for digest in dict.fromkeys(digests):
-            self.files.get(digest)
+        for digest in sorted(history.files):
+            self.files.sound_path(digest)
+
+    @contextmanager
+    def _writing(self) -> Iterator[tuple[Connection, dict[str, History]]]:
+        with self._lock, self.database.transaction(write=True) as connection:
+            yield connection, self._replay.catch_up(connection)
+
+    def _store(self, manifest: Manifest, staged: Staged) -> None:
+        for path in staged.values():
+            self.files.adopt(path)
+        self.files.put(manifest.canonical())
+
+
+def _is_known(submission: Submission, histories: dict[str, History]) -> bool:
+    if submission.digest in histories:
+        return True
+    for other in histories.values():
+        if other.submission.study.slug.casefold() == submission.study.slug.casefold():
+            raise RefusedError(
+                f"There is a different study called '{other.name}' already. Give this one another "
+                "name."
+            )
+    return False
+
+
+def _is_wanted(offer: Offer, histories: dict[str, History]) -> bool:
+    job, history = offer.job, histories[offer.job.study]
+    if job.id in history.results:
+        return False
+    if job.id not in history.ready_by_id(job.clinic):
+        raise RefusedError(
+            f"The result of clinic '{job.clinic}' was refused: its job was skipped or moved, and "
+            "the study has gone on without it."
+        )
+    return True
 
 
 def _add_checkpoint(connection: Connection, study: str, manifest: Manifest, position: int) -> None:

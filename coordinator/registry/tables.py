@@ -1,8 +1,8 @@
 """The schema as the newest migration leaves it."""
 
-from sqlalchemy import Column, ForeignKey, Integer, MetaData, String, Table, Text
+from sqlalchemy import Column, Double, ForeignKey, Integer, MetaData, String, Table, Text
 
-SCHEMA_VERSION = "1"
+SCHEMA_VERSION = "2"
 
 metadata = MetaData()
 
@@ -46,4 +46,25 @@ jobs = Table(
     Column("study", String(64), ForeignKey("studies.id"), nullable=False),
     Column("record", Text, nullable=False),
     _position(),
+)
+
+amendments = Table(
+    "amendments",
+    metadata,
+    Column("position", Integer, ForeignKey("ledger.position"), primary_key=True),
+    Column("study", String(64), ForeignKey("studies.id"), nullable=False),
+    Column("record", Text, nullable=False),
+)
+
+# A row for each invitation. Times are Unix seconds. `expires` is of its newest certificate.
+members = Table(
+    "members",
+    metadata,
+    Column("enrolment", String(32), primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("invited", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("first_certificate", Text),
+    Column("revoked", Double),
 )

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from deploy.cli import data, models, runs
+from deploy.cli import coordinator, data, models, node, runs, study
 from deploy.cli.options import group
 
 app = group("Train a diagnosis model across clinics while every note stays at its clinic.")
@@ -19,7 +19,13 @@ for command in (
     *(models.predict, models.evaluate, runs.report, runs.ui),
 ):
     app.command()(command)
-app.add_typer(data.app, name="data")
+for name, module in {
+    "data": data,
+    "coordinator": coordinator,
+    "study": study,
+    "node": node,
+}.items():
+    app.add_typer(module.app, name=name)
 
 
 def _show_version(wanted: bool) -> None:

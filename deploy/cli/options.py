@@ -12,6 +12,15 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Backbone = Annotated[
     str | None, typer.Option(metavar="FOLDER", help="Load the backbone from here, not the hub.")
 ]
+ModelOut = Annotated[Path, typer.Option(metavar="MODEL", help="A new folder.")]
+Study = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which study, if there are several.")
+]
+Seed = Annotated[int | None, typer.Option(help="Instead of the study's own.")]
+Threads = Annotated[int | None, typer.Option(help="For each job. [default: the cores, up to 4]")]
+Token = Annotated[
+    str, typer.Argument(metavar="TOKEN", help="A file with the token, the token, or - for stdin.")
+]
 
 REF_HELP = "An id or its start, genesis, latest, or a sequence such as es/en/it."
 

@@ -2,6 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from coordinator.lineage import Checkpoint
 
 
 def print_json(value: object) -> None:
@@ -18,6 +23,10 @@ def print_table(rows: Sequence[Sequence[object]], left: int = 1) -> None:
             for place, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         print("  ".join(padded).rstrip())
+
+
+def print_exported(checkpoint: "Checkpoint", out: Path) -> None:
+    print(f"Exported {checkpoint.sequence or 'genesis'} ({checkpoint.id[:12]}) to {out}")
 
 
 def fraction(value: float | None, sign: str = "") -> str:

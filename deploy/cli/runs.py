@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import deploy
-from deploy.cli.options import REF_HELP, Backbone, Json, Run
-from deploy.cli.printing import fraction, print_json, print_table
+from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Run, Seed, Study, Threads
+from deploy.cli.printing import fraction, print_exported, print_json, print_table
 from deploy.cli.progress import showing_progress
 
 if TYPE_CHECKING:
@@ -32,11 +32,9 @@ def demo(out: Out = Path("runs/demo"), backbone: Backbone = None) -> None:
 def simulate(
     study: Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file.")],
     out: Out,
-    engine: Annotated[str, Option(help="What carries the jobs: flower.")] = "flower",
-    seed: Annotated[int | None, Option(help="Instead of the study's own.")] = None,
-    threads: Annotated[
-        int | None, Option(help="For each job. [default: the cores, up to 4]")
-    ] = None,
+    engine: Annotated[str, Option(help="What carries the jobs: flower or grpc.")] = "flower",
+    seed: Seed = None,
+    threads: Threads = None,
     keep_messages: Annotated[
         bool, Option("--keep-messages", help="Copy every message to RUN/messages.")
     ] = False,
@@ -58,12 +56,13 @@ def simulate(
 def lineage(
     run: Run,
     ref: Annotated[str | None, Argument(metavar="[REF]", help=REF_HELP)] = None,
+    study: Study = None,
     as_json: Json = False,
 ) -> None:
     """Show every checkpoint, or one and its ancestors."""
     from coordinator.lineage import tree
 
-    checkpoints = deploy.lineage(run, ref)
+    checkpoints = deploy.lineage(run, ref, study=study)
     if as_json:
         print_json([asdict(checkpoint) for checkpoint in checkpoints])
     else:
@@ -73,16 +72,16 @@ def lineage(
 def export(
     run: Run,
     ref: Annotated[str, Argument(metavar="REF", help=REF_HELP)],
-    out: Annotated[Path, Option(metavar="MODEL", help="A new folder.")],
+    out: ModelOut,
+    study: Study = None,
 ) -> None:
     """Write a checkpoint as a model that works without the run."""
-    checkpoint = deploy.export(run, ref, out)
-    print(f"Exported {checkpoint.sequence or 'genesis'} ({checkpoint.id[:12]}) to {out}")
+    print_exported(deploy.export(run, ref, out, study=study), out)
 
 
-def report(run: Run) -> None:
+def report(run: Run, study: Study = None) -> None:
     """Write RUN/report.html and RUN/results.json again."""
-    print(deploy.report(run))
+    print(deploy.report(run, study=study))
 
 
 def ui(

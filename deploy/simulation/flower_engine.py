@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from deploy.simulation.events import LONGEST, Event
-from deploy.simulation.fleet import Fleet
+from deploy.simulation.fleet import Fleet, import_path
 from deploy.simulation.ray_isolation import isolated_environment
 from protocol.errors import RefusedError, RunError
 from protocol.exchange import Progress
@@ -33,7 +33,7 @@ def run_on_flower(fleet: Fleet, progress: Progress) -> None:
         events.settimeout(0.5)
         with subprocess.Popen(
             [sys.executable, "-P", "-m", "deploy.simulation.flower_process", home],
-            env=isolated_environment(Path(home)) | {"PYTHONPATH": _import_path()},
+            env=isolated_environment(Path(home)) | {"PYTHONPATH": import_path()},
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -48,11 +48,6 @@ def run_on_flower(fleet: Fleet, progress: Progress) -> None:
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(engine.pid, signal.SIGKILL)
-
-
-def _import_path() -> str:
-    """The engine must run this very Sponge, however it was found."""
-    return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
 
 
 def _follow(

@@ -12,15 +12,16 @@ from coordinator.registry.history import History
 from coordinator.run_folder import RunFolder
 from deploy.errors import BAD_INPUT, FAILED_RUN
 from deploy.runs import Outcome, outcome_of
-from deploy.simulation.fleet import MOST_THREADS, Fleet, cores, worker_count
+from deploy.simulation.fleet import Fleet, thread_count, worker_count
 from deploy.simulation.flower_engine import run_on_flower
+from deploy.simulation.grpc_engine import run_on_grpc
 from deploy.study_file import StudyFile
 from protocol.errors import RefusedError
 from protocol.exchange import JOBS_TASK
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, silent
 
-ENGINES = {"flower": run_on_flower}
+ENGINES = {"flower": run_on_flower, "grpc": run_on_grpc}
 
 _log = logging.getLogger("sponge")
 
@@ -38,11 +39,9 @@ def simulate(
     """Run the study file `study` in the folder `out`, or resume it there."""
     if engine not in ENGINES:
         raise RefusedError(f"There is no engine '{engine}'. Choose from: {', '.join(ENGINES)}.")
-    if threads is not None and threads < 1:
-        raise RefusedError(f"--threads is {threads}. Give 1 or more.")
     file, run = StudyFile.read(Path(study), seed), RunFolder(Path(out))
     earlier = run.earlier_history()
-    threads = threads or (earlier.submission.threads if earlier else min(cores(), MOST_THREADS))
+    threads = earlier.submission.threads if earlier and threads is None else thread_count(threads)
     nodes = [_node_settings(file, clinic, run, threads) for clinic in file.study.clinics]
     readiness = [_checked(node, file, earlier) for node in nodes]
 
@@ -75,7 +74,9 @@ def simulate(
         if begun := run.earlier_history():
             run.require_same_study(begun.submission, draft.submission)
         else:
-            run.registry.submit(draft.submission, *draft.genesis(progress))
+            genesis, files = draft.genesis(progress)
+            with run.registry.staging(files) as staged:
+                run.registry.submit(draft.submission, genesis, staged)
         (run.path / "nodes").mkdir(mode=0o700, exist_ok=True)
         (run.path / "nodes").chmod(0o700)
         _run(run, fleet, engine, progress)
@@ -113,6 +114,6 @@ def _run(run: RunFolder, fleet: Fleet, engine: str, progress: Progress) -> None:
         except (*BAD_INPUT, *FAILED_RUN):
             # What was finished is worth showing, but the failure is what the user must see.
             with suppress(OSError, *BAD_INPUT, *FAILED_RUN):
-                write_report(run)
+                write_report(run, run.history())
             raise
-        write_report(run)
+        write_report(run, run.history())

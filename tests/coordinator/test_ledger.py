@@ -37,8 +37,8 @@ def test_any_change_to_the_past_is_found(clinics, data):
 
 
 @pytest.mark.parametrize("statement", ["DELETE FROM ledger", "UPDATE ledger SET hash = ''"])
-def test_the_database_only_appends(tmp_path, statement):
-    database = Database(tmp_path / "registry.db")
+def test_the_database_only_appends(tmp_path, database, statement):
+    database = Database(database or tmp_path / "registry.db")
     rows = written(database, ["a"])
     with pytest.raises(RunError, match="append-only"), database.transaction(True) as connection:
         connection.exec_driver_sql(statement)

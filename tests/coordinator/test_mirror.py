@@ -17,9 +17,9 @@ def mirrored(study, tmp_path_factory):
     """Mirrored halfway, at the end, and once more."""
     run = DirectRun(study, tmp_path_factory.mktemp("mirrored") / "a run, 100% ñ")
     run.step()
-    sync_mlflow(run.folder)
+    sync_mlflow(run.folder, [run.history])
     for _ in range(2):
-        sync_mlflow(run.finish().folder)
+        sync_mlflow(run.folder, [run.finish().history])
     return run
 
 
@@ -58,7 +58,7 @@ def test_a_copied_run_has_its_own_artifacts_and_half_written_runs_are_finished(m
     client, runs, count = contents(copy)
     run_id = runs["train south"].info.run_id
     client.update_run(run_id, status="RUNNING")
-    sync_mlflow(RunFolder(copy))
+    sync_mlflow(RunFolder(copy), [mirrored.history])
     run = client.get_run(run_id)
     assert (run.info.status, contents(copy)[2]) == ("FINISHED", count)
     assert len(client.search_model_versions()) == len(mirrored.history.checkpoints)

@@ -1,14 +1,23 @@
+from itertools import chain
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinator import planner
+from coordinator.planner import Made, Plan, Task
+from protocol.amendments import Amendment
 from protocol.manifest import File
 from protocol.study import Study, Submission
 
 
+def submitted(study):
+    digests = {"titles": "0" * 64, "backbone": "0" * 64}
+    return Submission(study=study, clinics=[*study.clinics], threads=1, **digests)
+
+
 def names(**keys):
     study = Study(name="s", clinics={"a": {}, "b": {}, "z": {"role": "evaluate"}}, **keys)
-    return ["/".join(sequence) for sequence in planner.sequences(study)]
+    return ["/".join(sequence) for sequence in Plan.of(submitted(study)).sequences]
 
 
 def test_schedules_and_their_shared_start():
@@ -30,32 +39,58 @@ def submissions(draw):
     )
     compare = draw(st.lists(schedules, max_size=1))
     study = Study(name="s", clinics=clinics, schedule=draw(schedules), compare=compare)
-    return Submission(
-        study=study, clinics=[*clinics], titles="0" * 64, backbone="0" * 64, threads=1
-    )
+    return submitted(study)
 
 
-def play(submission, genesis, pick):
-    """Finish jobs one at a time, in the order that `pick` chooses."""
-    checkpoints, done = {(): genesis}, {}
-    while offers := planner.ready(submission, checkpoints, done):
+def play(submission, genesis, pick, amend=lambda offer: None):
+    """Finish or amend jobs one at a time, in the order that `pick` chooses."""
+    plan, made, done = Plan.of(submission), {(): Made.of(genesis)}, {}
+    while offers := planner.ready(submission, plan, made, done):
         offer = pick(offers)
-        job = done[offer.job.id] = offer.job
+        job, sequence = offer.job, (*offer.parent.sequence, offer.job.clinic)
+        if amendment := amend(offer):
+            plan = plan.amended(amendment, made)
+            continue
+        done[Task(job.kind, offer.parent.sequence, job.clinic)] = job
         if job.kind == "train":
-            sequence = (*offer.parent.sequence, job.clinic)
-            assert sequence not in checkpoints
+            assert sequence not in made
             changes = {"sequence": sequence, "inputs": File.of(str(job.seed).encode())}
-            checkpoints[sequence] = offer.parent.model_copy(update=changes)
-    return checkpoints, done
+            made[sequence] = Made.of(offer.parent.model_copy(update=changes))
+    return plan, made, done
 
 
 @given(submission=submissions(), random=st.randoms(use_true_random=True))
 def test_any_order_of_finishing_gives_the_same_jobs_each_once(finished, submission, random):
     genesis, study = finished.history.genesis, submission.study
-    checkpoints, jobs = play(submission, genesis, random.choice)
-    assert (checkpoints, jobs) == play(submission, genesis, lambda offers: offers[0])
-    assert len(jobs) == planner.job_count(study)
+    plan, made, jobs = play(submission, genesis, random.choice)
+    assert (plan, made, jobs) == play(submission, genesis, lambda offers: offers[0])
+    assert list(plan.tasks()) == sorted(jobs, key=list(plan.tasks()).index)
     assert {(job.parent, job.clinic) for job in jobs.values() if job.kind == "evaluate"} == {
-        (checkpoint.id, clinic) for checkpoint in checkpoints.values() for clinic in study.clinics
+        (checkpoint.id, clinic) for checkpoint in made.values() for clinic in study.clinics
     }
     assert all(job.clinic in study.trainers for job in jobs.values() if job.kind == "train")
+
+
+@given(submission=submissions(), random=st.randoms(use_true_random=True))
+def test_amendments_lose_no_checkpoint_and_a_move_loses_no_turn(finished, submission, random):
+    skipped = set()
+
+    def amend(offer):
+        job, draw = offer.job, random.random()
+        if draw < 0.06:
+            skipped.add(job.clinic)
+            return Amendment(
+                action="skip", clinic=job.clinic, job=random.choice([job, None]), cause=""
+            )
+        if draw < 0.3 and job.kind == "train":
+            return Amendment(action="later", clinic=job.clinic, job=job, cause="")
+        return None
+
+    plan, made, done = play(submission, finished.history.genesis, random.choice, amend)
+    assert set(plan.sequences) == set(made)
+    assert set(plan.tasks()) <= set(done)
+    before, after = (chain(*one.routes) for one in (Plan.of(submission), plan))
+    for planned, taken in zip(before, after, strict=True):
+        assert sorted(c for c in planned if c not in skipped) == sorted(
+            c for c in taken if c not in skipped
+        )

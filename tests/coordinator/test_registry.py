@@ -1,69 +1,58 @@
-import sqlite3
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
-import safetensors.numpy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from coordinator.registry import tables
 from coordinator.run_folder import RunFolder
+from protocol.amendments import Amendment
 from protocol.errors import RefusedError
-from protocol.manifest import File, HeadFile
 from tests.support.direct import DirectRun
+from tests.support.pushes import bad_pushes
 
 
 @pytest.fixture
-def run(study, tmp_path):
-    return DirectRun(study, tmp_path / "run")
-
-
-def with_manifest(result, **changes):
-    manifest = result.outcome.manifest.model_copy(update=changes)
-    outcome = result.outcome.model_copy(update={"manifest": manifest})
-    return result.model_copy(update={"outcome": outcome})
-
-
-def bad_pushes(result, files):
-    inputs, head = files
-    tensors, heads = safetensors.numpy.load(inputs), result.outcome.manifest.heads
-
-    def with_inputs(content):
-        return with_manifest(result, inputs=File.of(content)), [content, head]
-
-    def with_projection(matrix):
-        return with_inputs(safetensors.numpy.save(tensors | {"projection.0": matrix}))
-
-    other = HeadFile(name="genesis", file=heads[-1].file)
-    return [
-        ("digests", (result, [inputs[:-1], head])),
-        ("digests", (result, [inputs])),
-        ("another job", (result.model_copy(update={"job": "0" * 64}), files)),
-        ("wrong parent", (with_manifest(result, parents=("0" * 64,)), files)),
-        ("not its own", (with_manifest(result, heads=(other, heads[-1])), files)),
-        ("changes the titles", (with_manifest(result, titles=File.of(head)), files)),
-        ("not safetensors", with_inputs(b"\x80\x04pickle")),
-        ("shapes", with_projection(tensors["projection.0"][1:])),
-        ("shapes", with_inputs(safetensors.numpy.save(tensors, metadata={"note": "a long text"}))),
-        ("not finite", with_projection(tensors["projection.0"] * np.float32("nan"))),
-    ]
+def run(study, tmp_path, database):
+    return DirectRun(study, tmp_path / "run", database)
 
 
 def test_a_bad_push_is_refused_and_changes_nothing(run):
     before, offer = run.history, run.history.ready()[0]
     stored = set(run.registry.files.folder.iterdir())
     for cause, push in bad_pushes(*run.do(offer)):
-        with pytest.raises(RefusedError, match=f"'south' was refused: .*{cause}"):
-            run.registry.accept(offer, *push, pulled=0)
+        with pytest.raises(RefusedError, match=f"'south' was refused: .*({cause})"):
+            run.accept(offer, *push)
     assert (run.history, set(run.registry.files.folder.iterdir())) == (before, stored)
 
 
-def test_a_push_made_twice_counts_once(run):
+def test_a_push_made_many_times_at_once_counts_once(run):
     offer = run.history.ready()[0]
-    for _ in range(2):
-        run.registry.accept(offer, *run.do(offer), pulled=0)
+    result, files = run.do(offer)
+
+    def push(_):
+        registry = RunFolder(run.path).registry
+        with registry.staging(files) as staged:
+            registry.accept(offer, result, staged, pulled=0)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(push, range(8)))
     assert len(run.history.jobs) == 1
+
+
+def test_a_push_that_a_skip_overtook_is_refused(run):
+    offer = run.history.ready()[0]
+    made = run.do(offer)
+    skip = Amendment(action="skip", clinic="south", cause="a test")
+    RunFolder(run.path).registry.amend(run.history.id, lambda _: skip)
+    with pytest.raises(RefusedError, match="gone on without it"):
+        run.accept(offer, *made)
+    assert (run.history.jobs, run.history.changes) == ((), (skip,))
+
+
+def test_a_whole_study_reads_back_the_same(run, finished):
+    assert RunFolder(run.finish().path).history() == run.history
+    assert run.history.checkpoints == finished.history.checkpoints
 
 
 def test_the_migrations_give_the_declared_schema(run):
@@ -81,13 +70,14 @@ def test_the_migrations_give_the_declared_schema(run):
 )
 def test_a_changed_database_is_refused(run, statement, message):
     run.step()
-    with closing(sqlite3.connect(run.path / "registry/registry.db")) as database, database:
-        database.execute(statement)
+    with run.registry.database.transaction(write=True) as connection:
+        connection.exec_driver_sql(statement)
     with pytest.raises(RefusedError, match=message):
         RunFolder(run.path).history()
 
 
-def test_a_database_that_is_not_one_is_named(run):
+def test_a_database_that_is_not_one_is_named(study, tmp_path):
+    run = DirectRun(study, tmp_path / "run")
     (run.path / "registry/registry.db").write_bytes(b"junk" * 100)
     with pytest.raises(RefusedError, match=r"registry\.db is damaged"):
         RunFolder(run.path).history()

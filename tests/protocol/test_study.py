@@ -43,6 +43,7 @@ def test_names_stay_as_they_were_typed(tmp_path):
         ("  North: {}", "differ only in case"),
         ("  ../up: {}", "cannot name a clinic"),
         ("  latest: {}", "already names a checkpoint"),
+        ("absent: {action: skip, after: 3}", "line 5: '3' is not a length of time"),
         ("seed: many", "line 5: 'seed' is 'many'"),
         ("labels: [a", "not valid YAML"),
     ],

@@ -9,8 +9,11 @@ from sponge_core.progress import silent
 
 
 class DirectRun:
-    def __init__(self, study, path):
+    def __init__(self, study, path, database=None):
         file = StudyFile.read(study)
+        if database:
+            path.mkdir()
+            (path / "coordinator.yaml").write_text(f"database: {database}")
         self.path, self.folder = path, RunFolder(path)
         self.nodes = {
             name: Node(
@@ -25,11 +28,13 @@ class DirectRun:
             for name, clinic in file.study.clinics.items()
         }
         draft = Draft.of(file, threads=1)
-        if earlier := self.folder.earlier_history():
+        if not database and (earlier := self.folder.earlier_history()):
             self.folder.require_same_study(earlier.submission, draft.submission)
             return
         with self.folder.running():
-            self.registry.submit(draft.submission, *draft.genesis(silent))
+            genesis, files = draft.genesis(silent)
+            with self.registry.staging(files) as staged:
+                self.registry.submit(draft.submission, genesis, staged)
 
     @property
     def registry(self):
@@ -45,7 +50,11 @@ class DirectRun:
 
     def step(self):
         offer = self.history.ready()[0]
-        self.registry.accept(offer, *self.do(offer), pulled=1000)
+        self.accept(offer, *self.do(offer))
+
+    def accept(self, offer, result, files):
+        with self.registry.staging(files) as staged:
+            self.registry.accept(offer, result, staged, pulled=1000)
 
     def finish(self):
         while self.history.ready():

@@ -36,6 +36,16 @@ def upgrade() -> None:
         sa.Column("record", sa.Text, nullable=False),
         sa.Column("position", sa.Integer, sa.ForeignKey("ledger.position"), nullable=False),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(
+            "CREATE FUNCTION ledger_refuse() RETURNS trigger LANGUAGE plpgsql "
+            "AS $$ BEGIN RAISE EXCEPTION 'the ledger is append-only'; END $$"
+        )
+        op.execute(
+            "CREATE TRIGGER ledger_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger "
+            "EXECUTE FUNCTION ledger_refuse()"
+        )
+        return
     for change in ("UPDATE", "DELETE"):
         op.execute(
             f"CREATE TRIGGER ledger_no_{change.lower()} BEFORE {change} ON ledger "

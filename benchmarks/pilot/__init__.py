@@ -1,0 +1,1 @@
+"""Benchmarks of a pilot, with real processes and mutual TLS on loopback."""

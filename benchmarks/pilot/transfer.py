@@ -1,0 +1,92 @@
+"""Moving a checkpoint, beside a bare gRPC stream of its bytes with the same TLS.
+
+python -m benchmarks.pilot.transfer
+"""
+
+import argparse
+import shutil
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from benchmarks.pilot.bare import BareClient, bare_server
+from benchmarks.pilot.blanks import blank_result, blank_study
+from benchmarks.pilot.caller import Caller
+from benchmarks.pilot.rig import COORDINATOR, Rig
+from coordinator.run_folder import RunFolder
+from deploy.cli.printing import print_table
+from deploy.pilot.coordinator import local_operator
+from deploy.pilot.operator import send_study
+from protocol.rpc.address import NO_PROXY
+from protocol.rpc.link import Link
+from protocol.rpc.transfer import pull
+
+_BARE_CHUNKS = (2**18, 2**20)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=11)
+    given = parser.parse_args()
+    size, times = given.megabytes * 10**6, defaultdict(list)
+
+    with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
+        server = psutil.Process(rig.processes[COORDINATOR].pid)
+
+        @contextmanager
+        def timed(name: str) -> Iterator[None]:
+            # The coordinator redraws its report after each job, which is no part of a transfer.
+            while server.cpu_percent(0.3) > 10:
+                pass
+            started = time.perf_counter()
+            yield
+            times[name].append(time.perf_counter() - started)
+
+        ring = {"kind": "ring", "order": ["a"], "laps": given.rounds}
+        submission, genesis, files = blank_study(["a"], size, schedule=ring)
+        run, node = RunFolder(rig.run), Caller(rig.coordinator, "a", Path(folder, "a"))
+        with Link(local_operator(run), NO_PROXY) as link:
+            send_study(link, submission, genesis, files)
+        served = run.registry.files.path(genesis.heads[0].file.sha256)
+        with bare_server(run.keys, served) as (port, _):
+            bare = BareClient(node.link.credentials, port)
+            bare.pull(_BARE_CHUNKS[0])
+            for _ in range(given.rounds):
+                offer = node.take()
+                assert offer is not None
+                shutil.rmtree(node.store.folder, ignore_errors=True)
+                with timed("pull"):
+                    for file in genesis.files:
+                        pull(node.link, submission.digest, file, node.store)
+                result, files = blank_result(offer, size)
+                kept = node.keep(files)
+                with timed("push"):
+                    node.upload(result, kept)
+                with timed("accept"):
+                    node.finish(result)
+                for chunk in _BARE_CHUNKS:
+                    with timed(f"bare pull {chunk}"):
+                        bare.pull(chunk)
+                    with timed(f"bare push {chunk}"):
+                        bare.push(served, chunk)
+
+    median = {name: statistics.median(seconds) for name, seconds in times.items()}
+    median["push and accept"] = median["push"] + median["accept"]
+    rows = []
+    for name in ("pull", "push", "push and accept"):
+        best = min(median[f"bare {name[:4]} {chunk}"] for chunk in _BARE_CHUNKS)
+        rows.append(
+            (name, f"{median[name] * 1e3:.0f}", f"{best * 1e3:.0f}", f"{median[name] / best:.2f}")
+        )
+    print_table([(f"{given.megabytes} MB", "Sponge, ms", "bare, ms", "ratio"), *rows])
+
+
+if __name__ == "__main__":
+    main()

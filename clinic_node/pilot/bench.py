@@ -1,0 +1,92 @@
+"""The job that a node is computing, and those that it cannot go on with."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from clinic_node.node import Node
+from clinic_node.pilot.outbox import Outbox, Parcel
+from protocol.events import log_event
+from protocol.manifest import File
+from protocol.pilot import Assignment, Holding, Step
+
+_STEPS: tuple[Step, ...] = ("encoding", "training", "scoring")
+_PERCENT_STEP = 5
+
+
+class _WithdrawnError(Exception):
+    pass
+
+
+@dataclass
+class Bench:
+    """One job, from when it is taken until its result is in the outbox."""
+
+    assignment: Assignment
+    node: Node
+    taken: float = field(default_factory=time.time)
+    pulled: dict[str, int] = field(default_factory=dict)
+    """The size of each file that was lacking."""
+    step: Step = ""
+    percent: int = 0
+    withdrawn: bool = False
+    error: Exception | None = None
+    over: threading.Event = field(default_factory=threading.Event)
+    started: bool = False
+
+    @property
+    def job(self) -> str:
+        return self.assignment.offer.job.id
+
+    def holding(self) -> Holding:
+        return Holding(
+            job=self.job,
+            phase="working" if self.started else "pulling",
+            step=self.step,
+            percent=self.percent,
+            held_seconds=seconds_since(self.taken),
+        )
+
+    def start(self, outbox: Outbox, on_end: Callable[[], None]) -> None:
+        """In the background, so that released results leave while this job is computed."""
+
+        def work() -> None:
+            try:
+                outbox.put(self._computed())
+                log_event("computed", job=self.job)
+            except _WithdrawnError:
+                log_event("abandoned", logging.WARNING, job=self.job)
+            except Exception as error:
+                self.error = error
+            finally:
+                self.over.set()
+                on_end()
+
+        self.started, self.percent = True, 0
+        log_event("working", job=self.job, what=self.assignment.offer.title)
+        threading.Thread(target=work, name="job", daemon=True).start()
+
+    def _computed(self) -> Parcel:
+        offer = self.assignment.offer
+        result, files = self.node.do(offer, [], self._progress)
+        return Parcel(
+            study=self.assignment.study_name,
+            title=offer.title,
+            taken=datetime.fromtimestamp(self.taken, UTC),
+            result=result,
+            files=tuple(map(File.of, files)),
+            pulled=len(offer.canonical()) + sum(self.pulled.values()),
+        )
+
+    def _progress(self, task: str, done: int, total: int) -> None:
+        if self.withdrawn and done < total:
+            raise _WithdrawnError
+        self.step = next((step for step in _STEPS if task.startswith(step)), "")
+        self.percent = 100 * done // max(total, 1) // _PERCENT_STEP * _PERCENT_STEP
+
+
+def seconds_since(moment: float) -> float:
+    return min(max(0, round(time.time() - moment)), 1e9)

@@ -1,0 +1,82 @@
+"""A node's folder in a pilot: its settings, its identity, and all its state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from clinic_node.node import Node
+from clinic_node.pilot.departures import Departures
+from clinic_node.pilot.outbox import Outbox, Parcel, Verdict
+from clinic_node.pilot.settings import HospitalSettings
+from clinic_node.settings import NodeSettings
+from clinic_node.state import NodeState
+from protocol.errors import RefusedError
+from protocol.rpc.credentials import Credentials
+from protocol.rpc.link import Link
+from protocol.yaml_file import YamlFile
+
+
+class NodeFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings_file = path / "node.yaml"
+        self.state = NodeState(path)
+        self.outbox = Outbox(path)
+        self.departures = Departures(path / "sent.jsonl")
+
+    @cached_property
+    def settings(self) -> HospitalSettings:
+        self.require_node()
+        return YamlFile(self.settings_file).read(HospitalSettings)
+
+    def require_node(self) -> None:
+        if not self.settings_file.is_file():
+            raise RefusedError(
+                f"{self.path} has no node.yaml. Write one with "
+                f"`sponge node init {self.path} --data NOTES --study NAME`."
+            )
+
+    def verdict(self, parcel: Parcel) -> Verdict | None:
+        """None while it awaits approval. A rejection stands even under automatic release."""
+        if decision := self.outbox.decision(parcel):
+            return decision.verdict
+        return "released" if self.settings.release == "automatic" else None
+
+    @property
+    def backbone(self) -> str:
+        """A folder is named relative to the node's own."""
+        name = self.settings.backbone
+        folder = self.path / Path(name).expanduser()
+        return str(folder.absolute()) if folder.is_dir() or name.startswith(".") else name
+
+    def link(self) -> Link:
+        return Link(Credentials.load(self.path, "node"), self.settings.proxy)
+
+    def node(self, clinic: str, threads: int) -> Node:
+        settings = self.settings
+        return Node(
+            NodeSettings(
+                clinic=clinic,
+                role=settings.role,
+                data=self.path / Path(settings.data).expanduser(),
+                folder=self.path,
+                backbone=self.backbone,
+                threads=min(threads, settings.max_threads),
+            )
+        )
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise RefusedError(f"A node is running in {self.path} already.") from None
+        try:
+            self.state.prepare()
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,88 @@
+"""Results that wait at the hospital, and the hospital's decisions on them."""
+
+import getpass
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from protocol.errors import RefusedError
+from protocol.manifest import File
+from protocol.records import Digest, Record
+from protocol.results import Result
+from protocol.store import write_whole
+
+Verdict = Literal["released", "rejected"]
+
+
+class Parcel(Record):
+    """If it is released, `result`, `files` and `pulled` leave, and nothing else."""
+
+    format_version: Literal[1] = 1
+    study: str
+    title: str
+    taken: AwareDatetime
+    result: Result
+    files: tuple[File, ...]
+    pulled: int
+
+    @property
+    def job(self) -> str:
+        return self.result.job
+
+
+class Decision(Record):
+    format_version: Literal[1] = 1
+    result: Digest
+    """A decision holds for just the result that was shown."""
+    verdict: Verdict
+    by: str
+    time: AwareDatetime
+
+
+class Outbox:
+    """The running node adds and removes parcels, and the hospital's commands add decisions."""
+
+    def __init__(self, folder: Path) -> None:
+        self._parcels = folder / "outbox"
+        self._decisions = folder / "decisions"
+        self._read: dict[tuple[Path, int], Parcel] = {}
+
+    def put(self, parcel: Parcel) -> None:
+        write_whole(self._parcels / f"{parcel.job}.json", parcel.canonical())
+
+    def remove(self, job: str) -> None:
+        """Its decision stays, for a coordinator that is restored and asks for the job again."""
+        (self._parcels / f"{job}.json").unlink(missing_ok=True)
+
+    def parcels(self) -> list[Parcel]:
+        """Oldest first. A damaged one is passed over, and is made again when its job is retaken."""
+        found = {}
+        for path in self._parcels.glob("*.json"):
+            with suppress(FileNotFoundError, RefusedError):
+                key = (path, path.stat().st_mtime_ns)
+                found[key] = self._read.get(key) or Parcel.parse(path.read_bytes(), path)
+        self._read = found
+        return sorted(found.values(), key=lambda parcel: parcel.taken)
+
+    def decide(self, parcel: Parcel, verdict: Verdict) -> None:
+        now = datetime.now(UTC)
+        decision = Decision(result=parcel.result.digest, verdict=verdict, by=_user(), time=now)
+        write_whole(self._decisions / f"{parcel.job}.json", decision.canonical())
+
+    def decision(self, parcel: Parcel) -> Decision | None:
+        path = self._decisions / f"{parcel.job}.json"
+        try:
+            decision = Decision.parse(path.read_bytes(), path)
+        except (FileNotFoundError, RefusedError):
+            return None
+        return decision if decision.result == parcel.result.digest else None
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    return f"uid {os.getuid()}"

@@ -1,0 +1,40 @@
+"""A hospital's `node.yaml`, and what follows from it. `docs/hospital.md` explains each setting."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from protocol.pilot import ANY_STUDY, Assignment, Obstacle
+from protocol.records import FormatVersion, Record
+from protocol.study import Names, Role
+from sponge_core.settings import DEFAULT_BACKBONE
+
+
+class HospitalSettings(Record):
+    format_version: FormatVersion = 1
+    data: str = Field(min_length=1)
+    studies: Names
+    role: Role = "train"
+    release: Literal["manual", "automatic"] = "manual"
+    max_threads: int = Field(4, ge=1)
+    max_epochs: int = Field(20, ge=1)
+    backbone: str = Field(DEFAULT_BACKBONE, min_length=1)
+    """The only one that is ever loaded, whatever a study names."""
+    proxy: str | None = Field(None, repr=False)
+
+    def accepts(self, study: str) -> bool:
+        return study in self.studies or ANY_STUDY in self.studies
+
+    def obstacle_to_training(self, epochs: object) -> Obstacle | None:
+        """A job past a cap is declined, never cut short: it would not be the job that was asked."""
+        if self.role != "train":
+            return "role"
+        return None if isinstance(epochs, int) and epochs <= self.max_epochs else "epochs"
+
+    def obstacle_to(self, assignment: Assignment) -> Obstacle | None:
+        job = assignment.offer.job
+        if not self.accepts(assignment.study_name):
+            return "study"
+        return (
+            self.obstacle_to_training(job.settings.get("epochs")) if job.kind == "train" else None
+        )

@@ -1,0 +1,119 @@
+"""One archive with all that a coordinator needs to go on: tables, files, settings and keys."""
+
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import yaml
+from sqlalchemy import insert, select
+
+from coordinator.registry import tables
+from coordinator.registry.database import Database
+from coordinator.registry.registry import DATABASE_FILE
+from coordinator.run_folder import RunFolder
+from protocol.errors import RefusedError
+from protocol.store import sync, write_whole
+from protocol.yaml_file import YamlFile
+
+_MEMBERS = re.compile(
+    r"run\.json|coordinator\.yaml|keys/authority\.pem|registry/(registry\.db|files/[0-9a-f]{64})"
+)
+
+
+def write_backup(run: RunFolder, out: Path) -> None:
+    """Safe beside the server: the tables are read in one transaction, and no file changes."""
+    run.histories()
+    if out.is_dir() or (out.exists() and not zipfile.is_zipfile(out)):
+        raise RefusedError(f"{out} exists, and is not an earlier backup. Name another file.")
+    with _beside(out) as work:
+        copy = RunFolder(work / "run")
+        copy.mark()
+        with closing(copy.registry.database) as database:
+            _copy_tables(run.registry.database, database)
+            # Reading the copy proves its ledger, and tells which files belong with it.
+            copy.registry.files.folder = run.registry.files.folder
+            digests = sorted({digest for history in copy.histories() for digest in history.files})
+        (archive := work / "archive").touch(0o600)
+        with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
+            packed.write(copy.path / "registry" / DATABASE_FILE, f"registry/{DATABASE_FILE}")
+            for name in ("run.json", "coordinator.yaml", "keys/authority.pem"):
+                if (run.path / name).exists():
+                    packed.write(run.path / name, name)
+            for digest in digests:
+                packed.write(run.registry.files.sound_path(digest), f"registry/files/{digest}")
+        sync(archive)
+        archive.replace(out)
+
+
+def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> None:
+    """Into a new folder. The tables go to SQLite, unless `database_url` names an empty database."""
+    run.require_empty()
+    with _beside(run.path.resolve()) as work:
+        copy = RunFolder(work / "run")
+        _unpack(archive, copy.path)
+        # The database that the backup came from may still be in use, and is never written to.
+        settings = _settings_without_database(copy.settings_file)
+        with closing(copy.registry.database) as database:
+            for history in copy.histories():
+                copy.registry.require_sound_files(history)
+            if database_url:
+                with closing(Database(database_url)) as target:
+                    _copy_tables(database, target)
+        if database_url:
+            (copy.path / "registry" / DATABASE_FILE).unlink()
+            content = yaml.safe_dump(settings | {"database": database_url}, sort_keys=False)
+            write_whole(copy.settings_file, content.encode(), private=True)
+        os.sync()
+        run.path.mkdir(mode=0o700, exist_ok=True)
+        # The marker comes last, so that half a restore is not taken for a run folder.
+        for path in sorted(copy.path.iterdir(), key=lambda path: path.name == "run.json"):
+            shutil.move(path, run.path / path.name)
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    """A private folder on the disk of `path`."""
+    folder = path if path.is_dir() else path.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as work:
+        yield Path(work)
+
+
+def _copy_tables(source: Database, target: Database) -> None:
+    target.require_unused()
+    with source.transaction() as reading, target.transaction(write=True) as writing:
+        for table in tables.metadata.sorted_tables:
+            for rows in reading.execute(select(table)).mappings().partitions(500):
+                writing.execute(insert(table), [dict(row) for row in rows])
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    if not archive.is_file():
+        raise RefusedError(f"{archive}: there is no such file. Check the path.")
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            names = packed.namelist()
+            if f"registry/{DATABASE_FILE}" not in names or not all(map(_MEMBERS.fullmatch, names)):
+                raise zipfile.BadZipFile
+            for name in names:
+                (folder / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (folder / name).touch(0o600)
+                with packed.open(name) as content, (folder / name).open("wb") as stream:
+                    shutil.copyfileobj(content, stream)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
+        raise RefusedError(f"{archive} is damaged, or is not a backup. Use another copy.") from None
+
+
+def _settings_without_database(path: Path) -> dict[str, object]:
+    if not path.exists():
+        return {}
+    settings = YamlFile(path).content
+    if settings.pop("database", None):
+        write_whole(path, yaml.safe_dump(settings, sort_keys=False).encode(), private=True)
+    return settings

@@ -1,0 +1,1 @@
+"""Who may call the coordinator: its certificate authority, and its members."""

@@ -1,0 +1,1 @@
+"""The coordinator of a pilot, as a gRPC server."""

@@ -1,0 +1,57 @@
+"""What a study does about a clinic that is not at its work."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from coordinator.pilot.leases import Leases
+from coordinator.registry.history import History
+from protocol.amendments import Amendment
+from protocol.jobs import Job
+from protocol.pilot import OBSTACLES
+
+
+class AbsenceWatch:
+    """A node that is slow, or waits for its hospital's approval, is not absent."""
+
+    def __init__(self, leases: Leases) -> None:
+        self.leases = leases
+        self._since: dict[str, dict[str, float]] = {}
+        """For each study, since when each absent clinic or stuck job has been so."""
+
+    def due(self, history: History) -> Amendment | None:
+        """The next change that the study's rule calls for. Ask regularly, to keep the clocks."""
+        rule, now = history.submission.study.absent, self.leases.clock()
+        earlier = self._since.pop(history.id, {})
+        if rule is None or rule.action == "wait" or history.paused:
+            return None
+        stalls = list(self._stalls(history))
+        since = {key: earlier.get(key, now) for key, *_ in stalls}
+        self._since[history.id] = since
+        for key, clinic, job, cause in stalls:
+            if now - since[key] < rule.after:
+                continue
+            cause = f"for {timedelta(seconds=round(now - since[key]))}, {cause}"
+            if rule.action == "skip":
+                return Amendment(action="skip", clinic=clinic, job=job, cause=cause)
+            for turn in [job] if job else [offer.job for offer in history.ready(clinic)]:
+                # With no one present to go first, a move would gain nothing, and go on for ever.
+                behind = history.plan.waiting_behind(history.task_of(turn))
+                if turn.kind == "train" and any(not self._away(history, c) for c in behind):
+                    return Amendment(action="later", clinic=clinic, job=turn, cause=cause)
+        return None
+
+    def _stalls(self, history: History) -> Iterator[tuple[str, str, Job | None, str]]:
+        """A key, the clinic, the one job that is stuck if the clinic is present, and the cause."""
+        for clinic in history.plan.clinics:
+            ready, node = history.ready_by_id(clinic), self.leases.live(clinic)
+            if ready and (cause := self._away(history, clinic)):
+                yield clinic, clinic, None, cause
+            elif node:
+                for job, (holding, _) in node.leases.items():
+                    if holding.obstacle and job in ready:
+                        yield job, clinic, ready[job].job, OBSTACLES[holding.obstacle]
+
+    def _away(self, history: History, clinic: str) -> str | None:
+        if (node := self.leases.live(clinic)) is None:
+            return "its node was silent"
+        return None if node.accepts(history.name) else "its node did not accept the study"

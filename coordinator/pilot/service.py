@@ -1,0 +1,207 @@
+"""What each call of the service does. `dispatch` has checked the caller's role by then."""
+
+import time
+from collections.abc import Iterator
+from importlib.metadata import version
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+import grpc
+from pydantic import ValidationError
+
+from coordinator.pilot.desk import Desk
+from coordinator.pilot.guard import ForbiddenError, Guard, VersionError
+from coordinator.pilot.status import status_of
+from coordinator.pilot.steering import amendment_for
+from coordinator.registry import ledger
+from coordinator.registry.history import History, study_named
+from protocol.errors import RefusedError
+from protocol.events import log_event
+from protocol.manifest import File, Manifest
+from protocol.pilot import Holding, StudyTerms
+from protocol.records import Record
+from protocol.results import Result
+from protocol.rpc import sponge_v1_pb2 as wire
+from protocol.rpc.certificates import INVITED, Holder
+from protocol.rpc.limits import LARGEST_FILE
+from protocol.rpc.transfer import chunks_of
+from protocol.study import Submission
+
+Parsed = TypeVar("Parsed", bound=Record)
+
+_MEMBERS = ("node", "operator", "auditor")
+
+RIGHTS = {
+    "Enroll": tuple(f"{INVITED} {role}" for role in _MEMBERS),
+    **dict.fromkeys(("Renew", "Hello", "Describe", "Pull"), _MEMBERS),
+    **dict.fromkeys(("Heartbeat", "Take", "Finish"), ("node",)),
+    **dict.fromkeys(("Prepare", "Push"), ("node", "operator")),
+    **dict.fromkeys(("Submit", "Steer"), ("operator",)),
+    **dict.fromkeys(("Status", "Ledger"), ("operator", "auditor")),
+}
+
+
+class Caller(NamedTuple):
+    holder: Holder
+    context: grpc.ServicerContext
+
+
+class Service:
+    """Each method is the call of that name in `sponge_v1.proto`."""
+
+    def __init__(self, desk: Desk, guard: Guard) -> None:
+        self.desk = desk
+        self.guard = guard
+        self.registry = desk.registry
+        self.software = version("sponge-fleet")
+
+    def enroll(self, request: wire.SigningRequest, caller: Caller) -> wire.Certificate:
+        pem = self.guard.members.enrol(caller.holder, request.pem)
+        log_event("enrolled", member=caller.holder.name)
+        return wire.Certificate(pem=pem)
+
+    def renew(self, request: wire.SigningRequest, caller: Caller) -> wire.Certificate:
+        pem = self.guard.members.renew(caller.holder, request.pem)
+        log_event("renewed", member=caller.holder.name)
+        return wire.Certificate(pem=pem)
+
+    def hello(self, request: wire.Empty, caller: Caller) -> wire.Greeting:
+        unfinished = (history for history in self._visible(caller) if not history.complete)
+        terms = [_terms(history, caller.holder.name).canonical() for history in unfinished]
+        return wire.Greeting(unix_time=time.time(), software=self.software, studies=terms)
+
+    def describe(self, request: wire.CheckpointQuery, caller: Caller) -> wire.Checkpoint:
+        history, holder = study_named(self._visible(caller), request.study), caller.holder
+        manifest = history.find(request.ref)
+        best = {
+            clinic: head or ""
+            for clinic, head in history.best_heads(manifest).items()
+            if holder.role != "node" or clinic == holder.name
+        }
+        return wire.Checkpoint(study=history.id, manifest=manifest.canonical(), best_heads=best)
+
+    def pull(self, request: wire.PullRequest, caller: Caller) -> Iterator[wire.Chunk]:
+        if not any(
+            h.id == request.study and request.sha256 in h.files for h in self._visible(caller)
+        ):
+            raise ForbiddenError(f"No study of '{caller.holder.name}' has that file.")
+        path = self.registry.files.path(request.sha256)
+        with self.guard.transferring(caller.holder):
+            chunks = chunks_of(path, min(request.offset, LARGEST_FILE))
+            yield from (wire.Chunk(content=chunk) for chunk in self._while_live(chunks, caller))
+
+    def heartbeat(self, request: wire.Holdings, caller: Caller) -> wire.HeartbeatReply:
+        holdings = [_parsed(Holding, holding) for holding in request.holdings]
+        finished, withdrawn = self.desk.heartbeat(caller.holder.name, request.studies, holdings)
+        settings = self.desk.settings
+        seconds = min(settings.heartbeat, settings.lease / 3)
+        return wire.HeartbeatReply(finished=finished, withdrawn=withdrawn, next_seconds=seconds)
+
+    def take(self, request: wire.Holdings, caller: Caller) -> wire.TakeReply:
+        holdings = [_parsed(Holding, holding) for holding in request.holdings]
+        assignment = self.desk.take(caller.holder.name, request.studies, holdings)
+        return wire.TakeReply(assignment=assignment.canonical() if assignment else b"")
+
+    def finish(self, request: wire.JobResult, caller: Caller) -> wire.Empty:
+        self.desk.finish(caller.holder.name, _parsed(Result, request.result), request.pulled)
+        return wire.Empty()
+
+    def prepare(self, request: wire.Upload, caller: Caller) -> wire.Offset:
+        return wire.Offset(offset=self.desk.inbox.offset(*self._expected(request, caller)))
+
+    def push(self, pieces: Iterator[wire.Piece], caller: Caller) -> wire.Empty:
+        first = next(pieces, wire.Piece())
+        tray, file = self._expected(first.upload, caller)
+        chunks = chain([first.content], (piece.content for piece in pieces))
+        with (
+            self.desk.inbox.uploading(tray, file, caller.context.cancel) as arrival,
+            self.guard.transferring(caller.holder),
+        ):
+            if not arrival.whole:
+                arrival.receive(first.offset, self._while_live(chunks, caller))
+        return wire.Empty()
+
+    def submit(self, request: wire.StudySubmission, caller: Caller) -> wire.Empty:
+        submission = _parsed(Submission, request.submission)
+        genesis, tray = _parsed(Manifest, request.genesis), caller.holder.enrolment
+        self.registry.submit(submission, genesis, self.desk.inbox.staged(tray, genesis.files))
+        self.desk.inbox.clear(tray)
+        log_event("study_submitted", study=submission.study.name, member=caller.holder.name)
+        return wire.Empty()
+
+    def steer(self, request: wire.Steering, caller: Caller) -> wire.Empty:
+        history = study_named(self._visible(caller), request.study)
+        asked = (caller.holder.name, request.action, request.clinic, request.job)
+        if amendment := self.registry.amend(history.id, lambda now: amendment_for(now, *asked)):
+            log_event("study_amended", study=history.name, change=str(amendment))
+        return wire.Empty()
+
+    def status(self, request: wire.StudyQuery, caller: Caller) -> wire.StatusReply:
+        histories = self._visible(caller)
+        chosen = [study_named(histories, request.study)] if request.study else histories
+        return wire.StatusReply(
+            studies=[status_of(h, self.desk.leases).canonical() for h in chosen]
+        )
+
+    def ledger(self, request: wire.Empty, caller: Caller) -> Iterator[wire.LedgerEntry]:
+        with self.guard.transferring(caller.holder):
+            with self.registry.database.transaction() as connection:
+                rows = ledger.rows(connection)
+            yield from (wire.LedgerEntry(entry=row.entry, hash=row.hash) for row in rows)
+
+    def _visible(self, caller: Caller) -> list[History]:
+        if caller.holder.role == "node":
+            return self.desk.studies_of(caller.holder.name)
+        return list(self.registry.histories().values())
+
+    def _expected(self, upload: wire.Upload, caller: Caller) -> tuple[str, File]:
+        """The tray for an upload that the caller may make."""
+        try:
+            file = File(sha256=upload.sha256, size=upload.size)
+        except ValidationError:
+            raise RefusedError("An upload must be named by its SHA-256 digest.") from None
+        if caller.holder.role == "node":
+            self.desk.require_expected(caller.holder.name, upload.job, file)
+            return upload.job, file
+        if file.size > LARGEST_FILE:
+            raise RefusedError(f"The upload is oversized: a file may have {LARGEST_FILE} bytes.")
+        return caller.holder.enrolment, file
+
+    def _while_live(self, chunks: Iterator[bytes], caller: Caller) -> Iterator[bytes]:
+        """A revocation also ends a transfer that is under way."""
+        checked = time.monotonic()
+        for chunk in chunks:
+            if time.monotonic() - checked > 1:
+                self.guard.members.require_live(caller.holder)
+                checked = time.monotonic()
+            yield chunk
+
+
+def _terms(history: History, clinic: str) -> StudyTerms:
+    study, genesis = history.submission.study, history.genesis
+    return StudyTerms(
+        id=history.id,
+        name=study.name,
+        threads=history.submission.threads,
+        epochs=int(str(study.model.get("epochs", 1))),
+        trains=any(task.kind == "train" for task in history.plan.tasks(clinic)),
+        backbone=genesis.backbone,
+        label_space=genesis.label_space,
+        categories=study.labels,
+    )
+
+
+def _parsed(kind: type[Parsed], content: bytes) -> Parsed:
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError as error:
+        problem, what = error.errors()[0], kind.__name__.lower()
+        if problem["loc"][-1:] == ("format_version",):
+            raise VersionError(
+                f"Incompatible version: the {what} has a format that the coordinator does not "
+                "know. Install the same release of Sponge at both ends."
+            ) from None
+        # The value is not repeated, and nor is a key that the sender made up.
+        known = problem["loc"][:-1] if problem["type"] == "extra_forbidden" else problem["loc"]
+        place = ".".join(map(str, known))[:80] or "its top"
+        raise RefusedError(f"The {what} was refused at {place}: {problem['msg'][:200]}.") from None

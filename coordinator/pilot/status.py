@@ -1,0 +1,77 @@
+"""Where a study stands, and what it is waiting for."""
+
+from datetime import UTC, datetime
+
+from coordinator.pilot.leases import Leases
+from coordinator.registry.history import History
+from protocol.exchange import Offer
+from protocol.pilot import OBSTACLES, Holding
+from protocol.status import JobStatus, State, StudyStatus
+
+MOST_JOBS_LISTED = 500
+
+
+def state_of(history: History) -> State:
+    if history.complete:
+        skipped = any(change.action == "skip" for change in history.changes)
+        return "finished with skips" if skipped else "finished"
+    return "paused" if history.paused else "running"
+
+
+def status_of(history: History, leases: Leases) -> StudyStatus:
+    jobs = [
+        _job_status(history, job, offer, leases)
+        for clinic in history.plan.clinics
+        for job, offer in history.ready_by_id(clinic).items()
+    ]
+    jobs.sort(key=lambda job: (job.phase == "not taken", job.kind != "train"))
+    return StudyStatus(
+        id=history.id,
+        name=history.name,
+        state=state_of(history),
+        jobs_done=len(history.jobs),
+        jobs_planned=history.job_count,
+        latest=history.latest.name,
+        weights=history.latest.weights,
+        jobs=tuple(jobs[:MOST_JOBS_LISTED]),
+        changes=history.changes,
+    )
+
+
+def _job_status(history: History, job: str, offer: Offer, leases: Leases) -> JobStatus:
+    clinic = offer.job.clinic
+    node, last = leases.live(clinic), leases.last_heard(clinic)
+    lease = node.leases.get(job) if node else None
+    if lease:
+        awaited = _awaited(lease.holding)
+    elif history.paused:
+        awaited = "the operator to resume the study"
+    elif node is None:
+        heard = f"since {_time(last.seen):%Y-%m-%d %H:%M:%S} UTC" if last else "so far"
+        awaited = f"the node, which has been silent {heard}"
+    elif not node.accepts(history.name):
+        awaited = "the hospital to list this study in its node's settings"
+    else:
+        awaited = "the node to finish another job" if node.at_work else "the node to take it"
+    return JobStatus(
+        job=job,
+        kind=offer.job.kind,
+        clinic=clinic,
+        checkpoint=offer.parent.name,
+        phase=lease.holding.phase if lease else "not taken",
+        since=_time(lease.since) if lease else history.times[offer.job.parent],
+        percent=lease.holding.percent if lease else 0,
+        waiting_for=awaited,
+    )
+
+
+def _awaited(holding: Holding) -> str:
+    if holding.obstacle:
+        return f"the hospital, or a skip: {OBSTACLES[holding.obstacle]}"
+    if holding.phase == "awaiting approval":
+        return "the hospital to release or reject the result"
+    return f"the node to finish {holding.step or holding.phase}"
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds), UTC)

@@ -1,0 +1,147 @@
+"""`sponge node`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+import deploy
+from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Study, Token, group
+from deploy.cli.printing import print_exported, print_json, print_table
+from deploy.cli.review import print_review, review_json
+from deploy.cli.services import as_a_service
+
+app = group("Run a hospital's node, and decide what leaves it.")
+
+Folder = Annotated[Path, Argument(metavar="NODE", help="The node's folder.")]
+Jobs = Annotated[
+    list[str] | None, Argument(metavar="[JOB]...", help="Ids from `review`, or their starts.")
+]
+Every = Annotated[bool, Option("--all", help="Every result that awaits a decision.")]
+
+_DATA = "The file of notes."
+_STUDIES = "A study to take part in. Repeat it, or give '*' for any."
+
+
+@app.command()
+def init(
+    folder: Folder,
+    data: Annotated[Path, Option(metavar="NOTES", help=_DATA)],
+    study: Annotated[list[str], Option(metavar="NAME", help=_STUDIES)],
+    role: Annotated[str, Option(help="train, or evaluate to only score checkpoints.")] = "train",
+    release: Annotated[str, Option(help="manual, or automatic to need no approval.")] = "manual",
+    max_threads: Annotated[int | None, Option(help="[default: 4]")] = None,
+    max_epochs: Annotated[int | None, Option(help="[default: 20]")] = None,
+    backbone: Backbone = None,
+    proxy: Annotated[str | None, Option(metavar="URL", help="Instead of HTTPS_PROXY.")] = None,
+) -> None:
+    """Write the node's settings."""
+    deploy.ClinicNode.init(
+        folder,
+        data=data,
+        studies=study,
+        role=role,
+        release=release,
+        max_threads=max_threads,
+        max_epochs=max_epochs,
+        backbone=backbone,
+        proxy=proxy,
+    )
+    print(f"Wrote {folder / 'node.yaml'}")
+
+
+@app.command()
+def enroll(
+    folder: Folder,
+    token: Token,
+    data: Annotated[Path | None, Option(metavar="NOTES", help=f"{_DATA} Saves `init`.")] = None,
+    study: Annotated[list[str] | None, Option(metavar="NAME", help=_STUDIES)] = None,
+    backbone: Backbone = None,
+) -> None:
+    """Make a key here, and trade a token for its certificate."""
+    if data or study or backbone:
+        if not (data and study):
+            raise BadParameter("give both --data and --study, or neither.")
+        deploy.ClinicNode.init(folder, data=data, studies=study, backbone=backbone)
+    done = deploy.ClinicNode(folder).enroll(token)
+    print(f"Enrolled as '{done.clinic}' at {done.coordinator}")
+    print(f"Its authority's fingerprint is {done.fingerprint}")
+
+
+@app.command()
+def check(folder: Folder, as_json: Json = False) -> None:
+    """Test all that the node needs. Ends with status 1 if anything fails."""
+    findings = deploy.ClinicNode(folder).check()
+    if as_json:
+        print_json([finding._asdict() for finding in findings])
+    else:
+        print_table([("ok" if f.passed else "FAILED", f.check, f.detail) for f in findings], left=3)
+    if not all(finding.passed for finding in findings):
+        raise Exit(1)
+
+
+@app.command()
+def run(folder: Folder) -> None:
+    """Do jobs until stopped. Logs are JSON lines on standard error."""
+    with as_a_service():
+        deploy.ClinicNode(folder).run()
+
+
+@app.command()
+def review(folder: Folder, as_json: Json = False) -> None:
+    """Show exactly what would leave."""
+    waiting = deploy.ClinicNode(folder).review()
+    if as_json:
+        print_json([review_json(one) for one in waiting])
+        return
+    for one in waiting:
+        print_review(one, folder)
+    print("--json gives each result whole, as it would be sent." if waiting else "Nothing waits.")
+
+
+@app.command()
+def release(folder: Folder, jobs: Jobs = None, every: Every = False) -> None:
+    """Let results leave."""
+    node = deploy.ClinicNode(folder)
+    for job in _chosen(node, jobs, every):
+        print(f"Released: {node.release(job).title}")
+
+
+@app.command()
+def reject(folder: Folder, jobs: Jobs = None, every: Every = False) -> None:
+    """Keep results here. `release` can still change that."""
+    node = deploy.ClinicNode(folder)
+    for job in _chosen(node, jobs, every):
+        print(f"Rejected: {node.reject(job).title}")
+
+
+@app.command()
+def log(folder: Folder, as_json: Json = False) -> None:
+    """List all that has left."""
+    entries = deploy.ClinicNode(folder).log()
+    if as_json:
+        print_json(entries)
+        return
+    details = ("title", "obstacle", "to", "released_by")
+    rows = [
+        (e["time"], e["event"], e.get("job", "")[:12], "; ".join(e[k] for k in details if k in e))
+        for e in entries
+    ]
+    print_table([("time", "event", "job", ""), *rows], left=4)
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: ModelOut,
+    ref: Annotated[str, Argument(metavar="[REF]", help=REF_HELP)] = "latest",
+    study: Study = None,
+) -> None:
+    """Fetch a study's model, for `sponge predict`."""
+    print_exported(deploy.ClinicNode(folder).export(out, study=study, ref=ref), out)
+
+
+def _chosen(node: "deploy.ClinicNode", jobs: list[str] | None, every: bool) -> list[str]:
+    if bool(jobs) == every:
+        raise BadParameter("name the jobs, or give --all.")
+    return jobs or [one.job for one in node.review() if one.verdict is None]

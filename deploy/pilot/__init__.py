@@ -1,0 +1,1 @@
+"""A pilot from Python: its coordinator, its operator and its nodes."""

@@ -1,0 +1,42 @@
+"""A checkpoint of a pilot's study, fetched and saved as a model."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from clinic_node.checkpoints import model_files
+from coordinator.lineage import Checkpoint
+from protocol.manifest import Manifest
+from protocol.rpc import sponge_v1_pb2 as wire
+from protocol.rpc.link import Link, persistently
+from protocol.rpc.transfer import pull
+from protocol.store import FileStore
+
+
+def download_model(
+    link: Link,
+    study: str | None,
+    ref: str,
+    out: Path,
+    held: FileStore | None = None,
+    backbone: str | None = None,
+) -> Checkpoint:
+    """Files in `held` are not fetched. The model names `backbone`, if one is given."""
+    described = link.call("Describe", wire.CheckpointQuery(study=study or "", ref=ref))
+    manifest = Manifest.parse(described.manifest, "The coordinator's checkpoint")
+    files = {file.sha256: file for file in manifest.files}
+    with tempfile.TemporaryDirectory() as folder:
+        fetched = FileStore(Path(folder))
+
+        def read(digest: str) -> bytes:
+            if held and held.holds(digest):
+                return held.get(digest)
+            persistently(lambda: pull(link, described.study, files[digest], fetched))
+            return fetched.get(digest)
+
+        model = model_files(manifest, read)
+    settings = model.settings.model_copy(update={"backbone": backbone} if backbone else {})
+    best = {clinic: head or None for clinic, head in sorted(described.best_heads.items())}
+    model = replace(model, settings=settings, best_heads=best)
+    model.save(out, {"manifest.json": manifest.canonical()})
+    return Checkpoint.of(manifest)

@@ -1,0 +1,158 @@
+"""What a hospital does with its node."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from clinic_node.pilot.agent import Agent
+from clinic_node.pilot.checks import Checks
+from clinic_node.pilot.folder import NodeFolder
+from clinic_node.pilot.outbox import Parcel, Verdict
+from clinic_node.pilot.settings import HospitalSettings
+from deploy.pilot.setup_files import checked, token_from, write_settings
+from protocol.errors import RefusedError
+from protocol.manifest import File
+from protocol.results import Result
+from protocol.rpc.address import proxy_for
+from protocol.rpc.certificates import fingerprint
+from protocol.rpc.enrolment import enrol
+from protocol.rpc.reach import Finding
+
+if TYPE_CHECKING:
+    from coordinator.lineage import Checkpoint
+
+
+@dataclass(frozen=True)
+class Review:
+    """A result that has not left. If it is released, `result`, `files` and `pulled` do."""
+
+    job: str
+    study: str
+    title: str
+    verdict: Verdict | None
+    result: Result
+    files: tuple[File, ...]
+    pulled: int
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    clinic: str
+    coordinator: str
+    fingerprint: str
+    """Of the authority that is pinned. The operator can confirm it by another channel."""
+
+
+class ClinicNode:
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self._folder = NodeFolder(Path(folder))
+
+    @classmethod
+    def init(
+        cls,
+        folder: str | PathLike[str],
+        *,
+        data: str | PathLike[str],
+        studies: Sequence[str],
+        **settings: object,
+    ) -> Self:
+        """Write `node.yaml`, with any other `settings`. A different one is never replaced."""
+        node = NodeFolder(Path(folder))
+        if not Path(data).is_file():
+            raise RefusedError(f"{data}: there is no such file. Check the path.")
+        if (backbone := settings.get("backbone")) and Path(str(backbone)).is_dir():
+            settings["backbone"] = str(Path(str(backbone)).absolute())
+        given = {"data": str(Path(data).absolute()), "studies": studies, **settings}
+        chosen = checked(HospitalSettings, given)
+        proxy_for("", chosen.proxy or "")
+        if not node.settings_file.exists():
+            node.state.prepare()
+            write_settings(node.settings_file, chosen)
+        elif node.settings != chosen:
+            raise RefusedError(f"{node.settings_file} exists. To change a setting, edit it.")
+        return cls(folder)
+
+    def enroll(self, token: str) -> Enrolment:
+        """Make a key here, and get its certificate. `token` may be the name of a file."""
+        folder = self._folder
+        proxy = folder.settings.proxy if folder.settings_file.exists() else None
+        own = enrol(folder.path, token_from(token), ("node",), proxy)
+        folder.state.prepare()
+        folder.departures.add("enrolled", to=own.address)
+        return Enrolment(own.holder.name, own.address, fingerprint(own.parsed_authority))
+
+    def check(self) -> list[Finding]:
+        return list(Checks(self._folder).findings())
+
+    def run(self, until: threading.Event | None = None) -> None:
+        """Do the coordinator's jobs until `until` is set, or for ever."""
+        with self._folder.link() as link, self._folder.running():
+            link.credentials.require_valid()
+            agent = Agent(self._folder, link)
+            if until:
+                threading.Thread(target=_stop_at, args=(until, agent), daemon=True).start()
+            agent.run()
+
+    def review(self) -> list[Review]:
+        """Every result that has not left, oldest first."""
+        return [self._review(parcel) for parcel in self._parcels(None)]
+
+    def release(self, job: str) -> Review:
+        """Let the result of `job`, an id or its start, leave. The running node then sends it."""
+        return self._decide(job, "released")
+
+    def reject(self, job: str) -> Review:
+        """Keep it here. The coordinator learns only that it was rejected."""
+        return self._decide(job, "rejected")
+
+    def log(self) -> list[dict[str, Any]]:
+        """All that has left, oldest first."""
+        self._folder.require_node()
+        return self._folder.departures.entries()
+
+    def export(
+        self, out: str | PathLike[str], *, study: str | None = None, ref: str = "latest"
+    ) -> "Checkpoint":
+        """Save a checkpoint of the study for `predict`, with this node's backbone."""
+        from deploy.pilot.download import download_model
+
+        folder = self._folder
+        with folder.link() as link:
+            return download_model(link, study, ref, Path(out), folder.state.files, folder.backbone)
+
+    def _parcels(self, start: str | None) -> list[Parcel]:
+        self._folder.require_node()
+        parcels = self._folder.outbox.parcels()
+        return [one for one in parcels if start is None or (start and one.job.startswith(start))]
+
+    def _review(self, parcel: Parcel) -> Review:
+        verdict = self._folder.verdict(parcel)
+        return Review(
+            parcel.job,
+            parcel.study,
+            parcel.title,
+            verdict,
+            parcel.result,
+            parcel.files,
+            parcel.pulled,
+        )
+
+    def _decide(self, job: str, verdict: Verdict) -> Review:
+        if len(matches := self._parcels(job.lower())) != 1:
+            raise RefusedError(
+                f"{len(matches)} waiting results have a job that starts with '{job}'. Copy one id "
+                f"from `sponge node review {self._folder.path}`."
+            )
+        sent = (entry.get("job") for entry in self.log() if entry["event"] == "sending")
+        if verdict == "rejected" and matches[0].job in sent:
+            raise RefusedError("That result was released and has begun to leave. It is too late.")
+        self._folder.outbox.decide(matches[0], verdict)
+        return self._review(matches[0])
+
+
+def _stop_at(until: threading.Event, agent: Agent) -> None:
+    until.wait()
+    agent.stop()

@@ -1,0 +1,77 @@
+"""Getting a certificate, and renewing it. The key is made here, and never sent."""
+
+from pathlib import Path
+
+from protocol.errors import RefusedError
+from protocol.rpc import sponge_v1_pb2 as wire
+from protocol.rpc.certificates import (
+    INVITED,
+    Key,
+    due_for_renewal,
+    key_pem,
+    load_key,
+    new_key,
+    signing_request,
+)
+from protocol.rpc.credentials import FILE_NAME, Credentials
+from protocol.rpc.link import Link
+from protocol.store import write_whole
+
+
+def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -> Credentials:
+    """Trade `token`, which must be for one of `roles`, for an identity in `folder`."""
+    invitation = Credentials.from_token(token)
+    invitation.require_valid()
+    kind, _, role = invitation.holder.role.partition(" ")
+    if kind != INVITED or role not in roles:
+        command = "node" if role == "node" else "study"
+        raise RefusedError(f"That token is for the role {role}. Use `sponge {command} enroll`.")
+    _require_same_member(folder, invitation)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Kept first, so that a reply which is lost on the way can be asked for again.
+    pending = folder / f".enrolling-{invitation.holder.enrolment[:32].encode().hex()}.key"
+    if not pending.exists():
+        write_whole(pending, key_pem(new_key()), private=True)
+    try:
+        with Link(invitation, proxy) as link:
+            credentials = _certified(link, "Enroll", load_key(pending.read_bytes()))
+    except RefusedError:
+        pending.unlink()
+        raise
+    credentials.save(folder)
+    pending.unlink()
+    return credentials
+
+
+def renew_if_due(link: Link, folder: Path) -> bool:
+    """With a new key. The earlier certificate stays good, so a failure here loses nothing."""
+    if not due_for_renewal(link.credentials.parsed):
+        return False
+    renewed = _certified(link, "Renew", new_key())
+    # The link's own address may be an override, which is not for keeping.
+    address = Credentials.load(folder, "node").address
+    renewed.model_copy(update={"address": address}).save(folder)
+    link.credentials = renewed
+    link.close()
+    return True
+
+
+def _certified(link: Link, method: str, key: Key) -> Credentials:
+    reply = link.call(method, wire.SigningRequest(pem=signing_request(key)))
+    changes = {"certificate": reply.pem.decode(), "key": key_pem(key).decode()}
+    credentials = link.credentials.model_copy(update=changes)
+    credentials.require_valid()
+    return credentials
+
+
+def _require_same_member(folder: Path, invitation: Credentials) -> None:
+    try:
+        earlier = Credentials.load(folder, "node")
+        member = (earlier.holder.name, earlier.authority)
+    except ValueError:
+        return
+    if member != (invitation.holder.name, invitation.authority):
+        raise RefusedError(
+            f"{folder} is enrolled as '{member[0]}' already, and this token is for another member "
+            f"or coordinator. Name a new folder, or delete {folder / FILE_NAME}."
+        )

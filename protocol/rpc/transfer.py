@@ -1,0 +1,57 @@
+"""Moving files over a link, in chunks. After a `LinkError`, the same call goes on from there."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from protocol.arrival import Arrival, DamagedTransferError
+from protocol.errors import RefusedError
+from protocol.manifest import File
+from protocol.rpc import sponge_v1_pb2 as wire
+from protocol.rpc.limits import LARGEST_CHUNK, SMALLEST_CHUNK
+from protocol.rpc.link import Link
+from protocol.store import FileStore
+
+
+def pull(link: Link, study: str, file: File, store: FileStore) -> None:
+    """Fetch a file that `store` lacks. It is not synced: a store checks each file that it reads."""
+    arrival = Arrival(store.folder, file)
+    arrival.path.unlink(missing_ok=True)
+    offset = arrival.offset
+    chunks = link.stream("Pull", wire.PullRequest(study=study, sha256=file.sha256, offset=offset))
+    try:
+        arrival.receive(offset, (chunk.content for chunk in chunks))
+    except DamagedTransferError:
+        if not offset:
+            raise
+        # A power cut may have spoilt the part that was here before.
+        pull(link, study, file, store)
+
+
+def push(link: Link, job: str, file: File, path: Path) -> None:
+    """`job` is empty for the file of a genesis."""
+    upload = wire.Upload(job=job, sha256=file.sha256, size=file.size)
+    offset = link.call("Prepare", upload).offset
+    if offset == file.size:
+        return
+
+    def pieces() -> Iterator[wire.Piece]:
+        yield wire.Piece(upload=upload, offset=offset)
+        yield from (wire.Piece(content=chunk) for chunk in chunks_of(path, offset))
+
+    try:
+        link.call("Push", pieces())
+    except RefusedError:
+        if not offset or link.call("Prepare", upload).offset:
+            raise
+        # The part that the coordinator had was spoilt, and it has thrown that away.
+        push(link, job, file, path)
+
+
+def chunks_of(path: Path, offset: int) -> Iterator[bytes]:
+    """Large chunks are quick, but a break loses the one under way. So they start small."""
+    with path.open("rb", buffering=0) as stream:
+        stream.seek(offset)
+        sent = 0
+        while chunk := stream.read(min(max(SMALLEST_CHUNK, sent // 2), LARGEST_CHUNK)):
+            sent += len(chunk)
+            yield chunk

@@ -1,0 +1,105 @@
+"""A real coordinator, and real nodes, as threads of the test's process."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+
+import deploy
+from benchmarks.pilot.blanks import blank_result, blank_study
+from benchmarks.pilot.caller import Caller
+from benchmarks.pilot.relay import Relay
+from benchmarks.pilot.rig import make_coordinator
+from coordinator.identity.authority import Authority
+from coordinator.pilot.server import serving
+from coordinator.run_folder import RunFolder
+from deploy.pilot.coordinator import local_operator
+from deploy.pilot.operator import send_study
+from protocol.rpc.credentials import Credentials
+from protocol.rpc.link import Link
+from tests.support.processes import wait_until
+
+
+class Live:
+    def __init__(self, folder, stack, upkeep=False, **settings):
+        self.folder, self.stack, self.upkeep = folder, stack, upkeep
+        self.path = folder / "run"
+        self.coordinator, self.port = make_coordinator(
+            self.path, **{"heartbeat": "0.1s", **settings}
+        )
+        self.server = stack.enter_context(ExitStack())
+        self.messages = []
+        self.serve(self.path)
+
+    def serve(self, path):
+        """Stop serving, and serve `path` on the same port."""
+        self.server.close()
+        self.path, self.run, self.operator = path, RunFolder(path), deploy.Operator(path)
+        self.coordinator = deploy.Coordinator(path)
+        authority, settings = Authority.load(self.run.keys), self.run.settings
+        tap = lambda call, message: self.messages.append((call, message.SerializeToString()))  # noqa: E731
+        self.server.enter_context(serving(self.run, authority, settings, self.upkeep, tap))
+
+    def link(self, credentials=None, proxy="none"):
+        return self.stack.enter_context(Link(credentials or local_operator(self.run), proxy))
+
+    def relay(self):
+        return self.stack.enter_context(closing(Relay(self.port)))
+
+    def submit(self, clinics, head_bytes=400, **keys):
+        study = blank_study(clinics, head_bytes, **keys)
+        send_study(self.link(), *study)
+        return study
+
+    def caller(self, name):
+        caller = Caller(self.coordinator, name, self.folder / name)
+        self.stack.enter_context(caller.link)
+        return caller
+
+    def member(self, name, role):
+        deploy.Operator.enroll(self.folder / name, self.coordinator.invite(name, role=role))
+        return self.link(Credentials.load(self.folder / name, "study"))
+
+    def node(self, name, study, backbone, **settings):
+        """Enrolled, and not running yet."""
+        given = {"studies": ["*"], "backbone": backbone, "proxy": "none", **settings}
+        node = deploy.ClinicNode.init(
+            self.folder / name, data=study.with_name(f"{name}.jsonl"), **given
+        )
+        node.enroll(self.coordinator.invite(name))
+        return node
+
+    def running(self, node):
+        """Returns the future of its run, and a function that stops it."""
+        until, pool = threading.Event(), self.stack.enter_context(ThreadPoolExecutor(1))
+        future = pool.submit(node.run, until)
+
+        def stop():
+            until.set()
+            with suppress(*deploy.BAD_INPUT):
+                future.result()
+
+        self.stack.callback(stop)
+        return future, stop
+
+    def job_in(self, phase, clinic=None):
+        def found():
+            jobs = [job for study in self.operator.status() for job in study.jobs]
+            return next((j for j in jobs if j.phase == phase and clinic in (None, j.clinic)), None)
+
+        return wait_until(found, f"a job that is {phase}")
+
+    def state(self):
+        """All that a refusal must leave as it is."""
+        return self.run.histories(), set(self.run.registry.files.folder.glob("*"))
+
+
+def do_one(caller):
+    if offer := caller.take():
+        result, files = blank_result(offer)
+        caller.deliver(result, caller.keep(files))
+    return offer
+
+
+def do_all(*callers):
+    while [caller for caller in callers if do_one(caller)]:
+        pass
