@@ -1,0 +1,143 @@
+"""The Compose file and the systemd units: checked by their own tools, and their commands run."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+import yaml
+
+import deploy
+from benchmarks.pilot.rig import free_port, make_coordinator
+from tests.support.manual import ROOT, blocks, environment, in_background, shell
+from tests.support.postgres import PASSWORD, require_program
+from tests.support.processes import wait_until
+from tests.support.studies import TINY
+
+CONTAINERS = ROOT / "deploy/containers"
+
+
+def test_compose_accepts_its_file_and_nothing_is_root_or_public():
+    done = subprocess.run(
+        [require_program("docker-compose"), "-f", CONTAINERS / "compose.yaml", "config"],
+        env=environment(SPONGE_DATABASE_PASSWORD="x"),
+        capture_output=True,
+        check=True,
+    )
+    services = yaml.safe_load(done.stdout)["services"]
+    assert services.keys() == {"postgres", "mlflow", "coordinator", "north", "south"}
+    assert all("127.0.0.1" in str(p) for one in services.values() for p in one.get("ports", []))
+    users = re.findall(r"^USER (.*)", (CONTAINERS / "Dockerfile").read_text(), flags=re.MULTILINE)
+    assert users == ["10001"]
+
+
+def unit(name, folder):
+    """As if Sponge were installed where this Python is, with its state in `folder`."""
+    text = (ROOT / f"deploy/systemd/sponge-{name}.service").read_text()
+    return text.replace("/opt/sponge", sys.prefix).replace("/var/lib", str(folder))
+
+
+@pytest.mark.parametrize("name", ["coordinator", "node"])
+def test_systemd_accepts_its_units(name, tmp_path):
+    (path := tmp_path / f"sponge-{name}.service").write_text(unit(name, tmp_path))
+    done = subprocess.run([require_program("systemd-analyze"), "verify", path], capture_output=True)
+    assert (done.returncode, path.name in done.stderr.decode()) == (0, False), done.stderr
+
+
+@pytest.mark.fleet
+def test_the_units_commands_start_connect_and_stop_cleanly(study, tmp_path):
+    serve, run = (
+        re.findall(r"ExecStart=(.*)", unit(n, tmp_path))[0] for n in ("coordinator", "node")
+    )
+    coordinator, _ = make_coordinator(Path(serve.split()[-1]))
+    node = deploy.ClinicNode.init(
+        run.split()[-1], data=study.with_name("north.jsonl"), studies=["*"], proxy="none"
+    )
+    log = tmp_path / "background.log"
+    with in_background(serve, tmp_path):
+        wait_until(lambda: '"serving"' in log.read_text(), "the coordinator")
+        assert node.enroll(coordinator.invite("north")).clinic == "north"
+        with in_background(run, tmp_path):
+            wait_until(lambda: '"node_connected"' in log.read_text(), "the node")
+
+
+class WithoutContainers:
+    """Does what `docker compose` is told to, with plain processes on loopback."""
+
+    def __init__(self, folder, stack, database, backbone):
+        self.folder, self.stack = folder, stack
+        self.services = yaml.safe_load((CONTAINERS / "compose.yaml").read_text())["services"]
+        mlflow = free_port()
+        self.mlflow = f"http://localhost:{mlflow}"
+        self.places = {
+            "postgresql://sponge@postgres/sponge": database.replace(f":{PASSWORD}", ""),
+            "coordinator:8443": f"localhost:{free_port()}",
+            "http://mlflow:5000": self.mlflow,
+            "5000": str(mlflow),
+            "0.0.0.0": "127.0.0.1",
+            "/notes/": f"{folder}/notes/",
+            "--study": f"--backbone {backbone} --study",
+        }
+
+    def command(self, service, words):
+        (self.folder / service).mkdir(exist_ok=True)
+        places = self.places | {"/data/": f"{self.folder / service}/"}
+        variables = [
+            f"{name}={PASSWORD if 'SPONGE_DATABASE_PASSWORD' in value else value}"
+            for name, value in self.services[service].get("environment", {}).items()
+        ]
+        line = shlex.join(["env", *variables, *words])
+        return re.sub("|".join(map(re.escape, places)), lambda found: places[found[0]], line)
+
+    def translated(self, part):
+        match [word for word in shlex.split(part) if word not in ("--rm", "-T", "-d")]:
+            case ["docker", "compose", "run", service, *words]:
+                return self.command(service, ["sponge", *words])
+            case ["docker", "compose", "exec", service, *words]:
+                return self.command(service, words)
+            case ["docker", "compose", "up", *services]:
+                for service in (name for name in services if name != "postgres"):
+                    self.start(service)
+                return "true"
+        return part
+
+    def start(self, name):
+        service = self.services[name]
+        line = self.command(name, [*service.get("entrypoint", ["sponge"]), *service["command"]])
+        self.stack.enter_context(in_background(line, self.folder, None if name == "mlflow" else 0))
+        if "healthcheck" in service:
+            check = self.command(name, service["healthcheck"]["test"][1:])
+            shell(f"for try in $(seq 60); do {check} && exit; sleep 1; done; false", self.folder)
+
+    def do(self, line):
+        return shell(" | ".join(map(self.translated, line.split(" | "))), self.folder)
+
+    def model_versions(self):
+        with suppress(OSError):
+            search = f"{self.mlflow}/api/2.0/mlflow/model-versions/search"
+            return json.load(build_opener(ProxyHandler({})).open(search)).get("model_versions", [])
+        return []
+
+
+@pytest.mark.fleet
+def test_the_compose_rehearsal_on_postgresql_and_an_mlflow_server(postgres, backbone, tmp_path):
+    set_up, repeated = (block.splitlines() for block in blocks("docs/deployment.md", "sh"))
+    with ExitStack() as stack:
+        compose = WithoutContainers(tmp_path, stack, postgres(), backbone)
+        compose.do(set_up[0])
+        study = tmp_path / "notes/study.yaml"
+        small = {"model": {"backbone": str(backbone), **TINY}, "compare": []}
+        study.write_text(yaml.safe_dump(yaml.safe_load(study.read_text()) | small))
+        for line in set_up[1:]:
+            compose.do(line)
+            for settings in tmp_path.glob("coordinator/run/coordinator.yaml"):
+                settings.write_text(settings.read_text().replace("heartbeat: 10s", "heartbeat: 1s"))
+        wait_until(lambda: ": finished, 8 of 8" in [*map(compose.do, repeated)][-1], "the end")
+        wait_until(lambda: len(compose.model_versions()) == 3, "MLflow")
+    assert not (tmp_path / "coordinator/run/registry/registry.db").exists()
+    assert PASSWORD not in (tmp_path / "background.log").read_text()
