@@ -15,7 +15,7 @@ from protocol.rpc.certificates import PEM, key_pem, new_key
 from protocol.rpc.credentials import Credentials
 
 # As many as the coordinator allows.
-_TRANSFERS = 24
+_TRANSFERS = 16
 _CODING = (wire.Chunk.FromString, wire.Chunk.SerializeToString)
 
 

@@ -18,7 +18,7 @@ from protocol.rpc.certificates import Holder
 
 CALLS_A_SECOND = 100
 BURST = 300
-TRANSFERS = 24
+TRANSFERS = 16
 TRANSFERS_OF_ONE_MEMBER = 4
 
 

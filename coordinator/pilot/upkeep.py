@@ -1,5 +1,6 @@
 """What a coordinator does between calls. A failure here is logged, and never stops a study."""
 
+import gc
 import logging
 import threading
 import time
@@ -71,6 +72,8 @@ class Publisher:
     def reports(self) -> None:
         for history in self._changed("report"):
             write_report(self.run, history)
+            # Figures are large, and full of cycles that would wait long for a collection.
+            gc.collect()
 
     def mlflow(self) -> None:
         for history in self._changed("mlflow"):

@@ -64,6 +64,9 @@ def serve(
     ] = None,
 ) -> None:
     """Serve until stopped. Logs are JSON lines on standard error."""
+    from coordinator.pilot.memory import share_one_heap
+
+    share_one_heap()
     with as_a_service(), deploy.Coordinator(run).serve(metrics_port=metrics_port):
         while True:
             signal.pause()
