@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def share_one_heap() -> None:
@@ -12,4 +12,8 @@ def share_one_heap() -> None:
     Python's threads take turns anyway, so one heap costs little. This acts on the whole process.
     """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        # Otherwise each chunk's pages go back to the system, and are faulted in again for the next.
+        mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
