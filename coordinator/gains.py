@@ -34,14 +34,10 @@ def fleet_checkpoint(history: History) -> Manifest | None:
 def gains(history: History) -> list[Gain]:
     final = fleet_checkpoint(history)
 
-    def on_test(checkpoint: Manifest | None, clinic: str) -> Score | None:
-        evaluation = checkpoint and history.evaluations.get((checkpoint.id, clinic))
-        return evaluation.chosen("test") if evaluation else None
-
     found = []
     for clinic in history.submission.clinics:
         role = history.submission.study.clinics[clinic].role
         alone = history.checkpoints.get((clinic,) if role == "train" else ())
-        scores = (on_test(checkpoint, clinic) for checkpoint in (history.genesis, alone, final))
+        scores = (history.test_score(one, clinic) for one in (history.genesis, alone, final))
         found.append(Gain(clinic, role, *scores))
     return found

@@ -6,14 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
-
 from coordinator.registry.history import History, study_named
 from coordinator.registry.registry import Registry
 from coordinator.settings import CoordinatorSettings
 from protocol.errors import RefusedError
 from protocol.records import Record
-from protocol.store import DRAFTS, remove_drafts, write_whole
+from protocol.store import DRAFTS, holding_lock, remove_drafts, write_whole
 from protocol.study import Submission
 from protocol.yaml_file import YamlFile
 
@@ -83,18 +81,10 @@ class RunFolder:
     def running(self) -> Iterator[None]:
         """Make the folder if need be, and keep any other simulation or server out meanwhile."""
         self.mark()
-        lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise RefusedError(
-                f"Another Sponge is at work in {self.path}. Wait for it, or stop it."
-            ) from None
-        try:
+        busy = f"Another Sponge is at work in {self.path}. Wait for it, or stop it."
+        with holding_lock(self.path, busy):
             remove_drafts(self.path, self.registry.files.folder)
             yield
-        finally:
-            lock.release()
 
     def require_same_study(self, earlier: Submission, now: Submission) -> None:
         old, new = (_comparable(submission) for submission in (earlier, now))

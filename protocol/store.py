@@ -5,7 +5,11 @@ import os
 import re
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from protocol.errors import RefusedError
 from protocol.records import sha256
@@ -51,6 +55,20 @@ def remove_drafts(*folders: Path) -> None:
     for folder in folders:
         for draft in folder.glob(DRAFTS):
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def holding_lock(folder: Path, refusal: str) -> Iterator[None]:
+    """Keep other processes out of `folder`. If one is in it, refuse at once with `refusal`."""
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise RefusedError(refusal) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class FileStore:

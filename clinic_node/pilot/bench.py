@@ -1,4 +1,4 @@
-"""The job that a node is computing, and those that it cannot go on with."""
+"""The job that a node is computing."""
 
 import logging
 import threading

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from clinic_node.node import Node
 from clinic_node.pilot.departures import Departures
 from clinic_node.pilot.outbox import Outbox, Parcel, Verdict
@@ -16,6 +14,7 @@ from clinic_node.state import NodeState
 from protocol.errors import RefusedError
 from protocol.rpc.credentials import Credentials
 from protocol.rpc.link import Link
+from protocol.store import holding_lock
 from protocol.yaml_file import YamlFile
 
 
@@ -70,13 +69,6 @@ class NodeFolder:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise RefusedError(f"A node is running in {self.path} already.") from None
-        try:
+        with holding_lock(self.path, f"A node is running in {self.path} already."):
             self.state.prepare()
             yield
-        finally:
-            lock.release()

@@ -41,7 +41,7 @@ def run_entries(history: History) -> list[RunEntry]:
         tags={"sponge.kind": "genesis", **checkpoint_tags(genesis)},
         params=_as_text({**genesis.settings, "seed": history.submission.study.seed}),
     )
-    by_id = {checkpoint.id: checkpoint for checkpoint in history.checkpoints.values()}
+    by_id = {one.id: one.manifest for one in history.made.values()}
     return [first, *(_job_entry(job, by_id[job.job.parent], history) for job in history.jobs)]
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from coordinator.mirror.store import EmbeddedStore
 from protocol.errors import RefusedError, RunError
+from protocol.rpc.address import address_of
 
 _START_SECONDS = 180
 
@@ -34,7 +35,7 @@ def serving(folder: Path, host: str, port: int) -> Iterator[str]:
         )
     try:
         _wait_for(server, host, port, log)
-        yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        yield f"http://{address_of(host, port)}"
     finally:
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)

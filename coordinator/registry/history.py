@@ -15,7 +15,7 @@ from protocol.exchange import Offer
 from protocol.jobs import Job
 from protocol.manifest import Manifest
 from protocol.records import Record
-from protocol.results import Evaluation, Result, Training
+from protocol.results import Evaluation, Result, Score, Training
 from protocol.study import Submission
 from protocol.validation import suggestion
 
@@ -170,6 +170,11 @@ class History:
         """From the genesis to `checkpoint`."""
         sequence = checkpoint.sequence
         return [self.checkpoints[sequence[:length]] for length in range(len(sequence) + 1)]
+
+    def test_score(self, checkpoint: Manifest | None, clinic: str) -> Score | None:
+        """Read in the way that did best on dev. None if it has not been evaluated there."""
+        evaluation = checkpoint and self.evaluations.get((checkpoint.id, clinic))
+        return evaluation.chosen("test") if evaluation else None
 
     def best_heads(self, checkpoint: Manifest) -> dict[str, str | None]:
         """For each clinic, the head that did best on its dev split. None stands for Hydra."""

@@ -11,9 +11,7 @@ from coordinator.registry.history import History
 from coordinator.report import charts
 from coordinator.report.graph import lineage_graph
 from coordinator.report.svg import drawing, inline
-from protocol.manifest import Manifest
 from protocol.records import short
-from protocol.results import Score
 
 _READINGS = {"own": "own head", "newest": "newest head", "hydra": "Hydra"}
 
@@ -65,11 +63,9 @@ def _figures(history: History, found: Sequence[Gain], traffic: list[Traffic]) ->
     clinics, checkpoints = history.submission.clinics, list(history.checkpoints.values())
     final = fleet_checkpoint(history) or history.latest
 
-    def on_test(checkpoint: Manifest, clinic: str) -> Score | None:
-        evaluation = history.evaluations.get((checkpoint.id, clinic))
-        return evaluation.chosen("test") if evaluation else None
-
-    grid = [[on_test(checkpoint, clinic) for clinic in clinics] for checkpoint in checkpoints]
+    grid = [
+        [history.test_score(checkpoint, clinic) for clinic in clinics] for checkpoint in checkpoints
+    ]
     values = [[score.macro_ap if score else None for score in row] for row in grid]
     pulled, pushed = [one.pulled for one in traffic], [one.pushed for one in traffic]
     figures = {
@@ -82,7 +78,7 @@ def _figures(history: History, found: Sequence[Gain], traffic: list[Traffic]) ->
         "traffic": (charts.traffic_chart(clinics, pulled, pushed), "Bytes moved"),
     }
 
-    tested = {f"testing at {c}": score for c in clinics if (score := on_test(final, c))}
+    tested = {f"testing at {c}": score for c in clinics if (score := history.test_score(final, c))}
     trained = {
         f"training {one.name}": history.trainings[one.id].wins for one in checkpoints if one.parents
     }

@@ -48,9 +48,7 @@ def renew_if_due(link: Link, folder: Path) -> bool:
     if not due_for_renewal(link.credentials.parsed):
         return False
     renewed = _certified(link, "Renew", new_key())
-    # The link's own address may be an override, which is not for keeping.
-    address = Credentials.load(folder, "node").address
-    renewed.model_copy(update={"address": address}).save(folder)
+    renewed.save(folder)
     link.credentials = renewed
     link.close()
     return True

@@ -18,13 +18,6 @@ from protocol.rpc.reach import reach
 
 Code = grpc.StatusCode
 
-_FINAL = (
-    Code.INVALID_ARGUMENT,
-    Code.FAILED_PRECONDITION,
-    Code.PERMISSION_DENIED,
-    Code.UNAUTHENTICATED,
-)
-
 
 def persistently(transfer: Callable[[], None]) -> None:
     """For a command that someone is waiting for: go on after a few breaks, and then give up."""
@@ -127,7 +120,10 @@ class Link:
                 ) from None
             if code in (Code.UNAUTHENTICATED, Code.FAILED_PRECONDITION):
                 raise ShutOutError(details) from None
-            if code in _FINAL or "larger than max" in details:
+            if (
+                code in (Code.INVALID_ARGUMENT, Code.PERMISSION_DENIED)
+                or "larger than max" in details
+            ):
                 raise RefusedError(details) from None
             if code in (Code.ABORTED, Code.RESOURCE_EXHAUSTED):
                 raise LinkError(details) from None
