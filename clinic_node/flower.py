@@ -7,8 +7,9 @@ from flwr.clientapp import ClientApp
 
 from clinic_node.node import Node
 from clinic_node.settings import NodeSettings
-from protocol.exchange import Hello, Offer, Progress
+from protocol.exchange import Delivery, Handover, Hello, Offer, Progress
 from protocol.flower import pack, unpack
+from protocol.release import Release
 
 Handler = Callable[[Message, Context], Message]
 
@@ -29,12 +30,17 @@ def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp
         return handle
 
     def do(node: Node, content: RecordDict) -> RecordDict:
-        offer, files = unpack(content, Offer)
+        handover, files = unpack(content, Handover)
+        offer = handover.offer
 
         def own_progress(task: str, done: int, total: int) -> None:
             progress(f"{offer.title}: {task}", done, total)
 
-        return pack(*node.do(offer, files, own_progress))
+        result, made = node.do(offer, files, handover.chain, own_progress)
+        if handover.receipt:
+            node.state.receipts.keep(handover.receipt, node.settings.authority)
+        release = Release.of_result(result, node.state.signer())
+        return pack(Delivery(result=result, release=release), made)
 
     app = ClientApp()
     app.query("hello")(handler(lambda node, _: pack(Hello(clinic=node.settings.clinic))))

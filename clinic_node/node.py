@@ -1,6 +1,7 @@
 """A node does a job with one function, whichever way the job arrived."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ from clinic_node.checkpoints import model_files
 from clinic_node.notes import ClinicNotes
 from clinic_node.settings import NodeSettings
 from clinic_node.state import NodeState
+from protocol.chain import Step, chain_fault
 from protocol.errors import RefusedError, describe_os_error
 from protocol.exchange import Files, Lacking, Offer
 from protocol.results import Evaluation, Failure, Result, Training
@@ -48,7 +50,7 @@ class Node:
 
         `study` is the id of a study that may have used the notes already.
         """
-        notes = self._notes(study)
+        notes = self.notes(study)
         notes.require_some_of(labels, self.settings)
         characters = sum(map(len, notes.texts))
         return Readiness(len(notes.texts), characters, self.state.encoded_bytes(), notes.warnings)
@@ -58,18 +60,30 @@ class Node:
         digests = dict.fromkeys(file.sha256 for file in offer.parent.files)
         return Lacking(files=tuple(d for d in digests if not self.state.files.holds(d)))
 
-    def do(self, offer: Offer, files: Files, progress: Progress = silent) -> tuple[Result, Files]:
-        """Do the job, given the files that were lacking. Returns all that leaves the clinic."""
+    def do(
+        self, offer: Offer, files: Files, chain: Sequence[Step] = (), progress: Progress = silent
+    ) -> tuple[Result, Files]:
+        """Do the job, given the files that were lacking. Returns all that leaves the clinic.
+
+        A job to train needs the parent's `chain`.
+        """
         self._require_own(offer)
+        if offer.job.kind == "train":
+            self._require_sound(offer, chain)
         self.state.prepare()
         for content in files:
             self.state.files.put(content)
-        notes = self._notes(offer.job.study)
+        notes = self.notes(offer.job.study)
         if kept := self.state.kept(offer.job.id):
             with suppress(RefusedError):
                 return kept, self._new_files(kept, offer)
         started = time.monotonic()
         outcome = self._work(offer, notes, progress)
+        if isinstance(outcome, Training):
+            ancestry = [step.manifest for step in chain]
+            self.state.trainings.add(
+                outcome.manifest, ancestry, notes.splits["train"], self.settings.threads
+            )
         result = Result(job=offer.job.id, seconds=time.monotonic() - started, outcome=outcome)
         self.state.keep(offer.job.study, result, notes.fingerprint)
         return result, self._new_files(result, offer)
@@ -97,7 +111,15 @@ class Node:
         if job.parent != offer.parent.id:
             raise RefusedError("The manifest that came with the job is not that of its parent.")
 
-    def _notes(self, study: str | None) -> ClinicNotes:
+    def _require_sound(self, offer: Offer, chain: Sequence[Step]) -> None:
+        own = self.settings
+        if fault := chain_fault(chain, offer.job.parent, own.authority, own.peers):
+            raise RefusedError(
+                f"The chain of the checkpoint {offer.parent.name} does not verify: {fault}. "
+                "Nothing was trained. Have the operator run `sponge audit verify`."
+            )
+
+    def notes(self, study: str | None) -> ClinicNotes:
         notes = ClinicNotes.read(self.settings)
         if study:
             self.state.require_same_notes(study, notes.fingerprint, self.settings.data)
@@ -117,8 +139,10 @@ class Node:
             model = Sponge.from_files(replace(parent, settings=settings), self.settings.backbone)
             cache = EncodingCache(self.state.encodings, model.encoder)
             if offer.job.kind == "evaluate":
-                return work.evaluate(model, self.settings.clinic, notes, cache, progress)
-            training, files = work.train(model, offer, notes, cache, progress)
+                return work.evaluate(model, self.settings, notes, cache, progress)
+            training, files = work.train(
+                model, offer, self.settings.privacy, notes, cache, progress
+            )
         for content in files:
             self.state.files.put(content)
         return training

@@ -6,6 +6,7 @@ from typing import Self
 
 from clinic_node.settings import NodeSettings
 from protocol.records import sha256
+from protocol.study import Privacy
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.columns import SPLITS, Split
 from sponge_core.data.notes import Note, in_split, read_notes, warnings_about
@@ -17,6 +18,7 @@ class ClinicNotes:
     splits: dict[Split, list[Note]]
     """The usable notes, in an order that depends on their content and not on the file's rows."""
     warnings: list[str]
+    privacy: Privacy
 
     @classmethod
     def read(cls, settings: NodeSettings) -> Self:
@@ -29,7 +31,7 @@ class ClinicNotes:
         splits = {split: in_split(usable, split, settings.data) for split in needed}
         if dev := [note for note in usable if note.split == "dev"]:
             splits["dev"] = dev
-        return cls(splits, warnings_about(notes))
+        return cls(splits, warnings_about(notes), settings.privacy)
 
     def require_some_of(self, labels: LabelSpace, settings: NodeSettings) -> None:
         split: Split = "train" if settings.role == "train" else "test"
@@ -50,4 +52,5 @@ class ClinicNotes:
             split: [(note.text, sorted(note.categories)) for note in notes]
             for split, notes in self.splits.items()
         }
-        return sha256(json.dumps(content, sort_keys=True).encode())
+        rules = b"" if self.privacy == Privacy() else self.privacy.canonical()
+        return sha256(json.dumps(content, sort_keys=True).encode() + rules)

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from protocol.records import Record
-from protocol.study import ClinicName, Role
+from protocol.study import ClinicName, Privacy, Role
 
 
 class NodeSettings(Record):
@@ -17,3 +17,8 @@ class NodeSettings(Record):
     backbone: str | None = None
     """A folder or hub name to load, instead of the name in a checkpoint."""
     threads: int = Field(ge=1)
+    privacy: Privacy = Privacy()
+    authority: str = ""
+    """The public key of the coordinator's authority. With none, no chain is accepted."""
+    peers: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The fingerprints that the clinic has been given for others' signing keys."""

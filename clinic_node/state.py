@@ -5,9 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from clinic_node.trainings import Trainings
 from protocol.errors import RefusedError
+from protocol.receipts import FILE_NAME as RECEIPTS_FILE
+from protocol.receipts import Receipts
 from protocol.records import Digest, Record
 from protocol.results import Result
+from protocol.signatures import Signer
 from protocol.store import FileStore, remove_drafts, write_whole
 
 
@@ -22,6 +26,9 @@ class NodeState:
         self.files = FileStore(folder / "files")
         self.encodings = folder / "encodings"
         self.log = folder / "node.log"
+        self.receipts = Receipts(folder / RECEIPTS_FILE)
+        self.trainings = Trainings(folder / "trainings")
+        self.audits = folder / "audits"
         self._results = folder / "results"
         self._pins = folder / "studies"
 
@@ -30,14 +37,18 @@ class NodeState:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.chmod(0o700)
         remove_drafts(self.folder, self.files.folder, self.encodings, self._results, self._pins)
+        remove_drafts(self.trainings.folder, self.audits)
+
+    def signer(self) -> Signer:
+        return Signer.of_folder(self.folder)
 
     def require_same_notes(self, study: str, fingerprint: str, data: Path) -> None:
         """Once a job is finished the notes must stay, or one study would mix two data sets."""
         pin = self._pins / f"{study}.json"
         if pin.exists() and _Pin.parse(pin.read_bytes(), pin).notes != fingerprint:
             raise RefusedError(
-                f"{data}: the notes have changed since this study used them. Put the earlier file "
-                "back, or start a new study."
+                f"{data}: the notes have changed since this study used them, or their `privacy` "
+                "settings have. Put them back as they were, or start a new study."
             )
 
     def keep(self, study: str, result: Result, fingerprint: str) -> None:

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from clinic_node.checkpoints import child_checkpoint
+from clinic_node.disclosure import may_give_losses, scored_categories
 from clinic_node.notes import ClinicNotes
+from clinic_node.settings import NodeSettings
 from protocol.exchange import Files, Offer
 from protocol.results import Evaluation, Reading, Score, Split, Training
+from protocol.study import Privacy
 from sponge_core.model.cache import EncodingCache
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress
@@ -16,19 +19,36 @@ from sponge_core.training.finetune import finetune
 
 
 def train(
-    model: Sponge, offer: Offer, notes: ClinicNotes, cache: EncodingCache, progress: Progress
+    model: Sponge,
+    offer: Offer,
+    privacy: Privacy,
+    notes: ClinicNotes,
+    cache: EncodingCache,
+    progress: Progress,
 ) -> tuple[Training, Files]:
     own = notes.splits["train"]
-    summary = finetune(model, offer.job.clinic, own, cache, offer.job.seed, progress)
+    summary = finetune(
+        model,
+        offer.job.clinic,
+        own,
+        cache,
+        offer.job.seed,
+        progress,
+        privacy.smallest_count,
+        privacy.rare_categories == "learn",
+    )
     manifest, files = child_checkpoint(model.to_files(), offer, len(own))
-    losses = tuple(round(loss, 3) for loss in summary.losses)
+    counts = model.labels.targets([note.categories for note in own]).sum(axis=0)
+    losses = tuple(round(loss, 3) for loss in summary.losses if may_give_losses(counts, privacy))
     return Training(manifest=manifest, losses=losses, wins=_shares(summary.wins)), files
 
 
 def evaluate(
-    model: Sponge, clinic: str, notes: ClinicNotes, cache: EncodingCache, progress: Progress
+    model: Sponge, node: NodeSettings, notes: ClinicNotes, cache: EncodingCache, progress: Progress
 ) -> Evaluation:
     """Score dev and test with each reading. Dev alone chooses among them."""
+    clinic, every = node.clinic, [note for own in notes.splits.values() for note in own]
+    counts = model.labels.targets([note.categories for note in every]).sum(axis=0)
     heads: dict[Reading, str | None] = {"own": clinic} if clinic in model.heads else {}
     heads |= {"newest": model.newest, "hydra": None}
     splits: list[Split] = ["dev", "test"] if "dev" in notes.splits else ["test"]
@@ -39,7 +59,11 @@ def evaluate(
         targets = model.labels.targets([note.categories for note in own])
         texts = [note.text for note in own]
         found = score(model, texts, set(heads.values()), cache.note, progress, f"scoring {split}")
-        metrics = {head: asdict(measure(targets, one.logits)) for head, one in found.items()}
+        shown = scored_categories(targets, counts, node.privacy)
+        metrics = {
+            head: asdict(measure(targets[:, shown], one.logits[:, shown]))
+            for head, one in found.items()
+        }
         scores += [
             Score(
                 split=split,

@@ -3,11 +3,9 @@
 import os
 import re
 import shutil
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import yaml
@@ -18,7 +16,7 @@ from coordinator.registry.database import Database
 from coordinator.registry.registry import DATABASE_FILE
 from coordinator.run_folder import RunFolder
 from protocol.errors import RefusedError
-from protocol.store import sync, write_whole
+from protocol.store import folder_beside, sync, write_whole
 from protocol.yaml_file import YamlFile
 
 _MEMBERS = re.compile(
@@ -31,7 +29,7 @@ def write_backup(run: RunFolder, out: Path) -> None:
     run.histories()
     if out.is_dir() or (out.exists() and not zipfile.is_zipfile(out)):
         raise RefusedError(f"{out} exists, and is not an earlier backup. Name another file.")
-    with _beside(out) as work:
+    with folder_beside(out) as work:
         copy = RunFolder(work / "run")
         copy.mark()
         with closing(copy.registry.database) as database:
@@ -54,7 +52,7 @@ def write_backup(run: RunFolder, out: Path) -> None:
 def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> None:
     """Into a new folder. The tables go to SQLite, unless `database_url` names an empty database."""
     run.require_empty()
-    with _beside(run.path.resolve()) as work:
+    with folder_beside(run.path.resolve()) as work:
         copy = RunFolder(work / "run")
         _unpack(archive, copy.path)
         # The database that the backup came from may still be in use, and is never written to.
@@ -74,15 +72,6 @@ def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> N
         # The marker comes last, so that half a restore is not taken for a run folder.
         for path in sorted(copy.path.iterdir(), key=lambda path: path.name == "run.json"):
             shutil.move(path, run.path / path.name)
-
-
-@contextmanager
-def _beside(path: Path) -> Iterator[Path]:
-    """A private folder on the disk of `path`."""
-    folder = path if path.is_dir() else path.parent
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as work:
-        yield Path(work)
 
 
 def _copy_tables(source: Database, target: Database) -> None:

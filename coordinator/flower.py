@@ -3,15 +3,25 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
 from coordinator.run_folder import RunFolder
 from protocol.errors import RefusedError, RunError
-from protocol.exchange import JOBS_TASK, Hello, Lacking, Offer, Progress
+from protocol.exchange import (
+    JOBS_TASK,
+    Delivery,
+    Handover,
+    Hello,
+    Lacking,
+    Offer,
+    Progress,
+    job_failure,
+)
 from protocol.flower import HELLO, OFFER, holds, pack, unpack
-from protocol.results import Failure, Result
+from protocol.results import Failure
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 600
@@ -52,7 +62,7 @@ class _Dispatcher:
 
     def run_study(self, workers: int, progress: Progress) -> None:
         history = self.run.history()
-        self._greet(len(history.submission.clinics))
+        self._greet(len(history.plan.clinics))
         while True:
             progress(JOBS_TASK, len(history.jobs), history.job_count)
             for offer in history.ready():
@@ -89,15 +99,19 @@ class _Dispatcher:
                 if step.pulled is None:
                     self._hand_over(step.offer, unpack(content, Lacking)[0])
                 else:
-                    result, files = unpack(content, Result)
+                    sent, files = unpack(content, Delivery)
                     with self.run.registry.staging(files) as staged:
-                        self.run.registry.accept(step.offer, result, staged, step.pulled)
+                        self.run.registry.accept(
+                            step.offer, sent.result, staged, sent.release, step.pulled
+                        )
                     finished = True
 
     def _hand_over(self, offer: Offer, lacking: Lacking) -> None:
         own = dict.fromkeys(file.sha256 for file in offer.parent.files)
         files = [self.run.registry.files.get(digest) for digest in own if digest in lacking.files]
-        sent = self._send(self.nodes[offer.job.clinic], offer.job.kind, pack(offer, files))
+        chain = self.run.history().chain(offer.parent) if offer.job.kind == "train" else ()
+        whole = Handover(offer=offer, chain=tuple(chain), receipt=self.run.registry.state().receipt)
+        sent = self._send(self.nodes[offer.job.clinic], offer.job.kind, pack(whole, files))
         self.waiting[sent] = _Step(offer, len(offer.canonical()) + sum(map(len, files)))
 
     def _send(self, node: int, kind: str, content: RecordDict) -> str:
@@ -119,14 +133,10 @@ class _Dispatcher:
 def _content(reply: Message, offer: Offer) -> RecordDict:
     """A reply's content. A clinic that failed ends the run, by name."""
     job = offer.job
-    doing = "training on" if job.kind == "train" else "evaluating"
-    failed = f"Clinic '{job.clinic}' failed while {doing} {offer.parent.name}."
+    failed = partial(job_failure, job.clinic, job.kind, offer.parent.name)
     if reply.has_error():
-        raise RunError(
-            f"{failed} Its process died, most often for lack of memory. Run the same command "
-            "again to resume."
-        )
+        raise RunError(failed(None))
     if holds(reply.content, Failure):
         failure = unpack(reply.content, Failure)[0]
-        raise (RefusedError if failure.bad_input else RunError)(f"{failed} {failure.message}")
+        raise (RefusedError if failure.bad_input else RunError)(failed(failure.message))
     return reply.content

@@ -35,7 +35,7 @@ def gains(history: History) -> list[Gain]:
     final = fleet_checkpoint(history)
 
     found = []
-    for clinic in history.submission.clinics:
+    for clinic in history.clinics:
         role = history.submission.study.clinics[clinic].role
         alone = history.checkpoints.get((clinic,) if role == "train" else ())
         scores = (history.test_score(one, clinic) for one in (history.genesis, alone, final))

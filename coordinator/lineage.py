@@ -1,6 +1,7 @@
 """Which checkpoint came from which."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,9 +20,11 @@ class Checkpoint:
     method: str
     weights: str
     bytes: int
+    status: str = "accepted"
+    """Or `unjudged`, `held` or `withdrawn`."""
 
     @classmethod
-    def of(cls, manifest: Manifest) -> Self:
+    def of(cls, manifest: Manifest, status: str = "accepted") -> Self:
         return cls(
             id=manifest.id,
             parents=manifest.parents,
@@ -30,20 +33,22 @@ class Checkpoint:
             method=manifest.method,
             weights=manifest.weights,
             bytes=manifest.size,
+            status=status,
         )
 
 
 def tree(checkpoints: Sequence[Checkpoint]) -> str:
     """A line for each checkpoint, indented under its parent. The genesis comes first."""
-
-    def lines(checkpoint: Checkpoint, lead: str, indent: str) -> Iterator[str]:
-        name = checkpoint.sequence or "genesis"
-        yield f"{lead}{name}  id {short(checkpoint.id)}  weights {short(checkpoint.weights)}"
-        children = [one for one in checkpoints if checkpoint.id in one.parents]
-        for child in children:
-            last = child is children[-1]
-            yield from lines(
-                child, indent + ("└─ " if last else "├─ "), indent + ("   " if last else "│  ")
-            )
-
-    return "\n".join(lines(checkpoints[0], "", ""))
+    children = defaultdict(list)
+    for checkpoint in checkpoints[1:]:
+        children[checkpoint.parents[0]].append(checkpoint)
+    lines, waiting = [], [(checkpoints[0], "", "")]
+    while waiting:
+        one, lead, indent = waiting.pop()
+        status = "" if one.status == "accepted" else f"  {one.status}"
+        name = one.sequence or "genesis"
+        lines.append(f"{lead}{name}  id {short(one.id)}  weights {short(one.weights)}{status}")
+        for place, child in enumerate(reversed(children[one.id])):
+            branch, stem = ("├─ ", "│  ") if place else ("└─ ", "   ")
+            waiting.append((child, indent + branch, indent + stem))
+    return "\n".join(lines)

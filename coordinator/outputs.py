@@ -51,5 +51,14 @@ def sync_mlflow(run: RunFolder, histories: Sequence[History], url: str | None = 
         ) from error
 
 
+def mirror_places(run: RunFolder) -> list[str | None]:
+    """The server that the run names, and None for its own store if it has one or needs one."""
+    url = run.mlflow_server
+    return [
+        *([url] if url else []),
+        *([None] if not url or (run.mlflow / "mlflow.db").exists() else []),
+    ]
+
+
 def mirroring(run: RunFolder) -> AbstractContextManager[Callable[[], None]]:
     return following(lambda: sync_mlflow(run, run.histories()))

@@ -1,9 +1,9 @@
 """Which jobs a study has, and which are ready. These are pure functions."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from protocol.amendments import Amendment
 from protocol.exchange import Offer
@@ -12,6 +12,7 @@ from protocol.manifest import Manifest
 from protocol.study import Schedule, Study, Submission
 
 Sequence = tuple[str, ...]
+Standing = Literal["accepted", "unjudged", "held", "withdrawn"]
 
 DEFAULT_LAPS = 2
 
@@ -38,23 +39,44 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    routes: tuple[tuple[Sequence, ...], ...]
-    """For each schedule, the sequences at which it ends."""
+    turns: tuple[tuple[Sequence, ...], ...]
+    """For each schedule, each of its orders of clinics."""
     clinics: tuple[str, ...]
     """Those that still take part."""
     dropped: frozenset[Task] = frozenset()
     """Evaluations that were skipped one by one."""
+    held: frozenset[Sequence] = frozenset()
+    """The next turn after one of these trains on its parent."""
+    withdrawn: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, submission: Submission) -> Self:
         study = submission.study
-        return cls(tuple(_routes(study, one) for one in study.schedules), submission.clinics)
+        return cls(tuple(_turns(study, one) for one in study.schedules), submission.clinics)
+
+    @cached_property
+    def routes(self) -> tuple[tuple[Sequence, ...], ...]:
+        """For each schedule, the sequences at which it ends."""
+
+        def end(order: Sequence) -> Sequence:
+            return next((s for s in reversed(self._tried(order)) if s not in self.held), ())
+
+        return tuple(tuple(map(end, orders)) for orders in self.turns)
 
     @cached_property
     def sequences(self) -> list[Sequence]:
         """The genesis, then each after its parent. Routes that start alike share checkpoints."""
-        ends = [end for routes in self.routes for end in routes]
-        return list(dict.fromkeys([(), *(end[: n + 1] for end in ends for n in range(len(end)))]))
+        tried = (s for orders in self.turns for order in orders for s in self._tried(order))
+        return list(dict.fromkeys([(), *tried]))
+
+    def _tried(self, order: Sequence) -> list[Sequence]:
+        """The checkpoint of each turn."""
+        tried: list[Sequence] = []
+        parent: Sequence = ()
+        for clinic in order:
+            tried.append(child := (*parent, clinic))
+            parent = parent if child in self.held else child
+        return tried
 
     def tasks(self, clinic: str | None = None) -> Iterator[Task]:
         """Of one clinic or of all, with training first."""
@@ -64,34 +86,66 @@ class Plan:
         yield from (task for task in evaluations if task not in self.dropped)
 
     def amended(self, amendment: Amendment, made: Mapping[Sequence, Made]) -> Self:
-        """Only what is not trained yet can change, so no checkpoint ever leaves the plan."""
-        clinic, job = amendment.clinic, amendment.job
+        """A skip or a move changes only what is not trained yet."""
+        clinic, job, sequence = amendment.clinic, amendment.job, amendment.sequence
+        if sequence:
+            if (amendment.action == "hold") == (sequence in self.held):
+                return self
+            return replace(self, held=self.held ^ {sequence})._pruned(made)
         if clinic is None:
             return self
-        parent = next((s for s, one in made.items() if job and one.id == job.parent), ())
-        if job and job.kind == "evaluate":
+        if job is None:
+            return replace(
+                self,
+                clinics=tuple(name for name in self.clinics if name != clinic),
+                withdrawn=self.withdrawn | ({clinic} if amendment.action == "withdraw" else set()),
+            )._pruned(made)
+        parent = next(s for s, one in made.items() if one.id == job.parent)
+        if job.kind == "evaluate":
             return replace(self, dropped=self.dropped | {Task("evaluate", parent, clinic)})
 
-        def changed(route: Sequence) -> Sequence:
-            done = furthest(route, made)
-            rest = route[len(done) :]
-            if job is None:
-                return (*done, *(name for name in rest if name != clinic))
-            if (done, rest[:1]) != (parent, (clinic,)):
-                return route
-            return (*done, *rest[1:], *(rest[:1] if amendment.action == "later" else ()))
+        def changed(order: Sequence) -> Sequence:
+            if (*parent, clinic) not in (tried := self._tried(order)):
+                return order
+            place, again = tried.index((*parent, clinic)), amendment.action == "later"
+            return (*order[:place], *order[place + 1 :], *([clinic] if again else []))
 
-        return replace(
-            self,
-            routes=tuple(tuple(map(changed, routes)) for routes in self.routes),
-            clinics=tuple(name for name in self.clinics if job or name != clinic),
-        )
+        return self._with_turns(changed)
+
+    def _pruned(self, made: Collection[Sequence]) -> Self:
+        """Without the turns of withdrawn clinics, and those that a skipped one has yet to take."""
+
+        def kept(order: Sequence) -> Sequence:
+            order = tuple(clinic for clinic in order if clinic not in self.withdrawn)
+            for place, child in enumerate(self._tried(order)):
+                if child[-1] not in self.clinics and child not in made:
+                    return (*order[:place], *(c for c in order[place:] if c in self.clinics))
+            return order
+
+        return self._with_turns(kept)
+
+    def _with_turns(self, change: Callable[[Sequence], Sequence]) -> Self:
+        return replace(self, turns=tuple(tuple(map(change, orders)) for orders in self.turns))
 
     def waiting_behind(self, task: Task) -> set[str]:
         """The other clinics whose turn comes after the training `task`."""
         start = (*task.parent, task.clinic)
         ends = [end for routes in self.routes for end in routes if end[: len(start)] == start]
         return {name for end in ends for name in end[len(start) :]} - {task.clinic}
+
+
+def standing(
+    sequence: Sequence,
+    withdrawn: Set[str],
+    held: Set[Sequence],
+    unjudged: Set[Sequence] = frozenset(),
+) -> Standing:
+    """A withdrawal and a hold each reach all of a checkpoint's descendants."""
+    if not withdrawn.isdisjoint(sequence):
+        return "withdrawn"
+    if held and any(sequence[: n + 1] in held for n in range(len(sequence))):
+        return "held"
+    return "unjudged" if sequence in unjudged else "accepted"
 
 
 def furthest(route: Sequence, made: Collection[Sequence]) -> Sequence:
@@ -104,9 +158,10 @@ def ready(
     plan: Plan,
     made: Mapping[Sequence, Made],
     finished: Collection[Task],
+    unjudged: Collection[Sequence] = (),
     clinic: str | None = None,
 ) -> list[Offer]:
-    """The unfinished jobs whose parent exists, of one clinic or of all."""
+    """The unfinished jobs whose parent exists, of one clinic or of all. Training awaits judges."""
     study, study_id = submission.study, submission.digest
     return [
         Offer(
@@ -121,11 +176,13 @@ def ready(
             ),
         )
         for task in plan.tasks(clinic)
-        if task not in finished and (parent := made.get(task.parent))
+        if task not in finished
+        and (parent := made.get(task.parent))
+        and (task.kind == "evaluate" or task.parent not in unjudged)
     ]
 
 
-def _routes(study: Study, schedule: Schedule) -> tuple[Sequence, ...]:
+def _turns(study: Study, schedule: Schedule) -> tuple[Sequence, ...]:
     order = study.order_of(schedule)
     if schedule.kind == "local":
         return tuple((clinic,) for clinic in order)

@@ -15,12 +15,13 @@ def results_json(history: History) -> bytes:
             "checkpoint": checkpoint.id,
             "sequence": "/".join(checkpoint.sequence),
             "method": checkpoint.method,
+            "status": history.standing(checkpoint),
             "clinic": clinic,
             **chosen.model_dump(mode="json"),
             "readings": [score.model_dump(mode="json") for score in evaluation.scores],
         }
         for checkpoint in history.checkpoints.values()
-        for clinic in history.submission.clinics
+        for clinic in history.clinics
         if (evaluation := history.evaluations.get((checkpoint.id, clinic)))
         and (chosen := evaluation.chosen("test"))
     ]

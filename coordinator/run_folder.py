@@ -8,7 +8,7 @@ from typing import Literal
 
 from coordinator.registry.history import History, study_named
 from coordinator.registry.registry import Registry
-from coordinator.settings import CoordinatorSettings
+from coordinator.settings import CoordinatorSettings, checked_server
 from protocol.errors import RefusedError
 from protocol.records import Record
 from protocol.store import DRAFTS, holding_lock, remove_drafts, write_whole
@@ -28,6 +28,7 @@ class RunFolder:
         self.mlflow = path / "mlflow"
         self.keys = path / "keys"
         self.settings_file = path / "coordinator.yaml"
+        self._server_file = path / "mlflow.url"
         self._marker = path / "run.json"
 
     @cached_property
@@ -38,21 +39,38 @@ class RunFolder:
 
     @cached_property
     def registry(self) -> Registry:
-        return Registry(self.path / "registry", self.settings.database)
+        return Registry(self.path / "registry", self.keys, self.settings.database)
 
-    def histories(self) -> list[History]:
-        """Of every study here, in the order of submission."""
+    @property
+    def mlflow_server(self) -> str | None:
+        """The address that a pilot's settings name, or that `simulate` was last given."""
+        if self.is_simulation and self._server_file.exists():
+            return checked_server(self._server_file.read_text("utf-8", "replace").strip())
+        return self.settings.mlflow
+
+    def name_mlflow_server(self, url: str) -> None:
+        write_whole(self._server_file, f"{url}\n".encode(), private=True)
+
+    @property
+    def is_simulation(self) -> bool:
+        return self._marker.is_file() and not self.settings_file.exists()
+
+    def require_run(self) -> None:
         if not self._marker.is_file():
             raise RefusedError(
                 f"{self.path} is not a run folder. Name the folder that `sponge simulate` was "
                 "given as --out, or that `sponge coordinator init` made."
             )
         _Marker.parse(self._marker.read_bytes(), self._marker)
+
+    def histories(self) -> list[History]:
+        """Of every study here, in the order of submission."""
+        self.require_run()
         return list(self.registry.histories().values())
 
     def history(self, study: str | None = None) -> History:
         """Of the study with this name, or of the only one."""
-        if not (histories := self.histories()) and not self.keys.exists():
+        if not (histories := self.histories()) and self.is_simulation:
             raise RefusedError(
                 f"{self.path} has no checkpoint yet. Run `sponge simulate` again to go on with it."
             )
@@ -88,6 +106,8 @@ class RunFolder:
 
     def require_same_study(self, earlier: Submission, now: Submission) -> None:
         old, new = (_comparable(submission) for submission in (earlier, now))
+        if earlier.study.judging is None:
+            new.pop("judging", None)
         if differing := [key for key in old | new if old.get(key) != new.get(key)]:
             raise RefusedError(
                 f"{self.path} holds a different study: it differs in {', '.join(differing)}. "

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from protocol.errors import RefusedError
 from protocol.records import FormatVersion, Record
 from protocol.rpc.address import DEFAULT_PORT, Address, host_and_port
 from protocol.study import Seconds
@@ -11,9 +12,9 @@ from protocol.study import Seconds
 LOOPBACK = "127.0.0.1"
 
 
-def _web_address(url: str) -> str:
+def checked_server(url: str) -> str:
     if not url.startswith(("http://", "https://")):
-        raise ValueError("mlflow must be a server's address, such as http://127.0.0.1:5000")
+        raise RefusedError("mlflow must be a server's address, such as http://127.0.0.1:5000")
     return url
 
 
@@ -26,7 +27,7 @@ class CoordinatorSettings(Record):
     port: int | None = Field(None, ge=0, le=65535)
     """To listen on, if it is not that of `address`."""
     database: str | None = Field(None, repr=False)
-    mlflow: Annotated[str, AfterValidator(_web_address)] | None = Field(None, repr=False)
+    mlflow: Annotated[str, AfterValidator(checked_server)] | None = Field(None, repr=False)
     metrics_port: int | None = Field(None, ge=0, le=65535)
     metrics_listen: str = LOOPBACK
     heartbeat: Seconds = 10

@@ -7,12 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from deploy.audit import audit_bundle, audit_sync, audit_verify
     from deploy.datasets import check_data, demo, synthesize
     from deploy.errors import BAD_INPUT, FAILED_RUN
     from deploy.models import evaluate, predict
     from deploy.pilot.coordinator import Coordinator
     from deploy.pilot.node import ClinicNode
     from deploy.pilot.operator import Operator
+    from deploy.privacy import audit_privacy
     from deploy.runs import export, lineage, report, ui
     from deploy.simulation.simulate import simulate
 
@@ -22,6 +24,10 @@ __all__ = [
     "ClinicNode",
     "Coordinator",
     "Operator",
+    "audit_bundle",
+    "audit_privacy",
+    "audit_sync",
+    "audit_verify",
     "check_data",
     "demo",
     "evaluate",
@@ -35,12 +41,14 @@ __all__ = [
 ]
 
 _HOMES = {
+    "audit": ("audit_bundle", "audit_sync", "audit_verify"),
     "datasets": ("check_data", "demo", "synthesize"),
     "errors": ("BAD_INPUT", "FAILED_RUN"),
     "models": ("evaluate", "predict"),
     "pilot.coordinator": ("Coordinator",),
     "pilot.node": ("ClinicNode",),
     "pilot.operator": ("Operator",),
+    "privacy": ("audit_privacy",),
     "runs": ("export", "lineage", "report", "ui"),
     "simulation.simulate": ("simulate",),
 }

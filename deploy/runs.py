@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-from clinic_node.checkpoints import model_files
 from coordinator.gains import Gain, gains
 from coordinator.lineage import Checkpoint
 from coordinator.outputs import sync_mlflow, write_report
@@ -33,21 +32,26 @@ def lineage(
 ) -> list[Checkpoint]:
     """Every checkpoint, or `ref` and its ancestors. Parents come before their children."""
     history = RunFolder(Path(run)).history(study)
-    found = history.checkpoints.values() if ref is None else history.ancestry(history.find(ref))
-    return [Checkpoint.of(manifest) for manifest in found]
+    every = history.every_checkpoint.values()
+    found = every if ref is None else history.ancestry(history.find(ref, withdrawn_too=True))
+    return [Checkpoint.of(manifest, history.standing(manifest)) for manifest in found]
 
 
 def export(
     run: str | PathLike[str], ref: str, out: str | PathLike[str], *, study: str | None = None
 ) -> Checkpoint:
     """Write the checkpoint `ref` to the new folder `out`, which works without the run."""
+    from clinic_node.checkpoints import model_files
+    from deploy.exported import origin_files, warn_of_doubts
+
     folder = RunFolder(Path(run))
     history = folder.history(study)
     manifest = history.find(ref)
     model = model_files(manifest, folder.registry.files.get)
-    described = {"manifest.json": folder.registry.files.get(manifest.id)}
-    replace(model, best_heads=history.best_heads(manifest)).save(Path(out), described)
-    return Checkpoint.of(manifest)
+    origin = origin_files(manifest, history.chain(manifest), folder.registry.state().authority)
+    replace(model, best_heads=history.best_heads(manifest)).save(Path(out), origin)
+    warn_of_doubts(manifest, status := history.standing(manifest))
+    return Checkpoint.of(manifest, status)
 
 
 def report(run: str | PathLike[str], *, study: str | None = None) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from protocol.errors import RefusedError
-from protocol.study import Clinic, GenesisSources, Schedule, Study
+from protocol.study import Clinic, GenesisSources, Judging, Schedule, Study
 from protocol.yaml_file import YamlFile
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.ontology import BUILT_IN, read_ontology
@@ -70,6 +70,7 @@ class StudyFile:
             "genesis": GenesisSources(ontologies=ontologies),
             "schedule": explicit(study.schedule),
             "compare": tuple(explicit(schedule) for schedule in study.compare),
+            "judging": study.judging or Judging(),
             "clinics": {name: Clinic(role=one.role) for name, one in study.clinics.items()},
         }
         return study.model_copy(update=changes)

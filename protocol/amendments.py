@@ -2,21 +2,36 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from protocol.jobs import Job
+from protocol.manifest import sequence_name
 from protocol.records import Record
+
+Action = Literal["pause", "resume", "skip", "later", "withdraw", "pass", "hold", "admit"]
 
 
 class Amendment(Record):
     format_version: Literal[1] = 1
-    action: Literal["pause", "resume", "skip", "later"]
+    action: Action
     clinic: str | None = None
     job: Job | None = None
     """The one job that is skipped or put off. A skip with none is of all the clinic's work."""
     cause: str
+    sequence: tuple[str, ...] = Field((), exclude_if=lambda sequence: not sequence)
+    """Of the checkpoint that is passed or held by its judges, or admitted by an operator."""
+    absent: tuple[str, ...] = Field((), exclude_if=lambda absent: not absent)
+    """The judges that were not waited for."""
 
     def __str__(self) -> str:
+        if self.sequence:
+            fate = {"pass": "passed", "hold": "held"}.get(self.action, "admitted")
+            without = f" Judges not waited for: {', '.join(self.absent)}." * bool(self.absent)
+            return f"Checkpoint {sequence_name(self.sequence)} was {fate}: {self.cause}.{without}"
         if self.clinic is None:
             return f"The study was {self.action}d: {self.cause}."
+        if self.action == "withdraw":
+            return f"Clinic '{self.clinic}' was withdrawn, with all that it shaped: {self.cause}."
         if self.job is None:
             return f"Clinic '{self.clinic}' was skipped for the rest of the study: {self.cause}."
         what = "A turn to train" if self.job.kind == "train" else "An evaluation"

@@ -91,6 +91,15 @@ class Manifest(Record):
         """One digest over the tensors alone: their files hold nothing else, and no names count."""
         return sha256(canonical_json([file.sha256 for file in self.tensor_files]))
 
+    def same_model_as(self, other: "Manifest") -> bool:
+        """Whoever made each, and wherever each finds its backbone."""
+
+        def model(one: Manifest) -> object:
+            settings = {key: value for key, value in one.settings.items() if key != "backbone"}
+            return one.files, one.heads, one.backbone.weights, settings
+
+        return model(self) == model(other)
+
     @property
     def size(self) -> int:
         """Bytes that a node with nothing would pull."""

@@ -39,4 +39,10 @@ class StudyStatus(Record):
     """Of that checkpoint."""
     jobs: tuple[JobStatus, ...]
     changes: tuple[Amendment, ...]
-    """Each skip, and each move to a later turn."""
+    """Skips, moves, withdrawals, holds and absent judges."""
+    held: tuple[str, ...] = ()
+    """The names of the checkpoints that wait for an operator."""
+    unjudged: tuple[str, ...] = ()
+    """Of those that wait for judges."""
+    withdrawn: tuple[str, ...] = ()
+    """Of those that are no longer served."""

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,25 @@ def write_whole(path: Path, content: bytes, private: bool = False) -> None:
             draft.unlink()
 
 
+@contextmanager
+def folder_beside(path: Path) -> Iterator[Path]:
+    """A private, temporary folder on the disk of `path`."""
+    folder = path if path.is_dir() else path.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as work:
+        yield Path(work)
+
+
+def append_line(path: Path, line: bytes) -> None:
+    """It is on the disk when this returns."""
+    with path.open("a+b") as stream:
+        # A power cut may have left half a line, which must not spoil this one.
+        cut_off = stream.tell() and os.pread(stream.fileno(), 1, stream.tell() - 1) != b"\n"
+        stream.write(b"\n" * bool(cut_off) + line + b"\n")
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
 def sync(path: Path) -> None:
     """Wait until a file's content, or a folder's names, are on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -54,6 +74,8 @@ def remove_drafts(*folders: Path) -> None:
     """Clear away what a killed writer left. No writer may be at work in `folders`."""
     for folder in folders:
         for draft in folder.glob(DRAFTS):
+            if draft.is_dir():
+                shutil.rmtree(draft)
             draft.unlink(missing_ok=True)
 
 

@@ -41,10 +41,20 @@ Role = Literal["train", "evaluate"]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
 
 
+class Privacy(Record):
+    """A clinic's rules for its rare categories."""
+
+    smallest_count: int = Field(11, ge=1)
+    """A category with fewer notes is rare."""
+    rare_categories: Literal["learn", "ignore"] = "learn"
+
+
 class Clinic(Record):
     data: str | None = None
     """The clinic's notes, in a simulation."""
     role: Role = "train"
+    privacy: Privacy | None = Field(None, exclude_if=lambda privacy: privacy is None)
+    """In a simulation. Like `data`, it is the node's own affair, and the coordinator lacks it."""
 
 
 class Schedule(Record):
@@ -96,6 +106,21 @@ class Absence(Record):
         return {"action": value} if isinstance(value, str) else value
 
 
+class Judging(Record):
+    """How the other clinics' dev scores decide whether the chain goes on from a checkpoint."""
+
+    enabled: bool = True
+    margin: float = Field(0.05, gt=0, le=1)
+    """The fall in macro AUROC past which a checkpoint is held."""
+    wait: Seconds = 86400
+    """For a judge in a pilot."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_switch(cls, value: object) -> object:
+        return {"enabled": value} if isinstance(value, str | bool) else value
+
+
 class GenesisSources(Record):
     ontologies: Names = ("icd10cm",)
 
@@ -112,8 +137,10 @@ class Study(Record):
     genesis: GenesisSources = GenesisSources()
     schedule: Schedule = Schedule()
     compare: Annotated[tuple[Schedule, ...], BeforeValidator(_as_list)] = (Schedule(kind="local"),)
-    # Left out when it is not given, so that studies stored without it keep their digests.
+    # Left out when they are not given, so that studies stored without them keep their digests.
     absent: Absence | None = Field(None, exclude_if=lambda absent: absent is None)
+    judging: Judging | None = Field(None, exclude_if=lambda judging: judging is None)
+    """A study file's default is filled in when it is submitted. A stored one has no default."""
     clinics: dict[ClinicName, Clinic] = Field(min_length=1)
 
     @property

@@ -6,12 +6,14 @@ import deploy
 from protocol.exchange import Files, Offer
 from protocol.manifest import File
 from protocol.pilot import Assignment, Holding
+from protocol.release import Release
 from protocol.results import Result
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.address import NO_PROXY
 from protocol.rpc.enrolment import enrol
 from protocol.rpc.link import Link
 from protocol.rpc.transfer import push
+from protocol.signatures import Signer
 from protocol.store import FileStore
 
 
@@ -20,6 +22,7 @@ class Caller:
         self.folder = folder
         self.store = FileStore(folder / "files")
         self.link = Link(enrol(folder, coordinator.invite(name), ("node",), NO_PROXY), NO_PROXY)
+        self.signer = Signer.of_folder(folder)
 
     def take(self) -> Offer | None:
         content = self.link.call("Take", wire.Holdings(studies=["*"])).assignment
@@ -42,4 +45,5 @@ class Caller:
             push(self.link, result.job, file, self.store.path(file.sha256))
 
     def finish(self, result: Result) -> None:
-        self.link.call("Finish", wire.JobResult(result=result.canonical()))
+        release = Release.of_result(result, self.signer).canonical()
+        self.link.call("Finish", wire.JobResult(result=result.canonical(), release=release))

@@ -47,7 +47,7 @@ def _peaks(rig: Rig, count: int, size: int) -> tuple[int, int]:
     names, run = [f"clinic {number}" for number in range(count)], RunFolder(rig.run)
     submission, genesis, files = blank_study(names, size, schedule={"order": names[:1]})
     with Link(local_operator(run), NO_PROXY) as link:
-        send_study(link, submission, genesis, files)
+        send_study(link, run.registry.authority().signer, submission, genesis, files)
     nodes = [Caller(rig.coordinator, name, rig.folder / name) for name in names]
     head = genesis.heads[0].file
 

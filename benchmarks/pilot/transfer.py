@@ -53,7 +53,7 @@ def main() -> None:
         submission, genesis, files = blank_study(["a"], size, schedule=ring)
         run, node = RunFolder(rig.run), Caller(rig.coordinator, "a", Path(folder, "a"))
         with Link(local_operator(run), NO_PROXY) as link:
-            send_study(link, submission, genesis, files)
+            send_study(link, run.registry.authority().signer, submission, genesis, files)
         served = run.registry.files.path(genesis.heads[0].file.sha256)
         with bare_server(run.keys, served) as (port, _):
             bare = BareClient(node.link.credentials, port)

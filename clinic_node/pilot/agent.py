@@ -12,12 +12,14 @@ from clinic_node.pilot.courier import Courier
 from clinic_node.pilot.folder import NodeFolder
 from protocol.errors import LinkError, RefusedError, ShutOutError, describe_os_error
 from protocol.events import log_event
+from protocol.ledger import Receipt
 from protocol.pilot import OBSTACLES, Assignment, Holding, Obstacle, Phase
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.enrolment import renew_if_due
 from protocol.rpc.limits import LARGEST_FILE
 from protocol.rpc.link import Link
-from protocol.rpc.transfer import pull
+from protocol.rpc.transfer import pull, pull_chain
+from protocol.signatures import key_of
 
 RETRY_SECONDS = 300
 """After a job has failed or its result was refused."""
@@ -40,6 +42,7 @@ class Agent:
         self.folder = folder
         self.link = link
         self.clinic = link.credentials.holder.name
+        self.authority = key_of(link.credentials.parsed_authority)
         self.courier = Courier(folder, link)
         self.bench: Bench | None = None
         self.stuck: dict[str, _Stuck] = {}
@@ -142,7 +145,8 @@ class Agent:
             fix = f"To take it, change {self.folder.settings_file} and restart the node."
             self._hold(assignment.offer.job.id, obstacle, f"Declined: {OBSTACLES[obstacle]}. {fix}")
         else:
-            self.bench = Bench(assignment, self.folder.node(self.clinic, assignment.threads))
+            node = self.folder.node(self.clinic, assignment.threads, self.authority)
+            self.bench = Bench(assignment, node, self.folder.settings.release == "manual")
         return True
 
     def _begin(self, bench: Bench) -> None:
@@ -151,6 +155,8 @@ class Agent:
         files = {file.sha256: file for file in offer.parent.files if file.sha256 in lacking}
         bench.pulled |= {digest: file.size for digest, file in files.items()}
         try:
+            if offer.job.kind == "train":
+                bench.chain = pull_chain(self.link, offer.job.study, offer.job.parent)
             for place, file in enumerate(files.values()):
                 if file.size > LARGEST_FILE:
                     raise RefusedError(f"The job has a file of over {LARGEST_FILE} bytes.")
@@ -212,4 +218,7 @@ class Agent:
                 self.pause = max(shortest, min(longest, reply.next_seconds))
                 self._ended.update(dict.fromkeys(reply.finished, "delivered"))
                 self._ended.update(dict.fromkeys(reply.withdrawn, "withdrawn"))
+                if reply.receipt:
+                    receipt = Receipt.parse(reply.receipt, "The coordinator's receipt")
+                    self.folder.state.receipts.keep(receipt, self.authority)
             self._beat.wait(self.pause)

@@ -3,15 +3,18 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from clinic_node.leakage import audit, kept_audit
 from clinic_node.node import Node
 from clinic_node.pilot.outbox import Outbox, Parcel
+from protocol.chain import Step as ChainStep
 from protocol.events import log_event
 from protocol.manifest import File
 from protocol.pilot import Assignment, Holding, Step
+from protocol.release import made_by
 
 _STEPS: tuple[Step, ...] = ("encoding", "training", "scoring")
 _PERCENT_STEP = 5
@@ -27,6 +30,9 @@ class Bench:
 
     assignment: Assignment
     node: Node
+    audited: bool
+    """Whether someone will review the result, and so is to be told what it gives away."""
+    chain: Sequence[ChainStep] = ()
     taken: float = field(default_factory=time.time)
     pulled: dict[str, int] = field(default_factory=dict)
     """The size of each file that was lacking."""
@@ -71,7 +77,10 @@ class Bench:
 
     def _computed(self) -> Parcel:
         offer = self.assignment.offer
-        result, files = self.node.do(offer, [], self._progress)
+        result, files = self.node.do(offer, [], self.chain, self._progress)
+        child = made_by(result)
+        if child and self.audited and not kept_audit(self.node.state, child):
+            audit(self.node, offer.job.study, child, offer.parent, self._progress)
         return Parcel(
             study=self.assignment.study_name,
             title=offer.title,

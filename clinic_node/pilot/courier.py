@@ -3,6 +3,7 @@
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.pilot.outbox import Parcel
 from protocol.events import log_event
+from protocol.release import Release
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.link import Link
 from protocol.rpc.transfer import push
@@ -20,8 +21,8 @@ class Courier:
             return
         log_event("pushing", job=parcel.job, what=parcel.title)
         paths = [self.folder.state.files.sound_path(file.sha256) for file in parcel.files]
+        decision = self.folder.outbox.decision(parcel)
         if parcel.job not in self._logged:
-            decision = self.folder.outbox.decision(parcel)
             self.folder.departures.add(
                 "sending",
                 job=parcel.job,
@@ -32,8 +33,12 @@ class Courier:
             self._logged.add(parcel.job)
         for file, path in zip(parcel.files, paths, strict=True):
             push(self.link, parcel.job, file, path)
+        by, time = (decision.by, decision.time) if decision else (None, None)
+        release = Release.of_result(parcel.result, self.folder.state.signer(), by, time).canonical()
         result = parcel.result.canonical()
-        self.link.call("Finish", wire.JobResult(result=result, pulled=parcel.pulled))
+        self.link.call(
+            "Finish", wire.JobResult(result=result, release=release, pulled=parcel.pulled)
+        )
         self.close(parcel.job, "delivered")
 
     def close(self, job: str, fate: str) -> None:

@@ -54,7 +54,7 @@ class NodeFolder:
     def link(self) -> Link:
         return Link(Credentials.load(self.path, "node"), self.settings.proxy)
 
-    def node(self, clinic: str, threads: int) -> Node:
+    def node(self, clinic: str, threads: int, authority: str = "") -> Node:
         settings = self.settings
         return Node(
             NodeSettings(
@@ -64,6 +64,9 @@ class NodeFolder:
                 folder=self.path,
                 backbone=self.backbone,
                 threads=min(threads, settings.max_threads),
+                privacy=settings.privacy,
+                authority=authority,
+                peers=settings.peers,
             )
         )
 

@@ -12,6 +12,7 @@ from pydantic import AwareDatetime
 from protocol.errors import RefusedError
 from protocol.manifest import File
 from protocol.records import Digest, Record
+from protocol.release import Approver
 from protocol.results import Result
 from protocol.store import write_whole
 
@@ -19,7 +20,7 @@ Verdict = Literal["released", "rejected"]
 
 
 class Parcel(Record):
-    """If it is released, `result`, `files` and `pulled` leave, and nothing else."""
+    """If it is released, `result`, `files` and `pulled` leave, with who released it and when."""
 
     format_version: Literal[1] = 1
     study: str
@@ -39,7 +40,7 @@ class Decision(Record):
     result: Digest
     """A decision holds for just the result that was shown."""
     verdict: Verdict
-    by: str
+    by: Approver
     time: AwareDatetime
 
 
@@ -68,9 +69,13 @@ class Outbox:
         self._read = found
         return sorted(found.values(), key=lambda parcel: parcel.taken)
 
-    def decide(self, parcel: Parcel, verdict: Verdict) -> None:
-        now = datetime.now(UTC)
-        decision = Decision(result=parcel.result.digest, verdict=verdict, by=_user(), time=now)
+    def decide(self, parcel: Parcel, verdict: Verdict, by: str | None = None) -> None:
+        """`by` is the user's login name unless it is given."""
+        now, by = datetime.now(UTC), _user() if by is None else by.strip()
+        try:
+            decision = Decision(result=parcel.result.digest, verdict=verdict, by=by, time=now)
+        except ValueError:
+            raise RefusedError("--by must be a name of 1 to 100 characters, on one line.") from None
         write_whole(self._decisions / f"{parcel.job}.json", decision.canonical())
 
     def decision(self, parcel: Parcel) -> Decision | None:

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from protocol.pilot import ANY_STUDY, Assignment, Obstacle
 from protocol.records import FormatVersion, Record
-from protocol.study import Names, Role
+from protocol.signatures import Fingerprints
+from protocol.study import Names, Privacy, Role
 from sponge_core.settings import DEFAULT_BACKBONE
 
 
@@ -21,6 +22,8 @@ class HospitalSettings(Record):
     backbone: str = Field(DEFAULT_BACKBONE, min_length=1)
     """The only one that is ever loaded, whatever a study names."""
     proxy: str | None = Field(None, repr=False)
+    privacy: Privacy = Privacy()
+    peers: dict[str, Fingerprints] = Field(default_factory=dict)
 
     def accepts(self, study: str) -> bool:
         return study in self.studies or ANY_STUDY in self.studies

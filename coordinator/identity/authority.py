@@ -14,6 +14,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from protocol.errors import RefusedError
 from protocol.rpc.certificates import PEM, Holder, Key, key_pem, load_key, new_key
+from protocol.signatures import Signer
 from protocol.store import write_whole
 
 FILE_NAME = "authority.pem"
@@ -28,6 +29,7 @@ class Authority:
         self._key = key
         self.certificate = certificate
         self.pem = certificate.public_bytes(PEM).decode()
+        self.signer = Signer(key)
 
     @classmethod
     def new(cls) -> Self:
@@ -50,8 +52,8 @@ class Authority:
             return cls(load_key(content), x509.load_pem_x509_certificate(content))
         except (FileNotFoundError, ValueError):
             raise RefusedError(
-                f"{path} is missing or damaged. Restore it from a backup: a new authority would "
-                "lock every member out."
+                f"{path} is missing or damaged. Restore it from a backup: a new authority could "
+                "not sign this ledger, and would lock every member out."
             ) from None
 
     def certify_member(

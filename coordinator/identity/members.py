@@ -11,8 +11,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from sqlalchemy import Connection, insert, select, update
 
-from coordinator.identity.authority import Authority
-from coordinator.registry.database import Database
+from coordinator.registry.registry import Registry
 from coordinator.registry.tables import members
 from coordinator.settings import CoordinatorSettings
 from protocol.errors import RefusedError, ShutOutError
@@ -29,14 +28,15 @@ class Member:
     state: Literal["invited", "enrolled", "expired", "revoked"]
     expires: datetime
     """Of its token, or of its newest certificate."""
+    fingerprint: str | None
+    """Of its signing key."""
 
 
 class Members:
-    def __init__(
-        self, database: Database, authority: Authority, settings: CoordinatorSettings
-    ) -> None:
-        self.database = database
-        self.authority = authority
+    def __init__(self, registry: Registry, settings: CoordinatorSettings) -> None:
+        self.registry = registry
+        self.database = registry.database
+        self.authority = registry.authority()
         self.settings = settings
 
     def invite(self, name: str, role: MemberRole, seconds: float) -> Credentials:
@@ -68,10 +68,14 @@ class Members:
                 connection.execute(insert(members).values(row))
         return credentials
 
-    def enrol(self, invited: Holder, request: bytes) -> bytes:
-        """The same key may ask again, in case the reply was lost. Any other is refused."""
+    def enrol(self, invited: Holder, request: bytes, signer: str | None) -> bytes:
+        """The same key may ask again, in case the reply was lost. Any other is refused.
+
+        `signer` is the fingerprint of the key that the member will sign with.
+        """
         key = _requested_key(request)
-        with self.database.transaction(write=True) as connection:
+        with self.registry.writing() as book:
+            connection = book.connection
             row = _live_row(connection, invited)
             if row.first_certificate:
                 issued: bytes = row.first_certificate.encode()
@@ -87,6 +91,7 @@ class Members:
             issued = self._certified(connection, row, key)
             own = members.c.enrolment == row.enrolment
             connection.execute(update(members).where(own).values(first_certificate=issued.decode()))
+            book.enrol(row.name, row.role, signer)
         return issued
 
     def renew(self, holder: Holder, request: bytes) -> bytes:
@@ -100,20 +105,25 @@ class Members:
 
     def revoke(self, name: str) -> None:
         """Shut out the member `name`, and void any token for it."""
-        with self.database.transaction(write=True) as connection:
+        with self.registry.writing() as book:
+            connection = book.connection
             names = sorted(set(connection.scalars(select(members.c.name))))
             if name not in names:
                 hint = suggestion(name, names) if names else "No one has been invited."
                 raise RefusedError(f"There is no member '{name}'. {hint}")
             live = members.c.name == name, members.c.revoked.is_(None)
-            connection.execute(update(members).where(*live).values(revoked=time.time()))
+            if role := connection.scalar(select(members.c.role).where(*live)):
+                connection.execute(update(members).where(*live).values(revoked=time.time()))
+                book.revoke(name, role)
 
     def listed(self) -> list[Member]:
         """Each name once: as it is enrolled, or else as it was last invited."""
         with self.database.transaction() as connection:
             rows = connection.execute(select(members).order_by(members.c.invited)).all()
         rows = sorted(rows, key=lambda row: not row.revoked and bool(row.first_certificate))
-        return sorted({row.name: _member(row) for row in rows}.values(), key=lambda one: one.name)
+        keys = self.registry.state().keys
+        named = {row.name: _member(row, keys.get(row.name) or None) for row in rows}
+        return [named[name] for name in sorted(named)]
 
     def _credentials(self, address: str, certificate: x509.Certificate, key: Key) -> Credentials:
         return Credentials(
@@ -130,11 +140,13 @@ class Members:
         return self.authority.certify_member(holder, key, life).public_bytes(PEM)
 
 
-def _member(row: Any) -> Member:
+def _member(row: Any, key: str | None) -> Member:
     expires = datetime.fromtimestamp(round(row.expires), UTC)
     if row.revoked or row.expires < time.time():
-        return Member(row.name, row.role, "revoked" if row.revoked else "expired", expires)
-    return Member(row.name, row.role, "enrolled" if row.first_certificate else "invited", expires)
+        return Member(row.name, row.role, "revoked" if row.revoked else "expired", expires, key)
+    return Member(
+        row.name, row.role, "enrolled" if row.first_certificate else "invited", expires, key
+    )
 
 
 def _live_row(connection: Connection, holder: Holder) -> Any:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from coordinator.registry.history import FinishedJob, History
+from coordinator.registry.history import History
+from coordinator.registry.records import FinishedJob
 from protocol.manifest import Manifest
 from protocol.results import Evaluation, Training
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from coordinator.judging import verdicts_due
 from coordinator.pilot.leases import Leases
+from coordinator.planner import Sequence
 from coordinator.registry.history import History
 from protocol.amendments import Amendment
 from protocol.jobs import Job
@@ -17,9 +19,22 @@ class AbsenceWatch:
         self.leases = leases
         self._since: dict[str, dict[str, float]] = {}
         """For each study, since when each absent clinic or stuck job has been so."""
+        self._unjudged: dict[str, dict[Sequence, float]] = {}
 
-    def due(self, history: History) -> Amendment | None:
-        """The next change that the study's rule calls for. Ask regularly, to keep the clocks."""
+    def due(self, history: History) -> list[Amendment]:
+        """The next changes that the study's rules call for. Ask regularly, to keep the clocks."""
+        return self._verdicts(history) or list(filter(None, [self._skip_or_move(history)]))
+
+    def _verdicts(self, history: History) -> list[Amendment]:
+        """A judge is waited for no longer than the study says, whatever keeps it."""
+        rule, now = history.submission.study.judging, self.leases.clock()
+        earlier = self._unjudged.pop(history.id, {})
+        if rule is None or history.paused:
+            return []
+        since = self._unjudged[history.id] = {s: earlier.get(s, now) for s in history.unjudged}
+        return verdicts_due(history, overdue=[s for s in since if now - since[s] >= rule.wait])
+
+    def _skip_or_move(self, history: History) -> Amendment | None:
         rule, now = history.submission.study.absent, self.leases.clock()
         earlier = self._since.pop(history.id, {})
         if rule is None or rule.action == "wait" or history.paused:

@@ -14,6 +14,7 @@ from protocol.events import log_event
 from protocol.exchange import Offer
 from protocol.manifest import File
 from protocol.pilot import Assignment, Holding
+from protocol.release import Release
 from protocol.results import Result, Training
 
 
@@ -33,7 +34,15 @@ class Desk:
         self, clinic: str, studies: Collection[str], holdings: Sequence[Holding]
     ) -> tuple[list[str], list[str]]:
         """Keep the node's leases. Returns those of its jobs that are finished, and withdrawn."""
-        own = self.studies_of(clinic)
+        return self._hear(clinic, self.studies_of(clinic), studies, holdings)
+
+    def _hear(
+        self,
+        clinic: str,
+        own: Sequence[History],
+        studies: Collection[str],
+        holdings: Sequence[Holding],
+    ) -> tuple[list[str], list[str]]:
         wanted, finished, withdrawn = [], [], []
         for holding in holdings:
             if any(holding.job in history.ready_by_id(clinic) for history in own):
@@ -51,11 +60,11 @@ class Desk:
         self, clinic: str, studies: Collection[str], holdings: Sequence[Holding]
     ) -> Assignment | None:
         """Training comes first, since other clinics wait for it. Then the oldest study."""
-        self.heartbeat(clinic, studies, holdings)
+        self._hear(clinic, own := self.studies_of(clinic), studies, holdings)
         node, held = self.leases.last_heard(clinic), {holding.job for holding in holdings}
         choices = [
             (job, offer, history)
-            for history in self.studies_of(clinic)
+            for history in own
             if node and node.accepts(history.name) and not history.paused
             for job, offer in history.ready_by_id(clinic).items()
             if job not in held
@@ -81,7 +90,7 @@ class Desk:
                 f"{sizes[0]} and {sizes[1]}."
             )
 
-    def finish(self, clinic: str, result: Result, pulled: int) -> None:
+    def finish(self, clinic: str, result: Result, release: Release, pulled: int) -> None:
         """A lease need not be live: work is taken for as long as the plan still wants it."""
         with self._finishing:
             for history in self.studies_of(clinic):
@@ -92,7 +101,7 @@ class Desk:
             offer, outcome = self._offer(clinic, result.job), result.outcome
             files = set(outcome.manifest.files) if isinstance(outcome, Training) else set()
             staged = self.inbox.staged(result.job, files - set(offer.parent.files))
-            self.registry.accept(offer, result, staged, pulled)
+            self.registry.accept(offer, result, staged, release, pulled)
             self.inbox.clear(result.job)
         self.leases.end(clinic, result.job)
         log_event("job_finished", job=result.job, what=offer.title)
@@ -102,6 +111,6 @@ class Desk:
             if offer := history.ready_by_id(clinic).get(job):
                 return offer
         raise ForbiddenError(
-            f"Clinic '{clinic}' has no such open job: it is another's, or it was finished, skipped "
-            "or moved, and the study has gone on."
+            f"Clinic '{clinic}' has no such open job: it is another's, or it was finished, "
+            "skipped, moved or withdrawn, and the study has gone on."
         )

@@ -45,7 +45,6 @@ _OPTIONS = [
 @contextmanager
 def serving(
     run: RunFolder,
-    authority: Authority,
     settings: CoordinatorSettings,
     upkeep: bool = True,
     tap: Tap | None = None,
@@ -54,9 +53,9 @@ def serving(
 
     `upkeep` applies the studies' rules on absence, and keeps MLflow and the reports fresh.
     """
-    desk = Desk(run.registry, settings)
+    desk, authority = Desk(run.registry, settings), run.registry.authority()
     desk.inbox.keep_only({job for history in run.histories() for job in history.ready_by_id()})
-    guard = Guard(Members(run.registry.database, authority, settings))
+    guard = Guard(Members(run.registry, settings))
     dispatch = Dispatch(Service(desk, guard), tap)
     server = grpc.server(
         ThreadPoolExecutor(_THREADS),

@@ -1,5 +1,6 @@
 """What each call of the service does. `dispatch` has checked the caller's role by then."""
 
+import re
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -12,14 +13,14 @@ from pydantic import ValidationError
 from coordinator.pilot.desk import Desk
 from coordinator.pilot.guard import ForbiddenError, Guard, VersionError
 from coordinator.pilot.status import status_of
-from coordinator.pilot.steering import amendment_for
-from coordinator.registry import ledger
 from coordinator.registry.history import History, study_named
+from coordinator.steering import amendments_for
 from protocol.errors import RefusedError
 from protocol.events import log_event
 from protocol.manifest import File, Manifest
 from protocol.pilot import Holding, StudyTerms
 from protocol.records import Record
+from protocol.release import Release
 from protocol.results import Result
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.certificates import INVITED, Holder
@@ -33,7 +34,7 @@ _MEMBERS = ("node", "operator", "auditor")
 
 RIGHTS = {
     "Enroll": tuple(f"{INVITED} {role}" for role in _MEMBERS),
-    **dict.fromkeys(("Renew", "Hello", "Describe", "Pull"), _MEMBERS),
+    **dict.fromkeys(("Renew", "Hello", "Describe", "Pull", "Chain"), _MEMBERS),
     **dict.fromkeys(("Heartbeat", "Take", "Finish"), ("node",)),
     **dict.fromkeys(("Prepare", "Push"), ("node", "operator")),
     **dict.fromkeys(("Submit", "Steer"), ("operator",)),
@@ -56,7 +57,9 @@ class Service:
         self.software = version("sponge-fleet")
 
     def enroll(self, request: wire.SigningRequest, caller: Caller) -> wire.Certificate:
-        pem = self.guard.members.enrol(caller.holder, request.pem)
+        if not re.fullmatch(r"([0-9a-f]{64})?", request.signer):
+            raise RefusedError("The signing key must be named by its SHA-256 digest.")
+        pem = self.guard.members.enrol(caller.holder, request.pem, request.signer or None)
         log_event("enrolled", member=caller.holder.name)
         return wire.Certificate(pem=pem)
 
@@ -78,13 +81,27 @@ class Service:
             for clinic, head in history.best_heads(manifest).items()
             if holder.role != "node" or clinic == holder.name
         }
-        return wire.Checkpoint(study=history.id, manifest=manifest.canonical(), best_heads=best)
+        return wire.Checkpoint(
+            study=history.id,
+            manifest=manifest.canonical(),
+            best_heads=best,
+            status=history.standing(manifest),
+        )
+
+    def chain(self, request: wire.ChainQuery, caller: Caller) -> Iterator[wire.ChainStep]:
+        if not (history := next((h for h in self._visible(caller) if h.id == request.study), None)):
+            raise ForbiddenError(f"'{caller.holder.name}' has no such study.")
+        with self.guard.transferring(caller.holder):
+            steps = history.chain(history.find(request.checkpoint))
+            yield from (wire.ChainStep(step=step.canonical()) for step in steps)
 
     def pull(self, request: wire.PullRequest, caller: Caller) -> Iterator[wire.Chunk]:
         if not any(
-            h.id == request.study and request.sha256 in h.files for h in self._visible(caller)
+            request.study in ("", h.id) and request.sha256 in h.files for h in self._visible(caller)
         ):
-            raise ForbiddenError(f"No study of '{caller.holder.name}' has that file.")
+            raise ForbiddenError(
+                f"No study of '{caller.holder.name}' has that file, or it was withdrawn."
+            )
         path = self.registry.files.path(request.sha256)
         with self.guard.transferring(caller.holder):
             chunks = chunks_of(path, min(request.offset, LARGEST_FILE))
@@ -95,7 +112,13 @@ class Service:
         finished, withdrawn = self.desk.heartbeat(caller.holder.name, request.studies, holdings)
         settings = self.desk.settings
         seconds = min(settings.heartbeat, settings.lease / 3)
-        return wire.HeartbeatReply(finished=finished, withdrawn=withdrawn, next_seconds=seconds)
+        receipt = self.registry.state().receipt
+        return wire.HeartbeatReply(
+            finished=finished,
+            withdrawn=withdrawn,
+            next_seconds=seconds,
+            receipt=receipt.canonical() if receipt else b"",
+        )
 
     def take(self, request: wire.Holdings, caller: Caller) -> wire.TakeReply:
         holdings = [_parsed(Holding, holding) for holding in request.holdings]
@@ -103,7 +126,8 @@ class Service:
         return wire.TakeReply(assignment=assignment.canonical() if assignment else b"")
 
     def finish(self, request: wire.JobResult, caller: Caller) -> wire.Empty:
-        self.desk.finish(caller.holder.name, _parsed(Result, request.result), request.pulled)
+        result = _parsed(Result, request.result)
+        self.desk.finish(caller.holder.name, result, _release(request.release), request.pulled)
         return wire.Empty()
 
     def prepare(self, request: wire.Upload, caller: Caller) -> wire.Offset:
@@ -124,16 +148,19 @@ class Service:
     def submit(self, request: wire.StudySubmission, caller: Caller) -> wire.Empty:
         submission = _parsed(Submission, request.submission)
         genesis, tray = _parsed(Manifest, request.genesis), caller.holder.enrolment
-        self.registry.submit(submission, genesis, self.desk.inbox.staged(tray, genesis.files))
+        if (release := _release(request.release)).approval.by != caller.holder.name:
+            raise RefusedError("The study must be released in its submitter's own name.")
+        staged = self.desk.inbox.staged(tray, genesis.files)
+        self.registry.submit(submission, genesis, staged, release)
         self.desk.inbox.clear(tray)
         log_event("study_submitted", study=submission.study.name, member=caller.holder.name)
         return wire.Empty()
 
     def steer(self, request: wire.Steering, caller: Caller) -> wire.Empty:
         history = study_named(self._visible(caller), request.study)
-        asked = (caller.holder.name, request.action, request.clinic, request.job)
-        if amendment := self.registry.amend(history.id, lambda now: amendment_for(now, *asked)):
-            log_event("study_amended", study=history.name, change=str(amendment))
+        self.registry.amend(
+            history.id, lambda now: amendments_for(now, caller.holder.name, request)
+        )
         return wire.Empty()
 
     def status(self, request: wire.StudyQuery, caller: Caller) -> wire.StatusReply:
@@ -145,9 +172,8 @@ class Service:
 
     def ledger(self, request: wire.Empty, caller: Caller) -> Iterator[wire.LedgerEntry]:
         with self.guard.transferring(caller.holder):
-            with self.registry.database.transaction() as connection:
-                rows = ledger.rows(connection)
-            yield from (wire.LedgerEntry(entry=row.entry, hash=row.hash) for row in rows)
+            for _, entry, digest, signature, record in self.registry.rows():
+                yield wire.LedgerEntry(entry=entry, hash=digest, signature=signature, record=record)
 
     def _visible(self, caller: Caller) -> list[History]:
         if caller.holder.role == "node":
@@ -189,6 +215,15 @@ def _terms(history: History, clinic: str) -> StudyTerms:
         label_space=genesis.label_space,
         categories=study.labels,
     )
+
+
+def _release(content: bytes) -> Release:
+    if not content:
+        raise VersionError(
+            "Incompatible version: the coordinator takes only what is signed. Install the same "
+            "release of Sponge at both ends."
+        )
+    return _parsed(Release, content)
 
 
 def _parsed(kind: type[Parsed], content: bytes) -> Parsed:

@@ -1,10 +1,13 @@
 """Where a study stands, and what it is waiting for."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from coordinator.pilot.leases import Leases
+from coordinator.planner import Sequence
 from coordinator.registry.history import History
 from protocol.exchange import Offer
+from protocol.manifest import sequence_name
 from protocol.pilot import OBSTACLES, Holding
 from protocol.status import JobStatus, State, StudyStatus
 
@@ -35,7 +38,14 @@ def status_of(history: History, leases: Leases) -> StudyStatus:
         weights=history.latest.weights,
         jobs=tuple(jobs[:MOST_JOBS_LISTED]),
         changes=history.changes,
+        held=_names(history.plan.held & history.checkpoints.keys()),
+        unjudged=_names(history.unjudged),
+        withdrawn=_names(history.made.keys() - history.checkpoints.keys()),
     )
+
+
+def _names(sequences: Iterable[Sequence]) -> tuple[str, ...]:
+    return tuple(sorted(map(sequence_name, sequences)))
 
 
 def _job_status(history: History, job: str, offer: Offer, leases: Leases) -> JobStatus:

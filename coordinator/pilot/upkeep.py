@@ -55,8 +55,8 @@ def applying_absence_rules(desk: Desk) -> Callable[[], None]:
     def apply() -> None:
         for study, history in desk.registry.histories().items():
             # Decided again under the registry's lock, in case a result has just come in.
-            if watch.due(history) and (amendment := desk.registry.amend(study, watch.due)):
-                log_event("study_amended", study=history.name, change=str(amendment))
+            if watch.due(history):
+                desk.registry.amend(study, watch.due)
 
     return apply
 

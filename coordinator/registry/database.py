@@ -16,6 +16,10 @@ _LOCK_WAIT_SECONDS = 60
 _WRITER_LOCK = 0x5350_4F4E_4745
 
 
+class DamagedError(RefusedError):
+    """The registry is not as it was written."""
+
+
 class Database:
     def __init__(self, place: Path | str) -> None:
         """`place` is an SQLite file, or the URL of a PostgreSQL database."""
@@ -62,8 +66,8 @@ class Database:
             ):
                 raise RefusedError(f"The database {self.name} is in use. Name an empty one.")
 
-    def damaged(self, cause: str) -> RefusedError:
-        return RefusedError(
+    def damaged(self, cause: str) -> DamagedError:
+        return DamagedError(
             f"The registry {self.name} is damaged: {cause}. Restore it from a backup, or run the "
             "study in a new folder."
         )

@@ -1,80 +1,107 @@
 """A study and all that has happened in it, up to one entry of the ledger."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Literal, Self
+from typing import NamedTuple, Self
 
 from coordinator import planner
-from coordinator.planner import Made, Plan, Task
-from coordinator.registry.ledger import Entry
+from coordinator.planner import Made, Plan, Sequence, Standing, Task
+from coordinator.registry.records import FinishedJob
 from protocol.amendments import Amendment
+from protocol.chain import Step
 from protocol.errors import RefusedError
 from protocol.exchange import Offer
 from protocol.jobs import Job
+from protocol.ledger import Entry, Receipt
 from protocol.manifest import Manifest
 from protocol.records import Record
-from protocol.results import Evaluation, Result, Score, Training
+from protocol.release import Release
+from protocol.results import Evaluation, Score, Training
 from protocol.study import Submission
 from protocol.validation import suggestion
 
 
-class FinishedJob(Record):
-    format_version: Literal[1] = 1
-    job: Job
-    result: Result
-    pulled: int
-    """Bytes of manifest and files that went to the clinic."""
-    pushed: int
-    """Bytes of result and files that came back."""
+class Happening(NamedTuple):
+    entry: Entry
+    receipt: Receipt | None
+    """None for an entry of version 1."""
+    record: Record
 
 
 @dataclass(frozen=True)
 class History:
     submission: Submission
     plan: Plan
-    made: dict[planner.Sequence, Made]
-    finished: frozenset[Task]
-    jobs: tuple[FinishedJob, ...]
-    """In the ledger's order, as are the amendments."""
-    amendments: tuple[Amendment, ...]
-    times: dict[str, datetime]
-    """When the ledger took in each job and each checkpoint, by id."""
+    made: dict[Sequence, Made]
+    """Every checkpoint, withdrawn or not."""
+    origin: str
+    """The hash of the study's first entry, which tells two runs of one study apart."""
     ledger_hash: str
-    """Of the study's last entry."""
+    """Of its last entry."""
+    finished: frozenset[Task] = frozenset()
+    jobs: tuple[FinishedJob, ...] = ()
+    """In the ledger's order, as are the amendments."""
+    amendments: tuple[Amendment, ...] = ()
+    times: dict[str, datetime] = field(default_factory=dict)
+    """When the ledger took in each job and each checkpoint, by id."""
+    releases: dict[str, Release] = field(default_factory=dict)
+    """By the id of the checkpoint, or for an evaluation by the digest of its result."""
+    entered: dict[str, Happening] = field(default_factory=dict)
+    """The entry that vouches for each checkpoint, by id."""
     _ready: dict[str | None, dict[str, Offer]] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
 
     @classmethod
-    def begun(cls, submission: Submission, genesis: Manifest, entry: Entry) -> Self:
-        return cls(
-            submission=submission,
-            plan=Plan.of(submission),
-            made={(): Made.of(genesis)},
-            finished=frozenset(),
-            jobs=(),
-            amendments=(),
-            times={genesis.id: entry.time},
+    def begun(cls, submission: Submission, genesis: Manifest, origin: str) -> Self:
+        return cls(submission, Plan.of(submission), {(): Made.of(genesis)}, origin, origin)
+
+    def after(self, happenings: Iterable[Happening]) -> Self:
+        """Everything is copied once, so a long ledger is best given in one call."""
+        plan, made, finished = self.plan, dict(self.made), set(self.finished)
+        jobs, amendments = list(self.jobs), list(self.amendments)
+        times, releases, entered = dict(self.times), dict(self.releases), dict(self.entered)
+        sequences = dict(self._sequences)
+        for happening in happenings:
+            entry, _, record = happening
+            if isinstance(record, Amendment):
+                plan = plan.amended(record, made)
+                amendments.append(record)
+            elif isinstance(record, Release):
+                releases[entry.checkpoint if record.manifest else record.approval.subject] = record
+            elif isinstance(record, FinishedJob):
+                job, outcome = record.job, record.result.outcome
+                jobs.append(record)
+                times[record.result.job] = entry.time
+                finished.add(Task(job.kind, sequences[job.parent], job.clinic))
+                if isinstance(outcome, Training):
+                    child = outcome.manifest
+                    made[child.sequence] = Made(child, entry.checkpoint, child.weights)
+                    sequences[entry.checkpoint] = child.sequence
+            if entry.event in ("study", "train", "adopt"):
+                times.setdefault(entry.checkpoint, entry.time)
+                entered[entry.checkpoint] = happening
+        return replace(
+            self,
+            plan=plan,
+            made=made,
             ledger_hash=entry.digest,
+            finished=frozenset(finished),
+            jobs=tuple(jobs),
+            amendments=tuple(amendments),
+            times=times,
+            releases=releases,
+            entered=entered,
         )
 
-    def after(self, event: FinishedJob | Amendment, entry: Entry) -> Self:
-        history = replace(self, ledger_hash=entry.digest)
-        if isinstance(event, Amendment):
-            plan = self.plan.amended(event, self.made)
-            return replace(history, plan=plan, amendments=(*self.amendments, event))
-        made, times = self.made, self.times | {event.result.job: entry.time}
-        if isinstance(outcome := event.result.outcome, Training):
-            made = made | {outcome.manifest.sequence: Made.of(outcome.manifest)}
-            times[entry.checkpoint] = entry.time
-        finished = self.finished | {self.task_of(event.job)}
-        return replace(history, made=made, finished=finished, jobs=(*self.jobs, event), times=times)
+    @cached_property
+    def _sequences(self) -> dict[str, Sequence]:
+        return {one.id: sequence for sequence, one in self.made.items()}
 
     def task_of(self, job: Job) -> Task:
-        parent = next(sequence for sequence, one in self.made.items() if one.id == job.parent)
-        return Task(job.kind, parent, job.clinic)
+        return Task(job.kind, self._sequences[job.parent], job.clinic)
 
     @cached_property
     def id(self) -> str:
@@ -88,16 +115,43 @@ class History:
     def genesis(self) -> Manifest:
         return self.made[()].manifest
 
+    @property
+    def clinics(self) -> tuple[str, ...]:
+        """All but those that were withdrawn."""
+        return tuple(name for name in self.submission.clinics if name not in self.plan.withdrawn)
+
     @cached_property
-    def checkpoints(self) -> dict[planner.Sequence, Manifest]:
-        """In the plan's order, whatever order they were finished in."""
-        return {s: self.made[s].manifest for s in self.plan.sequences if s in self.made}
+    def every_checkpoint(self) -> dict[Sequence, Manifest]:
+        """In the plan's order, whatever order they were finished in. Then those that it left."""
+        order = (*self.plan.sequences, *self.made)
+        return {s: self.made[s].manifest for s in order if s in self.made}
+
+    @cached_property
+    def checkpoints(self) -> dict[Sequence, Manifest]:
+        """All but those that were withdrawn."""
+        gone = self.plan.withdrawn
+        return {s: one for s, one in self.every_checkpoint.items() if gone.isdisjoint(s)}
 
     @cached_property
     def files(self) -> frozenset[str]:
-        """The digests of every checkpoint's manifest and files."""
-        made = self.made.values()
-        return frozenset(d for m in made for d in (m.id, *(f.sha256 for f in m.manifest.files)))
+        """The digests of all that is served. Of a withdrawn checkpoint that is its manifest."""
+        files = (file.sha256 for one in self.checkpoints.values() for file in one.files)
+        return frozenset((*self._sequences, *files))
+
+    @cached_property
+    def verdicts(self) -> dict[Sequence, Amendment]:
+        """The last word on each checkpoint: its judges', or an operator's."""
+        return {one.sequence: one for one in self.amendments if one.sequence}
+
+    @cached_property
+    def unjudged(self) -> frozenset[Sequence]:
+        if not (judging := self.submission.study.judging) or not judging.enabled:
+            return frozenset()
+        return frozenset(s for s in self.plan.sequences[1:] if s in self.made) - set(self.verdicts)
+
+    def standing(self, checkpoint: Manifest) -> Standing:
+        plan = self.plan
+        return planner.standing(checkpoint.sequence, plan.withdrawn, plan.held, self.unjudged)
 
     @cached_property
     def results(self) -> dict[str, FinishedJob]:
@@ -108,15 +162,16 @@ class History:
     def trainings(self) -> dict[str, Training]:
         """By the id of the checkpoint that each made."""
         outcomes = (finished.result.outcome for finished in self.jobs)
-        return {one.manifest.id: one for one in outcomes if isinstance(one, Training)}
+        return {self.made[o.manifest.sequence].id: o for o in outcomes if isinstance(o, Training)}
 
     @cached_property
     def evaluations(self) -> dict[tuple[str, str], Evaluation]:
-        """By checkpoint id and clinic."""
+        """By checkpoint id and clinic. A withdrawn clinic's are left out."""
         return {
             (finished.job.parent, finished.job.clinic): finished.result.outcome
             for finished in self.jobs
             if isinstance(finished.result.outcome, Evaluation)
+            and finished.job.clinic not in self.plan.withdrawn
         }
 
     @cached_property
@@ -125,51 +180,71 @@ class History:
 
     @cached_property
     def complete(self) -> bool:
-        return all(task in self.finished for task in self.plan.tasks())
+        return all(task in self.finished for task in self.plan.tasks()) and not self.unjudged
 
     @property
     def paused(self) -> bool:
         switches = [one.action for one in self.amendments if one.action in ("pause", "resume")]
         return switches[-1:] == ["pause"]
 
-    @property
+    @cached_property
     def changes(self) -> tuple[Amendment, ...]:
-        """Each skip, and each move to a later turn."""
-        return tuple(one for one in self.amendments if one.clinic is not None)
+        """All that did not go as planned: skips, moves, withdrawals, holds and absent judges."""
+        held = {one.sequence for one in self.amendments if one.action == "hold"}
+        return tuple(
+            one
+            for one in self.amendments
+            if one.clinic and (one.action != "pass" or one.absent or one.sequence in held)
+        )
 
     def ready(self, clinic: str | None = None) -> list[Offer]:
         return list(self.ready_by_id(clinic).values())
 
     def ready_by_id(self, clinic: str | None = None) -> dict[str, Offer]:
         if clinic not in self._ready:
-            offers = planner.ready(self.submission, self.plan, self.made, self.finished, clinic)
+            done = (self.made, self.finished, self.unjudged)
+            offers = planner.ready(self.submission, self.plan, *done, clinic)
             self._ready[clinic] = {offer.job.id: offer for offer in offers}
         return self._ready[clinic]
 
-    @property
+    @cached_property
     def latest(self) -> Manifest:
-        """The furthest checkpoint of the study's own schedule, not of one in `compare`."""
-        reached = [planner.furthest(route, self.made) for route in self.plan.routes[0]]
+        """The furthest accepted checkpoint of the study's own schedule, not of one in `compare`."""
+        accepted = self.made.keys() - self.unjudged
+        reached = [planner.furthest(route, accepted) for route in self.plan.routes[0]]
         return self.made[max(reversed(reached), key=len)].manifest
 
-    def find(self, ref: str) -> Manifest:
+    def find(self, ref: str, withdrawn_too: bool = False) -> Manifest:
         """The checkpoint called `genesis` or `latest`, or with this sequence, id or id prefix."""
-        named = {one.name: one for one in self.checkpoints.values()} | {"latest": self.latest}
-        if ref in named:
-            return named[ref]
-        matches = [
-            one for one in self.checkpoints.values() if ref and one.id.startswith(ref.lower())
-        ]
+        named = {one.name: one for one in self.every_checkpoint.values()} | {"latest": self.latest}
+        by_id = (m.manifest for m in self.made.values() if ref and m.id.startswith(ref.lower()))
+        matches = [named[ref]] if ref in named else list(by_id)
         if len(matches) > 1:
             raise RefusedError(f"{len(matches)} checkpoints' ids start with '{ref}'. Type more.")
         if not matches:
             raise RefusedError(f"This run has no checkpoint '{ref}'. {suggestion(ref, named)}")
+        if not withdrawn_too and (gone := self.plan.withdrawn.intersection(matches[0].sequence)):
+            raise RefusedError(
+                f"The checkpoint {matches[0].name} was withdrawn with clinic '{min(gone)}', and is "
+                "no longer served. Use `latest`."
+            )
         return matches[0]
 
     def ancestry(self, checkpoint: Manifest) -> list[Manifest]:
         """From the genesis to `checkpoint`."""
         sequence = checkpoint.sequence
-        return [self.checkpoints[sequence[:length]] for length in range(len(sequence) + 1)]
+        return [self.made[sequence[:length]].manifest for length in range(len(sequence) + 1)]
+
+    def chain(self, checkpoint: Manifest) -> list[Step]:
+        """Its ancestry with the signatures. Empty if the ledger has never been signed."""
+        steps = []
+        for manifest in self.ancestry(checkpoint):
+            entry, receipt, _ = self.entered[self.made[manifest.sequence].id]
+            release = self.releases.get(entry.checkpoint)
+            if receipt:
+                own = release.manifest if release else None
+                steps.append(Step(manifest=manifest, signature=own, entry=entry, receipt=receipt))
+        return steps
 
     def test_score(self, checkpoint: Manifest | None, clinic: str) -> Score | None:
         """Read in the way that did best on dev. None if it has not been evaluated there."""
@@ -181,7 +256,7 @@ class History:
         newest, evaluated = checkpoint.heads[-1].name, checkpoint.id
         return {
             clinic: {"own": clinic, "newest": newest, "hydra": None}[evaluation.best]
-            for clinic in self.submission.clinics
+            for clinic in self.clinics
             if (evaluation := self.evaluations.get((evaluated, clinic)))
         }
 

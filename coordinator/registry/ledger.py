@@ -1,82 +1,77 @@
-"""The append-only ledger. Each entry holds the hash of the one before it."""
+"""The append-only ledger in SQL. Each entry is signed, and holds the hash of the one before it."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from pydantic import AwareDatetime
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, func, select
 
 from coordinator.registry import tables
-from protocol.records import Digest, Record, sha256
+from protocol.ledger import START, Entry
+from protocol.records import sha256
 
-START = "0" * 64
-
-Event = Literal["study", "train", "evaluate", "pause", "resume", "skip", "later"]
-
-
-class Entry(Record):
-    format_version: Literal[1] = 1
-    position: int
-    previous: Digest
-    time: AwareDatetime
-    event: Event
-    study: Digest
-    clinic: str | None
-    checkpoint: Digest
-    """The genesis of a study, the child of a training job, or the one that the event met."""
-    record: Digest
-    """The digest of the submission, the finished job or the amendment."""
+_RECORDS = (
+    tables.studies.c.submission,
+    tables.jobs.c.record,
+    tables.amendments.c.record,
+    tables.statements.c.record,
+)
 
 
 class Row(NamedTuple):
+    """An entry as it is stored, with its record. Nothing in it has been checked."""
+
     position: int
     entry: str
     hash: str
+    signature: str
+    """Empty for an entry of version 1."""
+    record: str
 
 
-def append(
-    connection: Connection,
-    event: Event,
-    study: str,
-    clinic: str | None,
-    checkpoint: str,
-    record: Record,
-) -> int:
-    """Add an entry within the caller's transaction, and return its position."""
-    table = tables.ledger
-    last = connection.execute(select(table).order_by(table.c.position.desc()).limit(1)).first()
-    entry = Entry(
-        position=last.position + 1 if last else 1,
-        previous=last.hash if last else START,
-        time=datetime.now(UTC),
-        event=event,
-        study=study,
-        clinic=clinic,
-        checkpoint=checkpoint,
-        record=record.digest,
-    )
-    row = Row(entry.position, entry.canonical().decode(), entry.digest)
-    connection.execute(insert(table).values(row._asdict()))
-    return entry.position
+def rows(connection: Connection, after: int = 0, limit: int | None = None) -> list[Row]:
+    own = tables.ledger.c
+    query = select(
+        *(own.position, own.entry, own.hash),
+        *(func.coalesce(own.signature, ""), func.coalesce(*_RECORDS, "")),
+    ).select_from(tables.ledger)
+    for column in _RECORDS:
+        query = query.outerjoin(column.table, column.table.c.position == own.position)
+    query = query.where(own.position > after).order_by(own.position).limit(limit)
+    return [Row(*row) for row in connection.execute(query)]
 
 
-def rows(connection: Connection, after: int = 0) -> list[Row]:
-    position = tables.ledger.c.position
-    stored = connection.execute(select(tables.ledger).where(position > after).order_by(position))
-    return [Row(*row) for row in stored]
+def count_records(connection: Connection, after: int = 0) -> int:
+    """There is one for each entry. Any more were added, or have lost their entries."""
+    counts = (select(func.count()).where(column.table.c.position > after) for column in _RECORDS)
+    return sum(connection.scalar(count) or 0 for count in counts)
+
+
+def count_entries(connection: Connection) -> int:
+    return connection.scalar(select(func.count()).select_from(tables.ledger)) or 0
+
+
+def entry_of(row: Row, after: Row | None) -> Entry:
+    """The row's entry. Raises `ValueError` with the cause, unless it follows `after`."""
+    try:
+        entry = Entry.model_validate_json(row.entry)
+    except ValueError:
+        raise ValueError("it cannot be read") from None
+    position, previous = (after.position + 1, after.hash) if after else (1, START)
+    if (row.position, entry.position) != (position, position):
+        raise ValueError("it is missing, or another stands in its place")
+    if row.hash != sha256(row.entry.encode()):
+        raise ValueError("its text does not have its hash")
+    if entry.previous != previous:
+        raise ValueError("it does not name the hash of the entry before it")
+    return entry
 
 
 def first_broken(ledger: Iterable[Row], after: Row | None = None) -> int | None:
     """The first position at which the chain does not hold, or None if it is whole."""
-    previous = after.hash if after else START
-    for position, row in enumerate(ledger, start=after.position + 1 if after else 1):
+    for row in ledger:
         try:
-            entry = Entry.model_validate_json(row.entry)
+            entry_of(row, after)
         except ValueError:
-            return position
-        expected = (position, position, previous, sha256(row.entry.encode()))
-        if (row.position, entry.position, entry.previous, row.hash) != expected:
-            return position
-        previous = row.hash
+            return after.position + 1 if after else 1
+        after = row
     return None

@@ -2,118 +2,196 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, select
 
+from coordinator import judging
 from coordinator.acceptance import Staged, require_acceptable, require_sound_genesis
+from coordinator.identity.authority import FILE_NAME, Authority
 from coordinator.registry import ledger, tables
+from coordinator.registry.book import Book
 from coordinator.registry.database import Database
-from coordinator.registry.history import FinishedJob, History
-from coordinator.registry.replay import Replay
+from coordinator.registry.history import History
+from coordinator.registry.records import FinishedJob
+from coordinator.registry.replay import REVOKED, Replay, State
 from protocol.amendments import Amendment
 from protocol.errors import RefusedError
+from protocol.events import log_event
 from protocol.exchange import Files, Offer
 from protocol.manifest import File, Manifest
-from protocol.results import Result, Training
-from protocol.store import FileStore
+from protocol.release import Release, made_by
+from protocol.results import Result
+from protocol.store import FileStore, write_whole
 from protocol.study import Submission
 
 DATABASE_FILE = "registry.db"
 
 
 class Registry:
-    def __init__(self, folder: Path, database_url: str | None = None) -> None:
-        """The tables are in `folder` too, unless `database_url` names a PostgreSQL database."""
+    def __init__(self, folder: Path, keys: Path, database_url: str | None = None) -> None:
+        """The tables are in `folder` too, unless `database_url` names a PostgreSQL database.
+
+        `keys` is the authority's folder, which is needed only for writing.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         self.files = FileStore(folder / "files")
         self.inbox = folder / "inbox"
         """For files that are not accepted yet."""
         self.database = Database(database_url or folder / DATABASE_FILE)
+        self._keys = keys
+        self._authority: Authority | None = None
         self._replay = Replay(self.database, self.files)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+
+    def state(self) -> State:
+        with self._lock, self.database.transaction() as connection:
+            return self._replay.catch_up(connection)
 
     def histories(self) -> dict[str, History]:
         """By study id, in the order of submission."""
+        return self.state().histories
+
+    def rows(self) -> Iterator[ledger.Row]:
+        """The ledger as it is stored. It is read in pages, so that no writer waits for long."""
+        after = 0
+        while True:
+            with self.database.transaction() as connection:
+                page = ledger.rows(connection, after, limit=200)
+            if not page:
+                return
+            yield from page
+            after = page[-1].position
+
+    def is_founded(self) -> bool:
+        """Whether an authority has signed or certified anything here, and so cannot be replaced."""
         with self._lock, self.database.transaction() as connection:
-            return self._replay.catch_up(connection)
+            return self._is_founded(connection)
+
+    def authority(self) -> Authority:
+        """The one that the ledger names. A ledger that names none is given one."""
+        with self._lock:
+            if self._authority is None:
+                with self.database.transaction(write=True) as connection:
+                    authority = self._founded(connection)
+                self._authority = authority
+            return self._authority
+
+    @contextmanager
+    def writing(self) -> Iterator[Book]:
+        signer = self.authority().signer
+        with self._lock, self.database.transaction(write=True) as connection:
+            yield Book(connection, self._replay.catch_up(connection), signer)
 
     @contextmanager
     def staging(self, files: Files) -> Iterator[Staged]:
         """Stage files that arrived in memory."""
         self.inbox.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.inbox) as folder:
-            store = FileStore(Path(folder))
-            yield {File.of(content): store.path(store.put(content)) for content in files}
+            staged = {}
+            for content in files:
+                file = File.of(content)
+                staged[file] = Path(folder, file.sha256)
+                write_whole(staged[file], content)
+            yield staged
 
-    def submit(self, submission: Submission, genesis: Manifest, staged: Staged) -> None:
-        """Submitting the same study again changes nothing."""
-        require_sound_genesis(submission, genesis, staged)
+    def submit(
+        self, submission: Submission, genesis: Manifest, staged: Staged, release: Release
+    ) -> None:
+        """`release` is by an operator, or the authority. Doing it again changes nothing."""
+        require_sound_genesis(submission, genesis, staged, release)
         if _is_known(submission, self.histories()):
             return
         self._store(genesis, staged)
-        study = submission.digest
-        with self._writing() as (connection, histories):
-            if _is_known(submission, histories):
-                return
-            position = ledger.append(connection, "study", study, None, genesis.id, submission)
-            stored = submission.canonical().decode()
-            connection.execute(
-                insert(tables.studies).values(id=study, submission=stored, position=position)
-            )
-            _add_checkpoint(connection, study, genesis, position)
+        with self.writing() as book:
+            if not _is_known(submission, book.state.histories):
+                if release.signer != book.signer.fingerprint:
+                    _require_key(book, str(release.approval.by), "operator", release)
+                book.study(submission, genesis, release)
 
-    def accept(self, offer: Offer, result: Result, staged: Staged, pulled: int) -> None:
+    def accept(
+        self, offer: Offer, result: Result, staged: Staged, release: Release, pulled: int
+    ) -> None:
         """Check and record a job's result. A job that is recorded already is left as it is."""
-        require_acceptable(offer, result, staged, self.files)
-        job = offer.job
-        child = result.outcome.manifest if isinstance(result.outcome, Training) else None
+        require_acceptable(offer, result, staged, release, self.files)
         pushed = len(result.canonical()) + sum(file.size for file in staged)
-        finished = FinishedJob(job=job, result=result, pulled=pulled, pushed=pushed)
-        if not _is_wanted(offer, self.histories()):
+        finished = FinishedJob(job=offer.job, result=result, pulled=pulled, pushed=pushed)
+        if not _is_wanted(offer, state := self.state()):
             return
-        if child:
+        _has_key(state, offer.job.clinic, release)
+        if child := made_by(result):
             self._store(child, staged)
-        with self._writing() as (connection, histories):
+        with self.writing() as book:
             # Asked again under the lock: a skip or another push may have come in between.
-            if not _is_wanted(offer, histories):
-                return
-            subject = child.id if child else job.parent
-            position = ledger.append(connection, job.kind, job.study, job.clinic, subject, finished)
-            row = {"id": job.id, "study": job.study, "record": finished.canonical().decode()}
-            connection.execute(insert(tables.jobs).values(**row, position=position))
-            if child:
-                _add_checkpoint(connection, job.study, child, position)
+            if _is_wanted(offer, book.state):
+                _require_key(book, offer.job.clinic, "node", release)
+                book.job(finished, release)
+        self.judge(offer.job.study)
 
-    def amend(self, study: str, decide: Callable[[History], Amendment | None]) -> Amendment | None:
+    def amend(self, study: str, decide: Callable[[History], Sequence[Amendment]]) -> None:
         """Record what `decide` makes of the study's history, which cannot change meanwhile."""
-        with self._writing() as (connection, histories):
-            history = histories[study]
-            if amendment := decide(history):
-                subject = amendment.job.parent if amendment.job else history.latest.id
-                position = ledger.append(
-                    connection, amendment.action, study, amendment.clinic, subject, amendment
-                )
-                row = {"study": study, "record": amendment.canonical().decode()}
-                connection.execute(insert(tables.amendments).values(**row, position=position))
-            return amendment
+        self._amend(study, decide)
+        self.judge(study)
+
+    def judge(self, study: str) -> None:
+        """Record each verdict for which no judge is awaited."""
+        while judging.verdicts_due(self.histories()[study]):
+            self._amend(study, judging.verdicts_due)
 
     def require_sound_files(self, history: History) -> None:
         """Read every file of every checkpoint once, and refuse the first that is damaged."""
         for digest in sorted(history.files):
             self.files.sound_path(digest)
 
-    @contextmanager
-    def _writing(self) -> Iterator[tuple[Connection, dict[str, History]]]:
-        with self._lock, self.database.transaction(write=True) as connection:
-            yield connection, self._replay.catch_up(connection)
+    def _amend(self, study: str, decide: Callable[[History], Sequence[Amendment]]) -> None:
+        with self.writing() as book:
+            history = book.state.histories[study]
+            for amendment in (amendments := decide(history)):
+                book.amendment(study, amendment)
+        for amendment in amendments:
+            log_event("study_amended", study=history.name, change=str(amendment))
+
+    def _is_founded(self, connection: Connection) -> bool:
+        members = connection.scalar(select(tables.members.c.name).limit(1))
+        return bool(members or self._replay.catch_up(connection).authority)
+
+    def _founded(self, connection: Connection) -> Authority:
+        state, path = self._replay.catch_up(connection), self._keys / FILE_NAME
+        if not (path.exists() or self._is_founded(connection)):
+            Authority.new().save(self._keys)
+        authority = Authority.load(self._keys)
+        if state.authority is None:
+            Book(connection, state, authority.signer).found(authority.pem)
+        elif state.authority != authority.pem:
+            raise RefusedError(
+                f"{path} is not the authority that signed this ledger. Put that one back."
+            )
+        return authority
 
     def _store(self, manifest: Manifest, staged: Staged) -> None:
         for path in staged.values():
             self.files.adopt(path)
         self.files.put(manifest.canonical())
+
+
+def _has_key(state: State, name: str, release: Release) -> bool:
+    """Whether the member has a signing key on record. It must then be the one of `release`."""
+    if (key := state.keys.get(name)) == REVOKED:
+        raise RefusedError(f"The signature was refused: '{name}' was revoked.")
+    if key and key != release.signer:
+        raise RefusedError(
+            f"The signature was refused: '{name}' enrolled with another signing key. Put that key "
+            "back, or enrol again with a new token."
+        )
+    return bool(key)
+
+
+def _require_key(book: Book, name: str, role: str, release: Release) -> None:
+    # A member that enrolled before Sponge signed shows its key with the first thing that it signs.
+    if not _has_key(book.state, name, release):
+        book.enrol(name, role, release.signer)
 
 
 def _is_known(submission: Submission, histories: dict[str, History]) -> bool:
@@ -128,25 +206,13 @@ def _is_known(submission: Submission, histories: dict[str, History]) -> bool:
     return False
 
 
-def _is_wanted(offer: Offer, histories: dict[str, History]) -> bool:
-    job, history = offer.job, histories[offer.job.study]
+def _is_wanted(offer: Offer, state: State) -> bool:
+    job, history = offer.job, state.histories[offer.job.study]
     if job.id in history.results:
         return False
     if job.id not in history.ready_by_id(job.clinic):
         raise RefusedError(
-            f"The result of clinic '{job.clinic}' was refused: its job was skipped or moved, and "
-            "the study has gone on without it."
+            f"The result of clinic '{job.clinic}' was refused: its job was skipped, moved or "
+            "withdrawn, and the study has gone on without it."
         )
     return True
-
-
-def _add_checkpoint(connection: Connection, study: str, manifest: Manifest, position: int) -> None:
-    connection.execute(
-        insert(tables.checkpoints).values(
-            study=study,
-            sequence="/".join(manifest.sequence),
-            id=manifest.id,
-            weights=manifest.weights,
-            position=position,
-        )
-    )

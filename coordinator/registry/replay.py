@@ -1,56 +1,113 @@
 """Every study's history, built up from the ledger and checked against it on the way."""
 
-from sqlalchemy import Connection, select
+from collections import defaultdict
+from dataclasses import dataclass, field
 
-from coordinator.registry import ledger, tables
+from cryptography import x509
+from sqlalchemy import Connection
+
+from coordinator.registry import ledger
 from coordinator.registry.database import Database
-from coordinator.registry.history import FinishedJob, History
+from coordinator.registry.history import Happening, History
+from coordinator.registry.records import Adoption, FinishedJob, Founding
 from protocol.amendments import Amendment
+from protocol.ledger import Entry, Receipt
 from protocol.manifest import Manifest
-from protocol.records import sha256
+from protocol.records import Record, sha256
+from protocol.release import Release
+from protocol.signatures import Signature, key_of
 from protocol.store import FileStore
 from protocol.study import Submission
 
-_RECORDS = (tables.studies.c.submission, tables.jobs.c.record, tables.amendments.c.record)
+REVOKED = ""
+
+_KINDS: dict[str, type[Record]] = {
+    "study": Submission,
+    "train": FinishedJob,
+    "evaluate": FinishedJob,
+    "release": Release,
+    "adopt": Adoption,
+}
+"""Of the records of a study's events. Any other is an amendment."""
+
+
+@dataclass(frozen=True)
+class State:
+    histories: dict[str, History] = field(default_factory=dict)
+    """By study id, in the order of submission."""
+    authority: str | None = None
+    """Its certificate, as PEM."""
+    keys: dict[str, str | None] = field(default_factory=dict)
+    """The fingerprint of each member's signing key, None if it has shown none, or `REVOKED`."""
+    last: ledger.Row | None = None
+    receipt: Receipt | None = None
+    """Of the last entry."""
 
 
 class Replay:
-    """It reads only the entries that are new to it, so asking often costs little."""
+    """It reads only the entries that are new to it, so asking often costs little.
+
+    It finds damage. Signatures are left to nodes and to `audit verify`, who do not trust it.
+    """
 
     def __init__(self, database: Database, files: FileStore) -> None:
         self.database = database
         self.files = files
-        self._histories: dict[str, History] = {}
-        self._last: ledger.Row | None = None
+        self._state = State()
 
-    def catch_up(self, connection: Connection) -> dict[str, History]:
-        """By study id, in the order of submission."""
-        after = self._last.position if self._last else 0
+    def catch_up(self, connection: Connection) -> State:
+        state, source = self._state, self.database.name
+        after = state.last.position if state.last else 0
         rows = ledger.rows(connection, after)
         if after and not rows:
-            return self._histories
-        if broken := ledger.first_broken(rows, self._last):
-            raise self.database.damaged(f"the ledger's chain breaks at entry {broken}")
-        records: dict[int, str] = {}
-        for column in _RECORDS:
-            position = column.table.c.position
-            stored = connection.execute(select(position, column).where(position > after))
-            records |= {row[0]: row[1] for row in stored}
-        entries = [ledger.Entry.model_validate_json(row.entry) for row in rows]
-        digests = {position: sha256(record.encode()) for position, record in records.items()}
-        if digests != {entry.position: entry.record for entry in entries}:
+            return state
+        entries = self._entries(rows, state.last)
+        if ledger.count_records(connection, after) != len(rows) or any(
+            sha256(row.record.encode()) != entry.record
+            for row, entry in zip(rows, entries, strict=True)
+        ):
             raise self.database.damaged("its rows are not those that the ledger vouches for")
 
-        histories, source = dict(self._histories), self.database.name
-        for entry in entries:
-            record = records[entry.position]
-            if entry.event == "study":
-                genesis = Manifest.parse(self.files.get(entry.checkpoint), source)
-                history = History.begun(Submission.parse(record, source), genesis, entry)
-            elif entry.event in ("train", "evaluate"):
-                history = histories[entry.study].after(FinishedJob.parse(record, source), entry)
-            else:
-                history = histories[entry.study].after(Amendment.parse(record, source), entry)
-            histories[entry.study] = history
-        self._histories, self._last = histories, rows[-1] if rows else None
-        return histories
+        histories, authority, keys = dict(state.histories), state.authority, dict(state.keys)
+        receipt, key = state.receipt, state.receipt and state.receipt.signature.key
+        news: defaultdict[str, list[Happening]] = defaultdict(list)
+        for row, entry in zip(rows, entries, strict=True):
+            if entry.event == "authority":
+                authority = Founding.parse(row.record, source).certificate
+                key = key_of(x509.load_pem_x509_certificate(authority.encode()))
+            receipt = self._receipt(row, key) if key else None
+            if entry.event == "enrol":
+                keys[str(entry.clinic)] = entry.signer
+            elif entry.event == "revoke":
+                keys[str(entry.clinic)] = REVOKED
+            elif entry.study:
+                record = _KINDS.get(entry.event, Amendment).parse(row.record, source)
+                if isinstance(record, Submission):
+                    genesis = Manifest.parse(self.files.get(entry.checkpoint), source)
+                    histories[entry.study] = History.begun(record, genesis, row.hash)
+                news[entry.study].append(Happening(entry, receipt, record))
+        for study, happenings in news.items():
+            histories[study] = histories[study].after(happenings)
+        self._state = State(histories, authority, keys, rows[-1] if rows else None, receipt)
+        return self._state
+
+    def _entries(self, rows: list[ledger.Row], after: ledger.Row | None) -> list[Entry]:
+        entries = []
+        for row in rows:
+            try:
+                entries.append(ledger.entry_of(row, after))
+            except ValueError:
+                position = after.position + 1 if after else 1
+                raise self._broken_at(position) from None
+            after = row
+        return entries
+
+    def _receipt(self, row: ledger.Row, key: str) -> Receipt:
+        try:
+            signature = Signature(key=key, value=row.signature)
+        except ValueError:
+            raise self._broken_at(row.position) from None
+        return Receipt(position=row.position, hash=row.hash, signature=signature)
+
+    def _broken_at(self, position: int) -> Exception:
+        return self.database.damaged(f"the ledger's chain breaks at entry {position}")

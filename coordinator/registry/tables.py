@@ -1,8 +1,8 @@
 """The schema as the newest migration leaves it."""
 
-from sqlalchemy import Column, Double, ForeignKey, Integer, MetaData, String, Table, Text
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, MetaData, String, Table, Text
 
-SCHEMA_VERSION = "2"
+SCHEMA_VERSION = "3"
 
 metadata = MetaData()
 
@@ -18,6 +18,7 @@ ledger = Table(
     Column("position", Integer, primary_key=True, autoincrement=False),
     Column("entry", Text, nullable=False),
     Column("hash", String(64), nullable=False),
+    Column("signature", Text),
 )
 
 studies = Table(
@@ -26,6 +27,7 @@ studies = Table(
     Column("id", String(64), primary_key=True),
     Column("submission", Text, nullable=False),
     _position(),
+    Index("studies_position", "position"),
 )
 
 # The key allows a study one checkpoint for each sequence, so a chain cannot fork.
@@ -46,6 +48,7 @@ jobs = Table(
     Column("study", String(64), ForeignKey("studies.id"), nullable=False),
     Column("record", Text, nullable=False),
     _position(),
+    Index("jobs_position", "position"),
 )
 
 amendments = Table(
@@ -53,6 +56,14 @@ amendments = Table(
     metadata,
     Column("position", Integer, ForeignKey("ledger.position"), primary_key=True),
     Column("study", String(64), ForeignKey("studies.id"), nullable=False),
+    Column("record", Text, nullable=False),
+)
+
+# The record of each event that has no table of its own.
+statements = Table(
+    "statements",
+    metadata,
+    Column("position", Integer, ForeignKey("ledger.position"), primary_key=True),
     Column("record", Text, nullable=False),
 )
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import deploy
-from deploy.cli.options import Json, Run, group
+from deploy.cli.options import Json, Mlflow, Run, group
 from deploy.cli.printing import print_json, print_table
 from deploy.cli.services import as_a_service
 
@@ -40,9 +40,7 @@ def init(
         list[str] | None, Option(metavar="HOST", help="Another name of this machine.")
     ] = None,
     database: Database = None,
-    mlflow: Annotated[
-        str | None, Option(metavar="URL", help="A tracking server, instead of RUN/mlflow.")
-    ] = None,
+    mlflow: Mlflow = None,
 ) -> None:
     """Make a coordinator and its certificate authority."""
     coordinator = deploy.Coordinator.init(
@@ -104,13 +102,15 @@ def revoke(run: Run, name: Name) -> None:
 @app.command()
 def members(run: Run, as_json: Json = False) -> None:
     """List who is invited, enrolled or revoked."""
-    header = ("name", "role", "state", "expires")
+    header = ("name", "role", "state", "expires", "fingerprint")
     listed = deploy.Coordinator(run).members()
-    rows = [(one.name, one.role, one.state, one.expires.isoformat()) for one in listed]
+    rows = [
+        (one.name, one.role, one.state, one.expires.isoformat(), one.fingerprint) for one in listed
+    ]
     if as_json:
         print_json([dict(zip(header, row, strict=True)) for row in rows])
     else:
-        print_table([header, *rows], left=len(header))
+        print_table([header, *([cell or "" for cell in row] for row in rows)], left=len(header))
 
 
 @app.command()

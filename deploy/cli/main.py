@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from deploy.cli import coordinator, data, models, node, runs, study
+from deploy.cli import audit, coordinator, data, models, node, runs, study
 from deploy.cli.options import group
 
 app = group("Train a diagnosis model across clinics while every note stays at its clinic.")
@@ -24,6 +24,7 @@ for name, module in {
     "coordinator": coordinator,
     "study": study,
     "node": node,
+    "audit": audit,
 }.items():
     app.add_typer(module.app, name=name)
 

@@ -6,14 +6,13 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 import deploy
-from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Study, Token, group
+from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, Token, group
 from deploy.cli.printing import print_exported, print_json, print_table
 from deploy.cli.review import print_review, review_json
 from deploy.cli.services import as_a_service
 
 app = group("Run a hospital's node, and decide what leaves it.")
 
-Folder = Annotated[Path, Argument(metavar="NODE", help="The node's folder.")]
 Jobs = Annotated[
     list[str] | None, Argument(metavar="[JOB]...", help="Ids from `review`, or their starts.")
 ]
@@ -25,7 +24,7 @@ _STUDIES = "A study to take part in. Repeat it, or give '*' for any."
 
 @app.command()
 def init(
-    folder: Folder,
+    folder: Node,
     data: Annotated[Path, Option(metavar="NOTES", help=_DATA)],
     study: Annotated[list[str], Option(metavar="NAME", help=_STUDIES)],
     role: Annotated[str, Option(help="train, or evaluate to only score checkpoints.")] = "train",
@@ -52,7 +51,7 @@ def init(
 
 @app.command()
 def enroll(
-    folder: Folder,
+    folder: Node,
     token: Token,
     data: Annotated[Path | None, Option(metavar="NOTES", help=f"{_DATA} Saves `init`.")] = None,
     study: Annotated[list[str] | None, Option(metavar="NAME", help=_STUDIES)] = None,
@@ -66,10 +65,17 @@ def enroll(
     done = deploy.ClinicNode(folder).enroll(token)
     print(f"Enrolled as '{done.clinic}' at {done.coordinator}")
     print(f"Its authority's fingerprint is {done.fingerprint}")
+    print(f"This node's own fingerprint, for auditors, is {done.signing_key}")
 
 
 @app.command()
-def check(folder: Folder, as_json: Json = False) -> None:
+def fingerprint(folder: Node) -> None:
+    """Print the fingerprint of the key that this node signs with."""
+    print(deploy.ClinicNode(folder).fingerprint)
+
+
+@app.command()
+def check(folder: Node, as_json: Json = False) -> None:
     """Test all that the node needs. Ends with status 1 if anything fails."""
     findings = deploy.ClinicNode(folder).check()
     if as_json:
@@ -81,14 +87,14 @@ def check(folder: Folder, as_json: Json = False) -> None:
 
 
 @app.command()
-def run(folder: Folder) -> None:
+def run(folder: Node) -> None:
     """Do jobs until stopped. Logs are JSON lines on standard error."""
     with as_a_service():
         deploy.ClinicNode(folder).run()
 
 
 @app.command()
-def review(folder: Folder, as_json: Json = False) -> None:
+def review(folder: Node, as_json: Json = False) -> None:
     """Show exactly what would leave."""
     waiting = deploy.ClinicNode(folder).review()
     if as_json:
@@ -100,15 +106,23 @@ def review(folder: Folder, as_json: Json = False) -> None:
 
 
 @app.command()
-def release(folder: Folder, jobs: Jobs = None, every: Every = False) -> None:
+def release(
+    folder: Node,
+    jobs: Jobs = None,
+    every: Every = False,
+    by: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Who approves, for the ledger. [default: your login name]"),
+    ] = None,
+) -> None:
     """Let results leave."""
     node = deploy.ClinicNode(folder)
     for job in _chosen(node, jobs, every):
-        print(f"Released: {node.release(job).title}")
+        print(f"Released: {node.release(job, by=by).title}")
 
 
 @app.command()
-def reject(folder: Folder, jobs: Jobs = None, every: Every = False) -> None:
+def reject(folder: Node, jobs: Jobs = None, every: Every = False) -> None:
     """Keep results here. `release` can still change that."""
     node = deploy.ClinicNode(folder)
     for job in _chosen(node, jobs, every):
@@ -116,7 +130,7 @@ def reject(folder: Folder, jobs: Jobs = None, every: Every = False) -> None:
 
 
 @app.command()
-def log(folder: Folder, as_json: Json = False) -> None:
+def log(folder: Node, as_json: Json = False) -> None:
     """List all that has left."""
     entries = deploy.ClinicNode(folder).log()
     if as_json:
@@ -131,8 +145,36 @@ def log(folder: Folder, as_json: Json = False) -> None:
 
 
 @app.command()
+def record(
+    folder: Node,
+    ref: Annotated[str | None, Argument(metavar="[REF]", help="By default, all.")] = None,
+    note: Annotated[str | None, Option(metavar="ID", help="Only this note.")] = None,
+    patient: Annotated[str | None, Option(metavar="ID", help="Only this patient.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List which notes went into which checkpoint. It holds their ids: keep it in the hospital."""
+    every = deploy.ClinicNode(folder).record(ref)
+    uses = [use for use in every if note in (None, use.id) and patient in (None, use.patient_id)]
+    if as_json:
+        print_json([vars(use) for use in uses])
+        return
+    rows = [
+        (
+            u.checkpoint[:12],
+            u.sequence,
+            u.trained,
+            "yes" if u.sent else "no",
+            u.id,
+            u.patient_id or "",
+        )
+        for u in uses
+    ]
+    print_table([("checkpoint", "sequence", "trained", "sent", "note", "patient"), *rows], left=6)
+
+
+@app.command()
 def export(
-    folder: Folder,
+    folder: Node,
     out: ModelOut,
     ref: Annotated[str, Argument(metavar="[REF]", help=REF_HELP)] = "latest",
     study: Study = None,

@@ -22,6 +22,12 @@ Token = Annotated[
     str, typer.Argument(metavar="TOKEN", help="A file with the token, the token, or - for stdin.")
 ]
 
+Node = Annotated[Path, typer.Argument(metavar="NODE", help="The node's folder.")]
+Mlflow = Annotated[
+    str | None, typer.Option(metavar="URL", help="A tracking server, instead of RUN/mlflow.")
+]
+Engine = Annotated[str, typer.Option(help="What carries a simulation's jobs: flower or grpc.")]
+
 REF_HELP = "An id or its start, genesis, latest, or a sequence such as es/en/it."
 
 

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 from deploy.cli.printing import fraction, print_table
 
 if TYPE_CHECKING:
+    from clinic_node.leakage import Leakage
     from deploy.pilot.node import Review
+
+
+_QUESTIONS = {
+    "notes": "Can a training note be told from a held-out one?",
+    "words": "Can a rare word of a training note be told from one of a held-out note?",
+    "categories": "Can a rare category with some notes be told from one with none?",
+}
 
 
 def review_json(review: "Review") -> dict[str, object]:
@@ -14,6 +22,7 @@ def review_json(review: "Review") -> dict[str, object]:
         **vars(review),
         "result": review.result.model_dump(mode="json"),
         "files": [file.model_dump() for file in review.files],
+        "leakage": review.leakage and review.leakage.model_dump(mode="json"),
     }
 
 
@@ -47,7 +56,40 @@ def print_review(review: "Review", node: Path) -> None:
         header = ("split", "reading", "notes", "categories", *METRICS, "shares of wins")
         print_table([header, *rows], left=2)
         print(f"Best reading on dev: {outcome.best}")
-    print(f"Time taken: {result.seconds:.0f} s. Bytes pulled: {review.pulled}\n")
+    print(f"Time taken: {result.seconds:.0f} s. Bytes pulled: {review.pulled}")
+    print("The name of whoever releases it leaves too, with the time.")
+    if review.leakage:
+        print_leakage(review.leakage)
+    elif isinstance(outcome, Training):
+        print(f"To see what it gives away: sponge audit privacy {node} {outcome.manifest.id[:12]}")
+    print()
+
+
+def print_leakage(leakage: "Leakage") -> None:
+    print(
+        f"What the checkpoint {leakage.sequence} gives away, with 95% intervals. This stays here."
+    )
+    for target, question in _QUESTIONS.items():
+        attacks = [attack for attack in leakage.attacks if attack.target == target]
+        if not attacks:
+            cause = (
+                "it has no parent" if leakage.sequence == "genesis" and target != "notes" else ""
+            )
+            print(f"{question} Not measured: {cause or 'there are too few'}.")
+            continue
+        found = "Better than chance" if any(one.succeeds for one in attacks) else "No sign of it"
+        print(f"{question} {found}, on {attacks[0].members} against {attacks[0].others}.")
+        rows = [
+            (
+                f"  {one.method}",
+                *(
+                    f"{e.value:.3f} ({e.low:.3f} to {e.high:.3f})"
+                    for e in (one.auroc, one.tpr_at_1_percent_fpr)
+                ),
+            )
+            for one in attacks
+        ]
+        print_table([("  from", "AUROC", "true positives at 1% false"), *rows], left=3)
 
 
 def _listed(values: tuple[float, ...]) -> str:

@@ -11,7 +11,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import deploy
-from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Run, Seed, Study, Threads
+from deploy.cli.options import (
+    REF_HELP,
+    Backbone,
+    Engine,
+    Json,
+    Mlflow,
+    ModelOut,
+    Run,
+    Seed,
+    Study,
+    Threads,
+)
 from deploy.cli.printing import fraction, print_exported, print_json, print_table
 from deploy.cli.progress import showing_progress
 
@@ -32,12 +43,13 @@ def demo(out: Out = Path("runs/demo"), backbone: Backbone = None) -> None:
 def simulate(
     study: Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file.")],
     out: Out,
-    engine: Annotated[str, Option(help="What carries the jobs: flower or grpc.")] = "flower",
+    engine: Engine = "flower",
     seed: Seed = None,
     threads: Threads = None,
     keep_messages: Annotated[
         bool, Option("--keep-messages", help="Copy every message to RUN/messages.")
     ] = False,
+    mlflow: Mlflow = None,
 ) -> None:
     """Run a study on this machine, or resume it."""
     with showing_progress() as progress:
@@ -48,6 +60,7 @@ def simulate(
             seed=seed,
             threads=threads,
             keep_messages=keep_messages,
+            mlflow=mlflow,
             progress=progress,
         )
     _print_outcome(outcome)

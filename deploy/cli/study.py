@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 import deploy
-from deploy.cli.options import REF_HELP, Json, ModelOut, Seed, Study, Threads, Token, group
+from deploy.cli.options import REF_HELP, Engine, Json, ModelOut, Seed, Study, Threads, Token, group
 from deploy.cli.printing import print_exported, print_json, print_table
 from deploy.cli.progress import showing_progress
 
 if TYPE_CHECKING:
     from protocol.status import StudyStatus
 
-app = group("Submit and steer a pilot's studies.")
+app = group("Submit and steer studies.")
 
 Folder = Annotated[
     Path, Argument(metavar="RUN", help="The coordinator's folder, or one from `study enroll`.")
@@ -75,6 +75,37 @@ def skip(
 
 
 @app.command()
+def withdraw(
+    folder: Folder,
+    names: Annotated[
+        list[str], Argument(metavar="[NAME] CLINIC", help="The study, if there are several.")
+    ],
+    engine: Engine = "flower",
+) -> None:
+    """Stop serving all that a clinic shaped, and train the rest again. It cannot be undone."""
+    study, clinic = _study_and_subject(names)
+    with showing_progress() as progress:
+        found = deploy.Operator(folder).withdraw(study, clinic, engine=engine, progress=progress)
+    _print_status(found)
+    print("Copies that were already pulled or exported cannot be called back.")
+
+
+@app.command()
+def admit(
+    folder: Folder,
+    names: Annotated[
+        list[str], Argument(metavar="[NAME] REF", help="The study, if there are several.")
+    ],
+    engine: Engine = "flower",
+) -> None:
+    """Overrule the judges of a held checkpoint, and train the chain again from it."""
+    study, ref = _study_and_subject(names)
+    with showing_progress() as progress:
+        found = deploy.Operator(folder).admit(study, ref, engine=engine, progress=progress)
+    _print_status(found)
+
+
+@app.command()
 def enroll(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="For your key.")], token: Token
 ) -> None:
@@ -108,11 +139,25 @@ def ledger(folder: Folder, as_json: Json = False) -> None:
     print_table([("entry", "time (UTC)", "study", "event", "clinic", "checkpoint"), *rows], left=6)
 
 
+def _study_and_subject(names: list[str]) -> tuple[str | None, str]:
+    if len(names) > 2:
+        raise BadParameter("give one or two names, and quote any that has a space.")
+    return names[0] if len(names) == 2 else None, names[-1]
+
+
 def _print_status(study: "StudyStatus") -> None:
     done = f"{study.jobs_done} of {study.jobs_planned} jobs done"
     print(f"{study.name}: {study.state}, {done}, latest checkpoint {study.latest}")
     for change in study.changes:
         print(change)
+    groups = {
+        "Waiting for judges": study.unjudged,
+        "Held for the operator": study.held,
+        "Withdrawn": study.withdrawn,
+    }
+    for what, names in groups.items():
+        if names:
+            print(f"{what}: {', '.join(names)}")
     rows = [
         (
             job.job[:12],

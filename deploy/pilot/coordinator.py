@@ -9,7 +9,7 @@ from typing import Self, get_args
 from grpc_health.v1 import health_pb2
 
 from coordinator.backup import restore_backup, write_backup
-from coordinator.identity.authority import FILE_NAME, Authority
+from coordinator.identity.authority import FILE_NAME
 from coordinator.identity.members import Member, Members
 from coordinator.pilot.server import serving
 from coordinator.registry.database import Database
@@ -51,6 +51,11 @@ class Coordinator:
                 f"{run.path} has an authority already, and a new one would lock every member out. "
                 f"To change a setting, edit {run.settings_file}."
             )
+        if run.settings_file.exists() and run.registry.is_founded():
+            raise RefusedError(
+                f"{run.keys / FILE_NAME} is missing. Restore it from a backup: a new authority "
+                "would lock every member out."
+            )
         given = {"address": address, "listen": listen, "database": database, "mlflow": mlflow}
         settings = checked(CoordinatorSettings, {**given, "other_names": other_names})
         if not run.settings_file.exists():
@@ -60,7 +65,7 @@ class Coordinator:
         write_settings(run.settings_file, settings)
         run.mark()
         run.histories()
-        Authority.new().save(run.keys)
+        run.registry.authority()
         return cls(folder)
 
     @classmethod
@@ -83,10 +88,10 @@ class Coordinator:
     @contextmanager
     def serve(self, *, metrics_port: int | None = None) -> Iterator[int]:
         """Serve while the block lasts, and yield the port."""
-        authority, settings = self._members().authority, self._run.settings
+        settings = self._members().settings
         if metrics_port is not None:
             settings = settings.model_copy(update={"metrics_port": metrics_port})
-        with self._run.running(), serving(self._run, authority, settings) as port:
+        with self._run.running(), serving(self._run, settings) as port:
             yield port
 
     def invite(self, name: str, *, role: MemberRole = "node", hours: float = 72) -> str:
@@ -131,8 +136,7 @@ def members_of(run: RunFolder) -> Members:
         raise RefusedError(
             f"{run.path} is not a pilot's folder. Make one with `sponge coordinator init`."
         )
-    authority = Authority.load(run.keys)
-    return Members(run.registry.database, authority, run.settings)
+    return Members(run.registry, run.settings)
 
 
 def local_operator(run: RunFolder) -> Credentials:

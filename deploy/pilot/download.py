@@ -6,10 +6,14 @@ from pathlib import Path
 
 from clinic_node.checkpoints import model_files
 from coordinator.lineage import Checkpoint
+from deploy.exported import origin_files, warn_of_doubts
+from protocol.chain import Pins, chain_fault
+from protocol.errors import RunError
 from protocol.manifest import Manifest
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.link import Link, persistently
-from protocol.rpc.transfer import pull
+from protocol.rpc.transfer import pull, pull_chain
+from protocol.signatures import key_of
 from protocol.store import FileStore
 
 
@@ -20,10 +24,14 @@ def download_model(
     out: Path,
     held: FileStore | None = None,
     backbone: str | None = None,
+    peers: Pins | None = None,
 ) -> Checkpoint:
     """Files in `held` are not fetched. The model names `backbone`, if one is given."""
     described = link.call("Describe", wire.CheckpointQuery(study=study or "", ref=ref))
     manifest = Manifest.parse(described.manifest, "The coordinator's checkpoint")
+    chain, own = pull_chain(link, described.study, manifest.id), link.credentials
+    if fault := chain_fault(chain, manifest.id, key_of(own.parsed_authority), peers or {}):
+        raise RunError(f"The chain of the checkpoint {manifest.name} does not verify: {fault}.")
     files = {file.sha256: file for file in manifest.files}
     with tempfile.TemporaryDirectory() as folder:
         fetched = FileStore(Path(folder))
@@ -38,5 +46,6 @@ def download_model(
     settings = model.settings.model_copy(update={"backbone": backbone} if backbone else {})
     best = {clinic: head or None for clinic, head in sorted(described.best_heads.items())}
     model = replace(model, settings=settings, best_heads=best)
-    model.save(out, {"manifest.json": manifest.canonical()})
-    return Checkpoint.of(manifest)
+    model.save(out, origin_files(manifest, chain, own.authority))
+    warn_of_doubts(manifest, described.status)
+    return Checkpoint.of(manifest, described.status)

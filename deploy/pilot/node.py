@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from clinic_node.leakage import Leakage, kept_audit
 from clinic_node.pilot.agent import Agent
 from clinic_node.pilot.checks import Checks
 from clinic_node.pilot.folder import NodeFolder
@@ -15,6 +16,7 @@ from clinic_node.pilot.settings import HospitalSettings
 from deploy.pilot.setup_files import checked, token_from, write_settings
 from protocol.errors import RefusedError
 from protocol.manifest import File
+from protocol.release import made_by
 from protocol.results import Result
 from protocol.rpc.address import proxy_for
 from protocol.rpc.certificates import fingerprint
@@ -36,6 +38,8 @@ class Review:
     result: Result
     files: tuple[File, ...]
     pulled: int
+    leakage: Leakage | None = None
+    """What the checkpoint gives away. This stays here."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,22 @@ class Enrolment:
     coordinator: str
     fingerprint: str
     """Of the authority that is pinned. The operator can confirm it by another channel."""
+    signing_key: str
+    """Its fingerprint, which an auditor should have from the hospital itself."""
+
+
+@dataclass(frozen=True, repr=False)
+class NoteUse:
+    """One note in one checkpoint's training."""
+
+    checkpoint: str
+    sequence: str
+    trained: str
+    sent: bool
+    """Whether the checkpoint has left the node, or leaves without approval."""
+    id: str
+    patient_id: str | None
+    text_sha256: str
 
 
 class ClinicNode:
@@ -82,7 +102,14 @@ class ClinicNode:
         own = enrol(folder.path, token_from(token), ("node",), proxy)
         folder.state.prepare()
         folder.departures.add("enrolled", to=own.address)
-        return Enrolment(own.holder.name, own.address, fingerprint(own.parsed_authority))
+        authority = fingerprint(own.parsed_authority)
+        return Enrolment(own.holder.name, own.address, authority, folder.state.signer().fingerprint)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the node's signing key."""
+        self._folder.require_node()
+        return self._folder.state.signer().fingerprint
 
     def check(self) -> list[Finding]:
         return list(Checks(self._folder).findings())
@@ -100,9 +127,12 @@ class ClinicNode:
         """Every result that has not left, oldest first."""
         return [self._review(parcel) for parcel in self._parcels(None)]
 
-    def release(self, job: str) -> Review:
-        """Let the result of `job`, an id or its start, leave. The running node then sends it."""
-        return self._decide(job, "released")
+    def release(self, job: str, *, by: str | None = None) -> Review:
+        """Let the result of `job`, an id or its start, leave. The running node then sends it.
+
+        The name `by`, or else the user's login name, goes with it into the coordinator's ledger.
+        """
+        return self._decide(job, "released", by)
 
     def reject(self, job: str) -> Review:
         """Keep it here. The coordinator learns only that it was rejected."""
@@ -113,6 +143,18 @@ class ClinicNode:
         self._folder.require_node()
         return self._folder.departures.entries()
 
+    def record(self, ref: str | None = None) -> list[NoteUse]:
+        """Which notes went into each checkpoint that was trained here, or into `ref`."""
+        trainings = self._folder.state.trainings
+        sent = {entry.get("job") for entry in self.log() if entry["event"] == "sending"}
+        automatic = self._folder.settings.release == "automatic"
+        uses = []
+        for one in trainings.listed() if ref is None else [trainings.find(ref)]:
+            made, time = one.checkpoint, one.time.isoformat(timespec="seconds")
+            about = (made.id, made.name, time, automatic or bool(made.job and made.job.id in sent))
+            uses += [NoteUse(*about, n.id, n.patient_id, n.text_sha256) for n in one.notes]
+        return uses
+
     def export(
         self, out: str | PathLike[str], *, study: str | None = None, ref: str = "latest"
     ) -> "Checkpoint":
@@ -121,7 +163,15 @@ class ClinicNode:
 
         folder = self._folder
         with folder.link() as link:
-            return download_model(link, study, ref, Path(out), folder.state.files, folder.backbone)
+            return download_model(
+                link,
+                study,
+                ref,
+                Path(out),
+                folder.state.files,
+                folder.backbone,
+                folder.settings.peers,
+            )
 
     def _parcels(self, start: str | None) -> list[Parcel]:
         self._folder.require_node()
@@ -129,7 +179,7 @@ class ClinicNode:
         return [one for one in parcels if start is None or (start and one.job.startswith(start))]
 
     def _review(self, parcel: Parcel) -> Review:
-        verdict = self._folder.verdict(parcel)
+        verdict, child = self._folder.verdict(parcel), made_by(parcel.result)
         return Review(
             parcel.job,
             parcel.study,
@@ -138,9 +188,10 @@ class ClinicNode:
             parcel.result,
             parcel.files,
             parcel.pulled,
+            kept_audit(self._folder.state, child) if child else None,
         )
 
-    def _decide(self, job: str, verdict: Verdict) -> Review:
+    def _decide(self, job: str, verdict: Verdict, by: str | None = None) -> Review:
         if len(matches := self._parcels(job.lower())) != 1:
             raise RefusedError(
                 f"{len(matches)} waiting results have a job that starts with '{job}'. Copy one id "
@@ -149,7 +200,7 @@ class ClinicNode:
         sent = (entry.get("job") for entry in self.log() if entry["event"] == "sending")
         if verdict == "rejected" and matches[0].job in sent:
             raise RefusedError("That result was released and has begun to leave. It is too late.")
-        self._folder.outbox.decide(matches[0], verdict)
+        self._folder.outbox.decide(matches[0], verdict, by)
         return self._review(matches[0])
 
 

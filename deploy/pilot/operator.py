@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,19 +10,27 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from coordinator.audit.bundle import write_bundle
+from coordinator.audit.verification import Verification
+from coordinator.pilot.guard import CALLS_A_SECOND
+from coordinator.pilot.leases import Leases
+from coordinator.pilot.status import status_of
 from coordinator.registry import ledger
 from coordinator.run_folder import RunFolder
 from deploy.pilot.coordinator import local_operator
 from deploy.pilot.setup_files import token_from
 from protocol.errors import RefusedError, RunError
 from protocol.exchange import Files
+from protocol.ledger import Entry
 from protocol.manifest import File, Manifest
+from protocol.release import Release
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.address import NO_PROXY
 from protocol.rpc.credentials import Credentials
 from protocol.rpc.enrolment import enrol, renew_if_due
 from protocol.rpc.link import Link, persistently
 from protocol.rpc.transfer import push
+from protocol.signatures import Signer
 from protocol.status import StudyStatus
 from protocol.store import FileStore
 from protocol.study import Submission
@@ -34,10 +43,14 @@ _log = logging.getLogger("sponge")
 
 
 class Operator:
-    """`folder` is the coordinator's own, or one that `enroll` made."""
+    """`folder` is the coordinator's own, or one that `enroll` made.
+
+    On a simulation's run folder, `status`, `ledger`, `withdraw` and `admit` work too.
+    """
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self._folder = Path(folder)
+        self._run = RunFolder(self._folder)
 
     @classmethod
     def enroll(cls, folder: str | PathLike[str], token: str) -> Self:
@@ -58,7 +71,7 @@ class Operator:
         from deploy.study_file import StudyFile
 
         file, threads = StudyFile.read(Path(study), seed), thread_count(threads)
-        with self._link() as link:
+        with _link(self._folder) as link:
             if (role := link.credentials.holder.role) != "operator":
                 raise RefusedError(f"Only an operator can submit, and this is the role {role}.")
             others = {status.name: status.id for status in _statuses(link, None)}
@@ -73,12 +86,14 @@ class Operator:
             for warning in file.warnings:
                 _log.warning(warning)
             if name not in others:
-                send_study(link, draft.submission, *draft.genesis(progress))
+                send_study(link, self._signer(), draft.submission, *draft.genesis(progress))
             return _statuses(link, name)[0]
 
     def status(self, study: str | None = None) -> list[StudyStatus]:
         """Of one study, or of all."""
-        with self._link() as link:
+        if self._run.is_simulation:
+            return [status_of(self._run.history(study), Leases(0))]
+        with _link(self._folder) as link:
             return _statuses(link, study)
 
     def pause(self, study: str) -> StudyStatus:
@@ -94,46 +109,102 @@ class Operator:
             raise RefusedError("--job is empty. Give a job's id, or leave it out to skip them all.")
         return self._steer(wire.Steering(study=study, action="skip", clinic=clinic, job=job or ""))
 
+    def withdraw(
+        self, study: str | None, clinic: str, *, engine: str = "flower", progress: Progress = silent
+    ) -> StudyStatus:
+        """Stop serving all that the clinic shaped, and train the rest again without it.
+
+        Copies that were pulled already cannot be called back. A simulation is trained here and now.
+        """
+        asked = wire.Steering(study=study or "", action="withdraw", clinic=clinic)
+        return self._replan(asked, engine, progress)
+
+    def admit(
+        self, study: str | None, ref: str, *, engine: str = "flower", progress: Progress = silent
+    ) -> StudyStatus:
+        """Overrule a checkpoint's judges. The chain is trained again from it."""
+        asked = wire.Steering(study=study or "", action="admit", ref=ref)
+        return self._replan(asked, engine, progress)
+
     def export(
         self, ref: str, out: str | PathLike[str], *, study: str | None = None
     ) -> "Checkpoint":
         from deploy.pilot.download import download_model
 
-        with self._link() as link:
+        with _link(self._folder) as link:
             return download_model(link, study, ref, Path(out))
 
-    def ledger(self) -> list[ledger.Entry]:
-        """Every entry. Their chain is checked here."""
-        with self._link() as link:
-            stream = enumerate(link.stream("Ledger", wire.Empty()), start=1)
-            rows = [ledger.Row(position, row.entry, row.hash) for position, row in stream]
+    def ledger(self) -> list[Entry]:
+        """Every entry. Their chain is checked here, and their signatures by `audit verify`."""
+        if self._run.is_simulation:
+            rows = list(self._run.registry.rows())
+        else:
+            with _link(self._folder) as link:
+                rows = list(_rows(link))
         if broken := ledger.first_broken(rows):
             raise RunError(f"The ledger's chain breaks at entry {broken}.")
-        return [ledger.Entry.model_validate_json(row.entry) for row in rows]
+        return [Entry.model_validate_json(row.entry) for row in rows]
+
+    def _replan(self, steering: wire.Steering, engine: str, progress: Progress) -> StudyStatus:
+        if not self._run.is_simulation:
+            return self._steer(steering)
+        from deploy.simulation.steering import steer_simulation
+
+        steer_simulation(self._run, steering, engine, progress)
+        return self.status(steering.study)[0]
 
     def _steer(self, steering: wire.Steering) -> StudyStatus:
-        with self._link() as link:
+        with _link(self._folder) as link:
             link.call("Steer", steering)
             return _statuses(link, steering.study)[0]
 
-    @contextmanager
-    def _link(self) -> Iterator[Link]:
-        if (run := RunFolder(self._folder)).settings_file.exists():
-            with Link(local_operator(run), NO_PROXY) as link:
-                yield link
-        else:
-            with Link(Credentials.load(self._folder, "study")) as link:
-                renew_if_due(link, self._folder)
-                yield link
+    def _signer(self) -> Signer:
+        if self._run.settings_file.exists():
+            return self._run.registry.authority().signer
+        return Signer.of_folder(self._folder)
 
 
-def send_study(link: Link, submission: Submission, genesis: Manifest, files: Files) -> None:
+def send_study(
+    link: Link, signer: Signer, submission: Submission, genesis: Manifest, files: Files
+) -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = FileStore(Path(folder))
         for content in files:
             persistently(partial(push, link, "", File.of(content), store.path(store.put(content))))
-    request = wire.StudySubmission(submission=submission.canonical(), genesis=genesis.canonical())
+    release = Release.of_study(submission, genesis, signer, link.credentials.holder.name)
+    request = wire.StudySubmission(
+        submission=submission.canonical(), genesis=genesis.canonical(), release=release.canonical()
+    )
     link.call("Submit", request)
+
+
+def bundle_from_afar(folder: Path, out: Path) -> Verification:
+    with _link(folder) as link:
+
+        def fetch(digest: str) -> Iterator[bytes]:
+            # Each file is one call, and the coordinator limits their rate.
+            time.sleep(1 / CALLS_A_SECOND)
+            return (chunk.content for chunk in link.stream("Pull", wire.PullRequest(sha256=digest)))
+
+        return write_bundle(_rows(link), fetch, out)
+
+
+@contextmanager
+def _link(folder: Path) -> Iterator[Link]:
+    if (run := RunFolder(folder)).is_simulation:
+        raise RefusedError(f"{folder} holds a simulation, and this needs a pilot's coordinator.")
+    if run.settings_file.exists():
+        with Link(local_operator(run), NO_PROXY) as link:
+            yield link
+    else:
+        with Link(Credentials.load(folder, "study")) as link:
+            renew_if_due(link, folder)
+            yield link
+
+
+def _rows(link: Link) -> Iterator[ledger.Row]:
+    for position, row in enumerate(link.stream("Ledger", wire.Empty()), start=1):
+        yield ledger.Row(position, row.entry, row.hash, row.signature, row.record)
 
 
 def _statuses(link: Link, study: str | None) -> list[StudyStatus]:

@@ -19,8 +19,9 @@ def require_space(draft: Draft, nodes: Sequence[Readiness], run: Path, built: in
     width = recipe.backbone.hidden + settings.dimensions
     encodings = sum(node.bytes_to_encode(width) for node in nodes)
     rows = 2 * settings.prototypes * len(recipe.labels) + settings.projections * settings.dimensions
-    # The registry and every node each keep a copy of each checkpoint's new files.
-    copies = (len(Plan.of(draft.submission).sequences) - built) * (len(nodes) + 1)
+    # The registry and every node keep each checkpoint's new files, and MLflow all its heads.
+    coming = Plan.of(draft.submission).sequences[built:]
+    copies = sum(len(nodes) + 3 + len(set(sequence)) for sequence in coming)
     needs = [(run, encodings + copies * 4 * rows * settings.dimensions + _STORES_AND_LOGS)]
     if not built and not any(user_cache().glob("titles/*")):
         needs.append((user_cache(), encoded_size(sum(map(len, recipe.titles.distinct())), width)))

@@ -9,11 +9,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from coordinator.run_folder import RunFolder
 from deploy.simulation.events import LONGEST, Event
 from deploy.simulation.fleet import Fleet, import_path
 from deploy.simulation.ray_isolation import isolated_environment
 from protocol.errors import RefusedError, RunError
 from protocol.exchange import Progress
+from protocol.signatures import Signer
 
 EVENTS_SOCKET = "events"
 
@@ -22,6 +24,7 @@ _LONGEST_TEMP_ROOT = 16
 
 
 def run_on_flower(fleet: Fleet, progress: Progress) -> None:
+    _enrol(fleet)
     root = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT else "/tmp"
     log = fleet.run / "engine.log"
     with (
@@ -48,6 +51,15 @@ def run_on_flower(fleet: Fleet, progress: Progress) -> None:
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(engine.pid, signal.SIGKILL)
+
+
+def _enrol(fleet: Fleet) -> None:
+    """Flower has no enrolment of its own, so each node's signing key is put on record here."""
+    keys = {node.clinic: Signer.of_folder(node.folder).fingerprint for node in fleet.nodes}
+    with RunFolder(fleet.run).registry.writing() as book:
+        for clinic, key in keys.items():
+            if book.state.keys.get(clinic) != key:
+                book.enrol(clinic, "node", key)
 
 
 def _follow(

@@ -4,25 +4,20 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from clinic_node.pilot.folder import NodeFolder
-from clinic_node.pilot.settings import HospitalSettings
 from clinic_node.settings import NodeSettings
-from coordinator.identity.authority import Authority
 from coordinator.identity.members import Members
 from coordinator.run_folder import RunFolder
 from coordinator.settings import LOOPBACK, CoordinatorSettings
 from deploy.pilot.node import ClinicNode
-from deploy.pilot.setup_files import write_settings
 from deploy.simulation.fleet import Fleet, import_path
 from protocol.errors import LinkError, RefusedError, RunError
-from protocol.exchange import JOBS_TASK, Progress
-from protocol.pilot import ANY_STUDY
+from protocol.exchange import JOBS_TASK, Progress, job_failure, job_title
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.address import NO_PROXY, address_of
 from protocol.rpc.credentials import FILE_NAME
@@ -37,18 +32,14 @@ _RESUME = "Run the same command again to resume."
 
 
 def run_on_grpc(fleet: Fleet, progress: Progress) -> None:
-    """The authority lasts for this command only, so the run folder gets no key that matters."""
     run, log = RunFolder(fleet.run), fleet.run / "engine.log"
     with ExitStack() as stack:
-        keys, authority = Path(stack.enter_context(tempfile.TemporaryDirectory())), Authority.new()
-        authority.save(keys)
-        server = stack.enter_context(_started("coordinator", keys, fleet, log))
+        server = stack.enter_context(_started("coordinator", fleet.run, fleet, log))
         assert server.stdout is not None
         if not (port := server.stdout.readline()):
             raise RunError(f"The coordinator did not start. See {log}.")
-        (keys / "authority.pem").unlink()
         address = address_of(LOOPBACK, int(port))
-        members = Members(run.registry.database, authority, CoordinatorSettings(address=address))
+        members = Members(run.registry, CoordinatorSettings(address=address))
         nodes = {}
         for node in fleet.nodes:
             _enrol(node, members)
@@ -85,21 +76,8 @@ def _started(role: str, folder: Path, fleet: Fleet, log: Path) -> Iterator[Proce
 
 
 def _enrol(node: NodeSettings, members: Members) -> None:
-    folder = NodeFolder(node.folder)
-    folder.state.prepare()
+    """Anew each time, since the coordinator has another port."""
     (node.folder / FILE_NAME).unlink(missing_ok=True)
-    assert node.backbone is not None
-    settings = HospitalSettings(
-        data=str(node.data),
-        studies=(ANY_STUDY,),
-        role=node.role,
-        release="automatic",
-        max_threads=node.threads,
-        max_epochs=sys.maxsize,
-        backbone=node.backbone,
-        proxy=NO_PROXY,
-    )
-    write_settings(folder.settings_file, settings)
     ClinicNode(node.folder).enroll(members.invite(node.clinic, "node", 3600).as_token())
 
 
@@ -107,13 +85,17 @@ def _follow(link: Link, fleet: Fleet, nodes: dict[str, Process], progress: Progr
     done, at_work = -1, set[str]()
     while True:
         status = StudyStatus.model_validate_json(link.call("Status", wire.StudyQuery()).studies[0])
-        percents = {_title(job): job.percent for job in status.jobs if job.phase == "working"}
+        percents = {
+            job_title(job.clinic, job.kind, job.checkpoint): job.percent
+            for job in status.jobs
+            if job.phase == "working"
+        }
         for title, percent in (dict.fromkeys(at_work, 100) | percents).items():
             progress(f"{title} (%)", min(percent, 99) if title in percents else 100, 100)
         at_work = set(percents)
         if status.jobs_done != done:
             progress(JOBS_TASK, done := status.jobs_done, status.jobs_planned)
-        if status.jobs_done == status.jobs_planned:
+        if status.state.startswith("finished"):
             return
         for job in status.jobs:
             if job.phase == "stuck" or nodes[job.clinic].poll() is not None:
@@ -121,18 +103,13 @@ def _follow(link: Link, fleet: Fleet, nodes: dict[str, Process], progress: Progr
         time.sleep(_POLL_SECONDS)
 
 
-def _title(job: JobStatus) -> str:
-    return f"{job.clinic} {'trains on' if job.kind == 'train' else 'evaluates'} {job.checkpoint}"
-
-
 def _failure(job: JobStatus, folder: Path) -> Exception:
     """The cause never reaches a coordinator, but here the node's own log is at hand."""
-    doing = "training on" if job.kind == "train" else "evaluating"
-    failed = f"Clinic '{job.clinic}' failed while {doing} {job.checkpoint}."
+    failed = partial(job_failure, job.clinic, job.kind, job.checkpoint)
     for line in reversed((folder / _NODE_LOG).read_bytes().splitlines()):
         with suppress(ValueError, KeyError, TypeError):
             event = json.loads(line)
             if job.phase == "stuck" and (event["event"], event["job"]) == ("stuck", job.job):
                 kind = RefusedError if event["bad_input"] else RunError
-                return kind(f"{failed} {event['cause']}")
-    return RunError(f"{failed} Its process died, most often for lack of memory. {_RESUME}")
+                return kind(failed(event["cause"]))
+    return RunError(failed(None))

@@ -15,22 +15,20 @@ _HEARTBEAT_SECONDS = 0.2
 
 
 def main(role: str, folder: Path) -> None:
-    """`folder` is a node's own, or the coordinator's folder of keys."""
     fleet = Fleet.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_the_command, daemon=True).start()
     log_as_json(logging.StreamHandler())
     if role == "coordinator":
-        _serve(fleet, folder)
+        _serve(fleet)
     else:
         from deploy.pilot.node import ClinicNode
 
         ClinicNode(folder).run()
 
 
-def _serve(fleet: Fleet, keys: Path) -> None:
+def _serve(fleet: Fleet) -> None:
     from google.protobuf.message import Message
 
-    from coordinator.identity.authority import Authority
     from coordinator.pilot.server import serving
     from coordinator.run_folder import RunFolder
     from coordinator.settings import CoordinatorSettings
@@ -46,7 +44,7 @@ def _serve(fleet: Fleet, keys: Path) -> None:
     settings = CoordinatorSettings(port=0, heartbeat=_HEARTBEAT_SECONDS, most_at_work=fleet.workers)
     run, tap = RunFolder(fleet.run), keep if fleet.messages else None
     # The command writes the outputs, and no clinic is absent however slowly it starts.
-    with serving(run, Authority.load(keys), settings, upkeep=False, tap=tap) as port:
+    with serving(run, settings, upkeep=False, tap=tap) as port:
         print(port, flush=True)
         threading.Event().wait()
 

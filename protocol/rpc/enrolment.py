@@ -15,6 +15,7 @@ from protocol.rpc.certificates import (
 )
 from protocol.rpc.credentials import FILE_NAME, Credentials
 from protocol.rpc.link import Link
+from protocol.signatures import Signer
 from protocol.store import write_whole
 
 
@@ -32,9 +33,10 @@ def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -
     pending = folder / f".enrolling-{invitation.holder.enrolment[:32].encode().hex()}.key"
     if not pending.exists():
         write_whole(pending, key_pem(new_key()), private=True)
+    signer = Signer.of_folder(folder).fingerprint
     try:
         with Link(invitation, proxy) as link:
-            credentials = _certified(link, "Enroll", load_key(pending.read_bytes()))
+            credentials = _certified(link, "Enroll", load_key(pending.read_bytes()), signer)
     except RefusedError:
         pending.unlink()
         raise
@@ -54,8 +56,8 @@ def renew_if_due(link: Link, folder: Path) -> bool:
     return True
 
 
-def _certified(link: Link, method: str, key: Key) -> Credentials:
-    reply = link.call(method, wire.SigningRequest(pem=signing_request(key)))
+def _certified(link: Link, method: str, key: Key, signer: str = "") -> Credentials:
+    reply = link.call(method, wire.SigningRequest(pem=signing_request(key), signer=signer))
     changes = {"certificate": reply.pem.decode(), "key": key_pem(key).decode()}
     credentials = link.credentials.model_copy(update=changes)
     credentials.require_valid()

@@ -11,10 +11,12 @@ class Empty(_message.Message):
     def __init__(self) -> None: ...
 
 class SigningRequest(_message.Message):
-    __slots__ = ("pem",)
+    __slots__ = ("pem", "signer")
     PEM_FIELD_NUMBER: _ClassVar[int]
+    SIGNER_FIELD_NUMBER: _ClassVar[int]
     pem: bytes
-    def __init__(self, pem: _Optional[bytes] = ...) -> None: ...
+    signer: str
+    def __init__(self, pem: _Optional[bytes] = ..., signer: _Optional[str] = ...) -> None: ...
 
 class Certificate(_message.Message):
     __slots__ = ("pem",)
@@ -41,7 +43,7 @@ class CheckpointQuery(_message.Message):
     def __init__(self, study: _Optional[str] = ..., ref: _Optional[str] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
-    __slots__ = ("study", "manifest", "best_heads")
+    __slots__ = ("study", "manifest", "best_heads", "status")
     class BestHeadsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -52,10 +54,26 @@ class Checkpoint(_message.Message):
     STUDY_FIELD_NUMBER: _ClassVar[int]
     MANIFEST_FIELD_NUMBER: _ClassVar[int]
     BEST_HEADS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
     study: str
     manifest: bytes
     best_heads: _containers.ScalarMap[str, str]
-    def __init__(self, study: _Optional[str] = ..., manifest: _Optional[bytes] = ..., best_heads: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    status: str
+    def __init__(self, study: _Optional[str] = ..., manifest: _Optional[bytes] = ..., best_heads: _Optional[_Mapping[str, str]] = ..., status: _Optional[str] = ...) -> None: ...
+
+class ChainQuery(_message.Message):
+    __slots__ = ("study", "checkpoint")
+    STUDY_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
+    study: str
+    checkpoint: str
+    def __init__(self, study: _Optional[str] = ..., checkpoint: _Optional[str] = ...) -> None: ...
+
+class ChainStep(_message.Message):
+    __slots__ = ("step",)
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    step: bytes
+    def __init__(self, step: _Optional[bytes] = ...) -> None: ...
 
 class PullRequest(_message.Message):
     __slots__ = ("study", "sha256", "offset")
@@ -82,14 +100,16 @@ class Holdings(_message.Message):
     def __init__(self, holdings: _Optional[_Iterable[bytes]] = ..., studies: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class HeartbeatReply(_message.Message):
-    __slots__ = ("finished", "withdrawn", "next_seconds")
+    __slots__ = ("finished", "withdrawn", "next_seconds", "receipt")
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     NEXT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RECEIPT_FIELD_NUMBER: _ClassVar[int]
     finished: _containers.RepeatedScalarFieldContainer[str]
     withdrawn: _containers.RepeatedScalarFieldContainer[str]
     next_seconds: float
-    def __init__(self, finished: _Optional[_Iterable[str]] = ..., withdrawn: _Optional[_Iterable[str]] = ..., next_seconds: _Optional[float] = ...) -> None: ...
+    receipt: bytes
+    def __init__(self, finished: _Optional[_Iterable[str]] = ..., withdrawn: _Optional[_Iterable[str]] = ..., next_seconds: _Optional[float] = ..., receipt: _Optional[bytes] = ...) -> None: ...
 
 class TakeReply(_message.Message):
     __slots__ = ("assignment",)
@@ -98,12 +118,14 @@ class TakeReply(_message.Message):
     def __init__(self, assignment: _Optional[bytes] = ...) -> None: ...
 
 class JobResult(_message.Message):
-    __slots__ = ("result", "pulled")
+    __slots__ = ("result", "pulled", "release")
     RESULT_FIELD_NUMBER: _ClassVar[int]
     PULLED_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
     result: bytes
     pulled: int
-    def __init__(self, result: _Optional[bytes] = ..., pulled: _Optional[int] = ...) -> None: ...
+    release: bytes
+    def __init__(self, result: _Optional[bytes] = ..., pulled: _Optional[int] = ..., release: _Optional[bytes] = ...) -> None: ...
 
 class Upload(_message.Message):
     __slots__ = ("job", "sha256", "size")
@@ -132,24 +154,28 @@ class Piece(_message.Message):
     def __init__(self, upload: _Optional[_Union[Upload, _Mapping]] = ..., offset: _Optional[int] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class StudySubmission(_message.Message):
-    __slots__ = ("submission", "genesis")
+    __slots__ = ("submission", "genesis", "release")
     SUBMISSION_FIELD_NUMBER: _ClassVar[int]
     GENESIS_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
     submission: bytes
     genesis: bytes
-    def __init__(self, submission: _Optional[bytes] = ..., genesis: _Optional[bytes] = ...) -> None: ...
+    release: bytes
+    def __init__(self, submission: _Optional[bytes] = ..., genesis: _Optional[bytes] = ..., release: _Optional[bytes] = ...) -> None: ...
 
 class Steering(_message.Message):
-    __slots__ = ("study", "action", "clinic", "job")
+    __slots__ = ("study", "action", "clinic", "job", "ref")
     STUDY_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     CLINIC_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
+    REF_FIELD_NUMBER: _ClassVar[int]
     study: str
     action: str
     clinic: str
     job: str
-    def __init__(self, study: _Optional[str] = ..., action: _Optional[str] = ..., clinic: _Optional[str] = ..., job: _Optional[str] = ...) -> None: ...
+    ref: str
+    def __init__(self, study: _Optional[str] = ..., action: _Optional[str] = ..., clinic: _Optional[str] = ..., job: _Optional[str] = ..., ref: _Optional[str] = ...) -> None: ...
 
 class StudyQuery(_message.Message):
     __slots__ = ("study",)
@@ -164,9 +190,13 @@ class StatusReply(_message.Message):
     def __init__(self, studies: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class LedgerEntry(_message.Message):
-    __slots__ = ("entry", "hash")
+    __slots__ = ("entry", "hash", "signature", "record")
     ENTRY_FIELD_NUMBER: _ClassVar[int]
     HASH_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
     entry: str
     hash: str
-    def __init__(self, entry: _Optional[str] = ..., hash: _Optional[str] = ...) -> None: ...
+    signature: str
+    record: str
+    def __init__(self, entry: _Optional[str] = ..., hash: _Optional[str] = ..., signature: _Optional[str] = ..., record: _Optional[str] = ...) -> None: ...

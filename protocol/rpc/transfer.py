@@ -1,13 +1,15 @@
 """Moving files over a link, in chunks. After a `LinkError`, the same call goes on from there."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from protocol.arrival import Arrival, DamagedTransferError
+from protocol.chain import Step
 from protocol.errors import RefusedError
 from protocol.manifest import File
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.limits import LARGEST_CHUNK, SMALLEST_CHUNK
+from protocol.rpc.limits import LARGEST_CHUNK, LONGEST_CHAIN, SMALLEST_CHUNK
 from protocol.rpc.link import Link
 from protocol.store import FileStore
 
@@ -25,6 +27,12 @@ def pull(link: Link, study: str, file: File, store: FileStore) -> None:
             raise
         # A power cut may have spoilt the part that was here before.
         pull(link, study, file, store)
+
+
+def pull_chain(link: Link, study: str, checkpoint: str) -> list[Step]:
+    """The checkpoint's signed ancestry, as yet unchecked."""
+    steps = link.stream("Chain", wire.ChainQuery(study=study, checkpoint=checkpoint))
+    return [Step.parse(one.step, "The coordinator's chain") for one in islice(steps, LONGEST_CHAIN)]
 
 
 def push(link: Link, job: str, file: File, path: Path) -> None:

@@ -28,6 +28,11 @@ class Note:
         return frozenset(found.category for code in self.codes if (found := ccsr.resolve(code)))
 
     @property
+    def given_patient_id(self) -> str | None:
+        """None if the file has none, and `patient_id` only stands in for one."""
+        return None if self.patient_id.startswith("\0") else self.patient_id
+
+    @property
     def usable(self) -> bool:
         """Whether a model can be trained or scored on it."""
         return bool(self.text and self.categories)

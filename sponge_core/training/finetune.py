@@ -17,7 +17,10 @@ from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Example, Trainer
 
 SMALLEST_COUNT = 11
-"""A category with fewer notes than this does not get a starting bias of its own."""
+"""A category with fewer notes than this is rare."""
+
+# What the first site's biases suppose of every rare category, whatever its notes say.
+_SUPPOSED_COUNT = 2
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,24 @@ def finetune(
     cache: EncodingCache,
     seed: int,
     progress: Progress = silent,
+    smallest_count: int = SMALLEST_COUNT,
+    learn_rare: bool = True,
 ) -> TrainingSummary:
     """Train a copy of the newest head as `head_name`, and the input subnetworks with it.
 
-    The first site after the genesis also explores, and sets the biases to its base rates.
+    The first site after the genesis also explores, and sets the biases to its base rates. The
+    bias of a rare category is never trained, since it would tell the category's count. Without
+    `learn_rare`, no weight depends on which notes have a rare category.
     """
     settings, random = model.settings, np.random.default_rng(seed)
     first = model.newest == GENESIS_HEAD
     targets = model.labels.targets([note.categories for note in notes])
+    rare = targets.sum(axis=0) < smallest_count
+    ignored = None if learn_rare else rare
     head = model.branch(head_name)
     if first:
         with torch.no_grad():
-            head.bias.copy_(torch.from_numpy(log_odds(targets)))
+            head.bias.copy_(torch.from_numpy(log_odds(targets, rare)))
 
     cache.fill([note.text for note in notes], progress)
     replay = PseudoNotes(model, progress) if settings.replay_notes else None
@@ -57,10 +66,13 @@ def finetune(
         for epoch in range(settings.epochs)
         for rows in np.array_split(random.permutation(len(notes)), in_epoch)
     ]
-    trainer = Trainer(model, head, len(batches), exploring=first, random=random)
+    trainer = Trainer(model, head, len(batches), exploring=first, random=random, fixed_biases=rare)
     losses, wins = [0.0] * settings.epochs, [0] * len(model.inputs)
     for epoch, rows in track(batches, "training", progress):
-        batch = [Example(cache.note(notes[row].text), targets[row], 1 / len(rows)) for row in rows]
+        batch = [
+            Example(cache.note(notes[row].text), targets[row], 1 / len(rows), ignored)
+            for row in rows
+        ]
         if replay:
             weight = settings.replay_weight / settings.replay_notes
             batch += [replay.draw(weight, random) for _ in range(settings.replay_notes)]
@@ -70,14 +82,12 @@ def finetune(
     return TrainingSummary(len(batches), tuple(losses), tuple(wins))
 
 
-def log_odds(targets: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """`[categories]` from `[notes, categories]`. Rare categories share one value.
+def log_odds(targets: NDArray[np.bool_], rare: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """`[categories]` from `[notes, categories]`. The `rare` share one value.
 
-    The bias travels, and a value of its own would tell how many notes a rare category has.
+    That value stays as it is and travels, so it rests on the number of notes to the nearest ten.
     """
-    counts = targets.sum(axis=0).astype(np.float64)
-    rare = counts < SMALLEST_COUNT
-    if rare.any():
-        counts[rare] = counts[rare].mean()
-    odds: NDArray[np.float64] = (counts + 0.5) / (len(targets) - counts + 0.5)
+    counts = np.where(rare, _SUPPOSED_COUNT, targets.sum(axis=0))
+    notes = np.where(rare, max(10, (len(targets) + 5) // 10 * 10), len(targets))
+    odds: NDArray[np.float64] = (counts + 0.5) / (notes - counts + 0.5)
     return np.log(odds)

@@ -23,6 +23,8 @@ class Example(NamedTuple):
     """`[categories]`"""
     weight: float
     """Its share of the step's loss."""
+    ignored: NDArray[np.bool_] | None = None
+    """`[categories]`: those that its loss leaves out."""
 
 
 class Lesson(NamedTuple):
@@ -35,8 +37,17 @@ class Trainer:
     """Trains `head` and the model's input subnetworks for a known number of steps."""
 
     def __init__(
-        self, model: Sponge, head: Head, steps: int, exploring: bool, random: np.random.Generator
+        self,
+        model: Sponge,
+        head: Head,
+        steps: int,
+        exploring: bool,
+        random: np.random.Generator,
+        fixed_biases: NDArray[np.bool_] | None = None,
     ) -> None:
+        self.fixed_biases = (
+            None if fixed_biases is None else torch.from_numpy(fixed_biases).to(head.bias.device)
+        )
         self.model = model
         self.head = head
         self.random = random
@@ -51,6 +62,9 @@ class Trainer:
 
     def step(self, batch: Sequence[Example]) -> list[Lesson]:
         lessons = [self.backward(example) for example in batch]
+        if self.fixed_biases is not None and self.head.bias.grad is not None:
+            # Adam leaves a value as it is while its gradient has always been zero.
+            self.head.bias.grad.masked_fill_(self.fixed_biases, 0)
         self.optimizer.step(torch.cat([self.head.rows(one.winner.outputs) for one in lessons]))
         self.done += 1
         self._require_finite("a weight", *self.model.inputs.tensors().values())
@@ -67,7 +81,8 @@ class Trainer:
         psi = inputs.one(encoding, tokens, winner.subnetwork)
         logits = self.head(psi, self.head.rows(winner.outputs))
         targets = torch.from_numpy(example.targets).to(logits)
-        loss = functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+        kept = None if example.ignored is None else torch.from_numpy(~example.ignored).to(logits)
+        loss = functional.binary_cross_entropy_with_logits(logits, targets, kept, reduction="sum")
         self._require_finite("the loss", loss)
         (example.weight * loss).backward()
         return Lesson(loss.item(), winner)

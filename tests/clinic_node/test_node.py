@@ -34,7 +34,8 @@ def test_a_node_pulls_only_what_it_lacks_and_pushes_only_what_changed(run):
 def test_finished_work_is_not_done_again(run):
     offer, tasks = run.history.ready()[0], []
     first = run.do(offer)
-    assert run.nodes["south"].do(offer, [], lambda *report: tasks.append(report)) == first
+    chain = run.history.chain(offer.parent)
+    assert run.nodes["south"].do(offer, [], chain, lambda *report: tasks.append(report)) == first
     assert not tasks
 
 

@@ -6,16 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coordinator.registry import ledger
+from coordinator.registry.book import Book
 from coordinator.registry.database import Database
+from coordinator.registry.replay import State
 from protocol.errors import RunError
-from protocol.exchange import Hello
 from protocol.records import sha256
+from protocol.rpc.certificates import new_key
+from protocol.signatures import Signer
 
 
 def written(database, clinics):
     with database.transaction(write=True) as connection:
+        book = Book(connection, State(), Signer(new_key()))
         for clinic in clinics:
-            ledger.append(connection, "train", "1" * 64, clinic, "2" * 64, Hello(clinic=clinic))
+            book.enrol(clinic, "node", None)
         return ledger.rows(connection)
 
 
@@ -28,7 +32,7 @@ def test_any_change_to_the_past_is_found(clinics, data):
     before, row, after = rows[:place], rows[place], rows[place + 1 :]
     at = data.draw(st.integers(0, len(row.entry) - 1))
     flipped = row.entry[:at] + chr(ord(row.entry[at]) ^ 1) + row.entry[at + 1 :]
-    forged = row.entry.replace('"train"', '"evaluate"')
+    forged = row.entry.replace('"enrol"', '"revoke"')
     rehashed = row._replace(entry=forged, hash=sha256(forged.encode()))
     assert ledger.first_broken([*before, row._replace(entry=flipped), *after]) == place + 1
     assert ledger.first_broken([*before, *after]) == place + 1

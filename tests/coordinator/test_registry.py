@@ -8,6 +8,7 @@ from coordinator.registry import tables
 from coordinator.run_folder import RunFolder
 from protocol.amendments import Amendment
 from protocol.errors import RefusedError
+from protocol.release import Release
 from tests.support.direct import DirectRun
 from tests.support.pushes import bad_pushes
 
@@ -29,11 +30,12 @@ def test_a_bad_push_is_refused_and_changes_nothing(run):
 def test_a_push_made_many_times_at_once_counts_once(run):
     offer = run.history.ready()[0]
     result, files = run.do(offer)
+    release = Release.of_result(result, run.nodes["south"].state.signer())
 
     def push(_):
         registry = RunFolder(run.path).registry
         with registry.staging(files) as staged:
-            registry.accept(offer, result, staged, pulled=0)
+            registry.accept(offer, result, staged, release, pulled=0)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(push, range(8)))
@@ -44,7 +46,7 @@ def test_a_push_that_a_skip_overtook_is_refused(run):
     offer = run.history.ready()[0]
     made = run.do(offer)
     skip = Amendment(action="skip", clinic="south", cause="a test")
-    RunFolder(run.path).registry.amend(run.history.id, lambda _: skip)
+    RunFolder(run.path).registry.amend(run.history.id, lambda _: [skip])
     with pytest.raises(RefusedError, match="gone on without it"):
         run.accept(offer, *made)
     assert (run.history.jobs, run.history.changes) == ((), (skip,))

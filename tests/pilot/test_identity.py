@@ -145,6 +145,7 @@ ALLOWED = {
         "Hello",
         "Describe",
         "Pull",
+        "Chain",
         "Heartbeat",
         "Take",
         "Finish",
@@ -156,6 +157,7 @@ ALLOWED = {
         "Hello",
         "Describe",
         "Pull",
+        "Chain",
         "Prepare",
         "Push",
         "Submit",
@@ -163,7 +165,7 @@ ALLOWED = {
         "Status",
         "Ledger",
     },
-    "auditor": {"Renew", "Hello", "Describe", "Pull", "Status", "Ledger"},
+    "auditor": {"Renew", "Hello", "Describe", "Pull", "Chain", "Status", "Ledger"},
 }
 
 

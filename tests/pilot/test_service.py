@@ -9,7 +9,6 @@ import pytest
 from benchmarks.pilot.blanks import blank_result, blank_study
 from benchmarks.pilot.rig import free_port
 from coordinator.pilot import guard, server
-from deploy.pilot.operator import send_study
 from protocol.arrival import Arrival
 from protocol.errors import LinkError, RefusedError, ShutOutError
 from protocol.manifest import File
@@ -107,15 +106,14 @@ def test_bad_uploads(live):
 
 def test_a_bad_genesis_or_a_taken_name_is_refused(live):
     submission, genesis, files = live.submit(["a"])
-    send_study(live.link(), submission, genesis, files)
+    live.send(submission, genesis, files)
     before = live.state()
     with pytest.raises(RefusedError, match="different study called 'blank'"):
         live.submit(["a"], seed=1)
     submission, genesis, files = blank_study(["a"], name="second")
     broken = files[-1][:-4] + b"\x00\x00\xc0\x7f"
     with pytest.raises(RefusedError, match="not finite"):
-        send_study(
-            live.link(),
+        live.send(
             submission,
             genesis.model_copy(update={"inputs": File.of(broken)}),
             [*files, broken],

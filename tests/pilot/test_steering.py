@@ -44,7 +44,15 @@ def test_pause_and_resume_one_of_several_studies(sponge, live):
     sponge("study", "resume", live.path, "x")
     do_all(a)
     events = [entry.event for entry in live.operator.ledger() if entry.study == first.digest]
-    assert events == ["study", "pause", "train", "resume", "evaluate", "evaluate"]
+    assert events.count("release") == 4
+    assert [event for event in events if event != "release"] == [
+        "study",
+        "pause",
+        "train",
+        "resume",
+        "evaluate",
+        "evaluate",
+    ]
     sponge("lineage", live.path).refused("several studies", "--study")
     assert (
         deploy.lineage(live.path, study="y")[-1].id
@@ -71,7 +79,7 @@ def test_a_skip_shows_everywhere_and_a_late_push_cannot_fork_the_chain(sponge, l
     assert [one.sequence for one in deploy.lineage(live.path)] == ["", "a", "a/c"]
     (status,) = json.loads(sponge("study", "status", live.path, "--json").out)
     assert (status["state"], status["changes"][0]["clinic"]) == ("finished with skips", "b")
-    assert [(e.event, e.clinic) for e in live.operator.ledger()][2] == ("skip", "b")
+    assert ("skip", "b") in [(e.event, e.clinic) for e in live.operator.ledger()]
     assert "was skipped for the rest of the study" in deploy.report(live.path).read_text("utf-8")
 
 

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -112,10 +113,35 @@ def test_a_loss_that_is_not_finite_stops_training(recipe, notes, tmp_path):
         trained(recipe().obtain(), notes, tmp_path, head_lr=1e30, bias_lr=1e30)
 
 
-def test_rare_categories_share_one_starting_bias():
-    targets = np.arange(100)[:, None] < np.array([0, 1, 10, 11, 50])
-    biases = log_odds(targets)
-    assert biases[0] == biases[1] == biases[2] < biases[3] < biases[4] == 0
+def test_rare_categories_share_one_starting_bias_that_tells_no_count():
+    def biases(notes, counts):
+        return log_odds(np.arange(notes)[:, None] < np.array(counts), np.array(counts) < 11)
+
+    found = biases(100, [0, 1, 10, 11, 50])
+    assert found[0] == found[1] == found[2] < found[3] < found[4] == 0
+    assert biases(97, [7, 50])[0] == found[0]
+
+
+def test_the_bias_of_a_rare_category_is_never_trained(recipe, notes, tmp_path):
+    parent = trained(recipe().obtain(), notes[:16], tmp_path)[0]
+    child = trained(parent.to_files(), notes, tmp_path, "south")[0]
+    common = child.labels.targets([note.categories for note in notes]).sum(axis=0) >= 11
+    assert 0 < common.sum() < len(common)
+    assert (child.heads["south"].bias != parent.heads["north"].bias).tolist() == common.tolist()
+
+
+@pytest.mark.parametrize("learn_rare", [True, False])
+def test_ignored_rare_categories_leave_no_trace(recipe, notes, tmp_path, learn_rare):
+    def weights(own):
+        model = Sponge.from_files(recipe().obtain())
+        cache = EncodingCache(tmp_path, model.encoder)
+        finetune(model, "north", own, cache, seed=1, learn_rare=learn_rare)
+        return model.to_files()
+
+    counts = Counter(category for note in notes for category in note.categories)
+    common = {category for category, count in counts.items() if count >= 11}
+    without = [replace(note, codes=tuple(note.categories & common)) for note in notes]
+    assert (weights(notes) == weights(without)) != learn_rare
 
 
 def test_the_rate_warms_up_and_then_falls():

@@ -16,7 +16,9 @@ from sponge_core.model.backbone import load_backbone
 from tests.support.direct import DirectRun
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
+@pytest.fixture(
+    params=sorted(Path(__file__).parent.glob("registry-*.zip")), ids=lambda path: path.stem
+)
 def expected(request, tmp_path, monkeypatch):
     zipfile.ZipFile(request.param).extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -24,11 +26,12 @@ def expected(request, tmp_path, monkeypatch):
     return json.loads(Path("expected.json").read_text())
 
 
+def lineage_of(run):
+    return json.loads(json.dumps([asdict(one) for one in deploy.lineage(run)]))
+
+
 def test_a_run_opens_and_goes_on_to_its_end(expected):
-    assert (
-        json.loads(json.dumps([asdict(one) for one in deploy.lineage("run")]))
-        == expected["lineage"]
-    )
+    assert lineage_of("run") == [{"status": "accepted", **one} for one in expected["lineage"]]
     DirectRun(Path("study/study.yaml"), Path("run")).finish()
     history = RunFolder(Path("run")).history()
     assert [finished.job.id for finished in history.jobs][:3] == expected["jobs"]

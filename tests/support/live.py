@@ -9,7 +9,6 @@ from benchmarks.pilot.blanks import blank_result, blank_study
 from benchmarks.pilot.caller import Caller
 from benchmarks.pilot.relay import Relay
 from benchmarks.pilot.rig import make_coordinator
-from coordinator.identity.authority import Authority
 from coordinator.pilot.server import serving
 from coordinator.run_folder import RunFolder
 from deploy.pilot.coordinator import local_operator
@@ -35,9 +34,8 @@ class Live:
         self.server.close()
         self.path, self.run, self.operator = path, RunFolder(path), deploy.Operator(path)
         self.coordinator = deploy.Coordinator(path)
-        authority, settings = Authority.load(self.run.keys), self.run.settings
         tap = lambda call, message: self.messages.append((call, message.SerializeToString()))  # noqa: E731
-        self.server.enter_context(serving(self.run, authority, settings, self.upkeep, tap))
+        self.server.enter_context(serving(self.run, self.run.settings, self.upkeep, tap))
 
     def link(self, credentials=None, proxy="none"):
         return self.stack.enter_context(Link(credentials or local_operator(self.run), proxy))
@@ -46,8 +44,10 @@ class Live:
         return self.stack.enter_context(closing(Relay(self.port)))
 
     def submit(self, clinics, head_bytes=400, **keys):
-        study = blank_study(clinics, head_bytes, **keys)
-        send_study(self.link(), *study)
+        return self.send(*blank_study(clinics, head_bytes, **keys))
+
+    def send(self, *study):
+        send_study(self.link(), self.run.registry.authority().signer, *study)
         return study
 
     def caller(self, name):

@@ -1,0 +1,29 @@
+"""Which figures may leave, given the clinic's rare categories. These are pure functions."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.study import Privacy
+
+FEWEST_POOLED = 5
+"""A mean over fewer categories than this is nearly a figure about each of them."""
+
+
+def scored_categories(
+    in_split: NDArray[np.bool_], counts: NDArray[np.integer], privacy: Privacy
+) -> NDArray[np.bool_]:
+    """`[categories]`: those that a split's metrics may cover.
+
+    `in_split` is `[notes, categories]`, and `counts` is over all the clinic's notes. A rare
+    category is left out unless it is one of many, and then nothing shows whether it has any note.
+    """
+    can_be_scored = in_split.any(axis=0) & ~in_split.all(axis=0)
+    pooled = privacy.rare_categories == "learn" and can_be_scored.sum() >= FEWEST_POOLED
+    return np.asarray(
+        can_be_scored if pooled else can_be_scored & (counts >= privacy.smallest_count)
+    )
+
+
+def may_give_losses(counts: NDArray[np.integer], privacy: Privacy) -> bool:
+    """The loss over a few categories tells their base rates. `counts` is of the training notes."""
+    return bool((counts > 0).sum() >= FEWEST_POOLED or (counts >= privacy.smallest_count).all())

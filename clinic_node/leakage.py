@@ -1,0 +1,58 @@
+"""What one of the node's checkpoints gives away of its notes. The answer stays at the node."""
+
+from contextlib import suppress
+from typing import Literal
+
+from clinic_node.checkpoints import model_files
+from clinic_node.node import Node
+from clinic_node.state import NodeState
+from protocol.errors import RefusedError
+from protocol.manifest import Manifest
+from protocol.records import Digest, Record
+from protocol.store import write_whole
+from sponge_core.leakage.attack import Attack
+from sponge_core.progress import Progress, silent
+
+
+class Leakage(Record):
+    format_version: Literal[1] = 1
+    checkpoint: Digest
+    sequence: str
+    attacks: tuple[Attack, ...]
+    """One that has too few notes, words or categories to be measured is left out."""
+
+
+def audit(
+    node: Node, study: str, child: Manifest, parent: Manifest | None, progress: Progress = silent
+) -> Leakage:
+    """Attack `child` with the node's own notes, and keep the result for `node review`."""
+    from sponge_core.leakage.categories import attack_categories
+    from sponge_core.leakage.membership import attack_notes
+    from sponge_core.leakage.words import attack_words
+    from sponge_core.model.cache import EncodingCache
+    from sponge_core.model.hardware import using_threads
+    from sponge_core.model.sponge import Sponge
+
+    def model(manifest: Manifest) -> Sponge:
+        files = model_files(manifest, node.state.files.get)
+        return Sponge.from_files(files, node.settings.backbone)
+
+    splits, smallest = node.notes(study).splits, node.settings.privacy.smallest_count
+    trained, held_out = splits["train"], [*splits["dev"], *splits["test"]]
+    with using_threads(node.settings.threads):
+        after, before = model(child), model(parent) if parent else None
+        encode = EncodingCache(node.state.encodings, after.encoder).note
+        attacks = attack_notes(after, before, trained, held_out, encode, progress)
+        if before:
+            attacks += attack_words(after, before, trained, held_out, progress)
+            attacks += attack_categories(after, before, trained, smallest)
+    leakage = Leakage(checkpoint=child.id, sequence=child.name, attacks=tuple(attacks))
+    write_whole(node.state.audits / f"{child.id}.json", leakage.canonical())
+    return leakage
+
+
+def kept_audit(state: NodeState, checkpoint: Manifest) -> Leakage | None:
+    path = state.audits / f"{checkpoint.id}.json"
+    with suppress(FileNotFoundError, RefusedError):
+        return Leakage.parse(path.read_bytes(), path)
+    return None

@@ -1,0 +1,213 @@
+"""Walks a ledger from its first entry, and stops at the first link that is broken."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TypeVar
+
+from coordinator.acceptance import genesis_fault
+from coordinator.audit.evidence import LONGEST_RECORD, BrokenError, Evidence, file_fault
+from coordinator.audit.trust import Trust, Vouching
+from coordinator.registry import ledger
+from coordinator.registry.records import Adoption, FinishedJob, Founding, Membership
+from protocol.amendments import Amendment
+from protocol.chain import child_fault
+from protocol.jobs import job_seed
+from protocol.ledger import Entry
+from protocol.manifest import File, Manifest
+from protocol.records import Record, sha256, short
+from protocol.release import Release, made_by
+from protocol.study import Submission
+
+Parsed = TypeVar("Parsed", bound=Record)
+
+
+@dataclass
+class Study:
+    """The little that is kept of a study on the way. Manifests are read again when needed."""
+
+    submission: Submission
+    checkpoints: set[str] = field(default_factory=set)
+    turns: set[tuple[str, str, str]] = field(default_factory=set)
+    """The kind, the parent and the clinic of each job."""
+    withdrawn: set[str] = field(default_factory=set)
+    held: set[tuple[str, ...]] = field(default_factory=set)
+
+
+class Verifier:
+    """`seen` is shown each checkpoint that has passed, with its study."""
+
+    def __init__(
+        self, evidence: Evidence, trust: Trust, seen: Callable[[Study, Manifest], None]
+    ) -> None:
+        self.evidence = evidence
+        self.vouching = Vouching(trust)
+        self.seen = seen
+        self.studies: dict[str, Study] = {}
+        self.sizes: dict[str, int] = {}
+        """Of each file that has passed."""
+        self.entries = 0
+        self._awaited: tuple[Entry, str] | None = None
+        """The entry whose release must come next, and the digest that it must approve."""
+        self._leaving: defaultdict[str, set[str]] = defaultdict(set)
+        self._manifest = lru_cache(maxsize=64)(self._stored_manifest)
+
+    def run(self) -> None:
+        """Raises `BrokenError` at the first fault."""
+        self._look_ahead()
+        last = None
+        for row in self.evidence.rows():
+            where = f"Entry {self.entries + 1}"
+            try:
+                entry = ledger.entry_of(row, last)
+                where += f" ({' '.join(filter(None, (entry.event, entry.clinic)))})"
+                self._check(entry, row)
+            except ValueError as fault:
+                raise BrokenError(f"{where} of the ledger is broken: {fault}.") from None
+            self.entries, last = self.entries + 1, row
+        if fault_at_end := self.vouching.fault_at_end(self.entries) or self._fault_at_end():
+            raise BrokenError(f"{fault_at_end}.")
+
+    def _fault_at_end(self) -> str | None:
+        if self._awaited:
+            return f"The ledger was cut short: entry {self.entries} lacks its release"
+        return self.evidence.surplus(self.sizes)
+
+    def _look_ahead(self) -> None:
+        """A withdrawn checkpoint's weights may be gone. Each withdrawal is checked in its turn."""
+        for row in self.evidence.rows():
+            if '"withdraw"' in row.entry:
+                with suppress(ValueError):
+                    entry = Entry.model_validate_json(row.entry)
+                    if entry.event == "withdraw" and entry.clinic:
+                        self._leaving[entry.study].add(entry.clinic)
+
+    def _check(self, entry: Entry, row: ledger.Row) -> None:
+        _require(sha256(row.record.encode()) == entry.record, "its record is missing or changed")
+        if entry.event == "authority":
+            self.vouching.found(_parsed(Founding, row).certificate)
+        self.vouching.check_entry(entry, row)
+        awaited, self._awaited = self._awaited, None
+        if awaited or entry.event == "release":
+            _require(awaited and entry.event == "release", "each result must have one release")
+            assert awaited is not None
+            self._release(entry, _parsed(Release, row), *awaited)
+        elif entry.event in ("enrol", "revoke"):
+            _require(_parsed(Membership, row).name == entry.clinic, "its record is of another")
+            self.vouching.membership(entry)
+        elif entry.event == "study":
+            self._study(entry, _parsed(Submission, row))
+        elif entry.event != "authority":
+            _require(entry.study in self.studies, "its study is not in the ledger")
+            self._within(self.studies[entry.study], entry, row)
+
+    def _within(self, study: Study, entry: Entry, row: ledger.Row) -> None:
+        if entry.event in ("train", "evaluate"):
+            self._job(study, entry, _parsed(FinishedJob, row))
+            return
+        _require(entry.checkpoint in study.checkpoints, "its checkpoint is not in the study")
+        if entry.event == "adopt":
+            _require(_parsed(Adoption, row).checkpoint == entry.checkpoint, "it adopts another")
+            return
+        change = _parsed(Amendment, row)
+        _require((change.action, change.clinic) == (entry.event, entry.clinic), _ANOTHER_EVENT)
+        if change.action == "withdraw":
+            study.withdrawn.add(str(change.clinic))
+        elif change.sequence:
+            (study.held.add if change.action == "hold" else study.held.discard)(change.sequence)
+
+    def _study(self, entry: Entry, submission: Submission) -> None:
+        _require(entry.study == entry.record and entry.clinic is None, _ANOTHER_EVENT)
+        _require(entry.study not in self.studies, "its study is in the ledger twice")
+        genesis = self._manifest(entry.checkpoint)
+        _refute(genesis_fault(submission, genesis))
+        study = self.studies[entry.study] = Study(submission)
+        self._checkpoint(study, entry, genesis)
+        self._await_release(entry, entry.study)
+
+    def _job(self, study: Study, entry: Entry, finished: FinishedJob) -> None:
+        job, result, child = finished.job, finished.result, made_by(finished.result)
+        said = (entry.study, entry.event, entry.event, entry.clinic, entry.checkpoint, result.job)
+        made = child.id if child else job.parent
+        found = (job.study, job.kind, result.outcome.kind, job.clinic, made, job.id)
+        _require(said == found, _ANOTHER_EVENT)
+        _require(job.parent in study.checkpoints, "its parent is not in the study")
+        _require((job.kind, job.parent, job.clinic) not in study.turns, "its job was done before")
+        study.turns.add((job.kind, job.parent, job.clinic))
+        parent, terms = self._manifest(job.parent), study.submission.study
+        seed = job_seed(terms.seed, parent.weights, job.clinic)
+        asked = job.clinic in terms.clinics and (job.settings, job.seed) == (terms.model, seed)
+        _require(asked, "its job does not follow from the study")
+        withdrawn = study.withdrawn.intersection((*parent.sequence, job.clinic))
+        _require(not withdrawn, "it comes after the withdrawal of a clinic that shaped it")
+        if child:
+            _refute(child_fault(job, parent, child))
+            self._checkpoint(study, entry, child)
+        self._await_release(entry, result.digest)
+
+    def _checkpoint(self, study: Study, entry: Entry, manifest: Manifest) -> None:
+        own = File.of(manifest.canonical())
+        _require(own.sha256 == entry.checkpoint, "its manifest is not in canonical form")
+        may_be_gone = not self._leaving[entry.study].isdisjoint(manifest.sequence)
+        for what, file in (("manifest", own), *_named_files(manifest)):
+            gone = may_be_gone and file != own and self.evidence.size(file.sha256) is None
+            if self.sizes.get(file.sha256) != file.size and not gone:
+                if fault := file_fault(self.evidence, file):
+                    where = f"checkpoint {manifest.name} ({short(own.sha256)})"
+                    raise ValueError(f"the {what} of {where}, in the file {file.sha256}, {fault}")
+                self.sizes[file.sha256] = file.size
+        study.checkpoints.add(own.sha256)
+        self.seen(study, manifest)
+
+    def _await_release(self, entry: Entry, subject: str) -> None:
+        if entry.format_version > 1:
+            self._awaited = entry, subject
+        else:
+            self.vouching.unsigned(entry)
+
+    def _release(self, entry: Entry, release: Release, released: Entry, subject: str) -> None:
+        about = [(e.study, e.clinic, e.checkpoint, e.signer) for e in (entry, released)]
+        _require(about[0] == about[1] and entry.signer == release.signer, _ANOTHER_EVENT)
+        _refute(release.fault(subject, None if released.event == "evaluate" else entry.checkpoint))
+        self.vouching.check_signer(entry.clinic, release)
+
+    def _stored_manifest(self, digest: str) -> Manifest:
+        where = f"the manifest in the file {digest}"
+        size = self.evidence.size(digest) if digest else None
+        _require(size is not None, f"{where} is missing")
+        with self.evidence.open(digest) as stream:
+            content = stream.read(min(size or 0, LONGEST_RECORD))
+        _require(sha256(content) == digest, f"{where} does not have its digest")
+        try:
+            return Manifest.model_validate_json(content)
+        except ValueError:
+            raise ValueError(f"{where} cannot be read") from None
+
+
+_ANOTHER_EVENT = "its record is of another event"
+
+
+def _named_files(manifest: Manifest) -> Sequence[tuple[str, File]]:
+    parts = [
+        (part, getattr(manifest, part)) for part in ("labels", "titles", "whitening", "inputs")
+    ]
+    return [*parts, *((f"head '{head.name}'", head.file) for head in manifest.heads)]
+
+
+def _parsed(kind: type[Parsed], row: ledger.Row) -> Parsed:
+    try:
+        return kind.model_validate_json(row.record)
+    except ValueError:
+        raise ValueError("its record cannot be read, or is from a newer Sponge") from None
+
+
+def _require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+def _refute(fault: str | None) -> None:
+    if fault:
+        raise ValueError(fault)
