@@ -1,12 +1,15 @@
 """The files of a run folder that are derived from its registry, and can be made again."""
 
+import logging
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from coordinator.mirror.findings import Finding
 from coordinator.mirror.follower import following
 from coordinator.registry.history import History
 from coordinator.results import results_json
@@ -32,33 +35,45 @@ def write_report(run: RunFolder, history: History) -> Path:
     return folders[0] / run.report.name
 
 
-def sync_mlflow(run: RunFolder, histories: Sequence[History], url: str | None = None) -> None:
-    """To the server at `url`, or else to the folder's own store."""
+def sync_mlflow(
+    run: RunFolder, histories: Sequence[History], url: str | None = None, thorough: bool = False
+) -> list[Finding]:
+    """To the server at `url`, or else to the folder's own store.
+
+    Unless it is `thorough`, it looks only at what the ledger has changed, and logs its findings.
+    """
     from mlflow.exceptions import MlflowException
 
-    from coordinator.mirror.sync import sync_embedded, sync_server
+    from coordinator.mirror.sync import sync
 
     try:
-        if url:
-            sync_server(url, histories)
-        else:
-            sync_embedded(run.mlflow, histories)
+        findings = sync(run.mlflow, url, run.registry.files, histories, thorough)
     except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
-        fix = f"the disk, or delete {run.mlflow}: `sponge ui {run.path}` builds it again"
+        # The address may hold a password.
+        server = f"the server at {urlsplit(url).netloc.rpartition('@')[2]}" if url else None
+        fix = f"the disk, or delete {run.mlflow}"
         raise RunError(
-            f"MLflow could not be updated ({type(error).__name__}). Check "
-            f"{f'the server that {run.settings_file} names' if url else fix}."
+            f"MLflow could not be updated ({type(error).__name__}). Check {server or fix}, and "
+            f"run `sponge audit sync {run.path}`."
         ) from error
+    for finding in () if thorough else findings:
+        logging.getLogger("sponge").warning(
+            "MLflow had been changed, and is put right. %s", finding
+        )
+    return findings
+
+
+def keep_mirrors(run: RunFolder, histories: Sequence[History]) -> None:
+    for url in mirror_places(run):
+        sync_mlflow(run, histories, url)
 
 
 def mirror_places(run: RunFolder) -> list[str | None]:
-    """The server that the run names, and None for its own store if it has one or needs one."""
-    url = run.mlflow_server
-    return [
-        *([url] if url else []),
-        *([None] if not url or (run.mlflow / "mlflow.db").exists() else []),
-    ]
+    """None for the run's own store, if it has or needs one, and the server that the run names."""
+    if not (url := run.mlflow_server):
+        return [None]
+    return [None, url] if (run.mlflow / "mlflow.db").exists() else [url]
 
 
 def mirroring(run: RunFolder) -> AbstractContextManager[Callable[[], None]]:
-    return following(lambda: sync_mlflow(run, run.histories()))
+    return following(lambda: keep_mirrors(run, run.histories()))

@@ -1,1 +1,1 @@
-"""MLflow as a mirror of the ledger. Nothing is ever read back from it, and it can be rebuilt."""
+"""MLflow as a mirror of the ledger. Nothing in it is trusted, and it can be rebuilt."""

@@ -8,136 +8,139 @@ from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, ViewType
+from mlflow.entities import Run, ViewType
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.entities import PagedList
 
-from coordinator.mirror.entries import Metrics, RunEntry, checkpoint_tags, run_entries
+from coordinator.mirror.artifacts import PICTURE, Artifacts
+from coordinator.mirror.card import as_text, model_card
+from coordinator.mirror.entries import RunEntry, run_entries
+from coordinator.mirror.findings import Finding
+from coordinator.mirror.home import Home
+from coordinator.mirror.page import KEY, Page, source_of
 from coordinator.mirror.store import EmbeddedStore
 from coordinator.registry.history import History
 from protocol.manifest import Manifest
-from protocol.records import short
+from protocol.store import FileStore
 
 Item = TypeVar("Item")
 
-FINAL_ALIAS = "final"
-
-_LONGEST_TAG = 5000
+_NOT_OURS = {"sponge.status": "not in the ledger"}
 
 
-def sync_embedded(folder: Path, histories: Iterable[History]) -> None:
-    folder.mkdir(exist_ok=True)
-    store = EmbeddedStore(folder)
-    with FileLock(folder / ".lock"):
-        client = store.client()
-        for history in histories:
-            Mirror(client, history, store.artifacts).sync()
-
-
-def sync_server(url: str, histories: Iterable[History]) -> None:
+def sync(
+    folder: Path, url: str | None, files: FileStore, histories: Iterable[History], thorough: bool
+) -> list[Finding]:
+    """To the server at `url`, or else to the store in `folder`, which holds the lock for both."""
     # MLflow would retry a server that is down for minutes. The next sync is retry enough.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    client = MlflowClient(tracking_uri=url, registry_uri=url)
-    for history in histories:
-        Mirror(client, history, None).sync()
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    folder.mkdir(exist_ok=True)
+    store, findings = EmbeddedStore(folder), []
+    with FileLock(folder / ".lock"):
+        client = MlflowClient(url, url) if url else store.client()
+        for history in histories:
+            home = Home(client, history, None if url else store.artifacts)
+            findings += Mirror(home, files, thorough).sync()
+    return findings
 
 
 class Mirror:
-    def __init__(self, client: MlflowClient, history: History, artifacts: str | None) -> None:
-        self.client = client
-        self.history = history
-        self.name = history.submission.study.slug
-        self.experiment = self._experiment(artifacts)
+    def __init__(self, home: Home, files: FileStore, thorough: bool) -> None:
+        self.home, self.client, self.history = home, home.client, home.history
+        self.files = files
+        self.thorough = thorough
         runs = _all_pages(
-            lambda token: client.search_runs(
-                [self.experiment], run_view_type=ViewType.ALL, page_token=token
+            lambda token: self.client.search_runs(
+                [home.experiment], run_view_type=ViewType.ALL, page_token=token
             )
         )
-        self.runs = {run.data.tags.get("sponge.key"): run for run in runs}
-        named = f"name = '{self.name}'"
-        if not client.search_registered_models(named):
-            client.create_registered_model(self.name, description="A version for each checkpoint.")
-        versions = _all_pages(lambda token: client.search_model_versions(named, page_token=token))
-        self.versions = {one.tags.get("sponge.checkpoint"): str(one.version) for one in versions}
-        self.makers: dict[str, Run] = {}
-        """The run that made each checkpoint."""
-
-    def sync(self) -> None:
-        for entry in run_entries(self.history):
-            run = self.runs.get(entry.key) or self._start(entry)
-            if entry.made:
-                self.makers[entry.made.id] = run
-            if run.info.status != "FINISHED":
-                self._fill(run, entry)
-        if changes := " ".join(map(str, self.history.changes))[:_LONGEST_TAG]:
-            self.client.set_experiment_tag(self.experiment, "mlflow.note.content", changes)
-        if self.history.complete and (final := self.versions.get(self.history.latest.id)):
-            self.client.set_registered_model_alias(self.name, FINAL_ALIAS, final)
-
-    def _experiment(self, artifacts: str | None) -> str:
-        if found := self.client.get_experiment_by_name(self.name):
-            return str(found.experiment_id)
-        # Without its kind, MLflow's pages open on traces of language models, and not on runs.
-        tags = {
-            "sponge.study": self.history.submission.digest,
-            "mlflow.experimentKind": "custom_model_development",
+        named = f"name = '{home.name}'"
+        versions = _all_pages(lambda t: self.client.search_model_versions(named, page_token=t))
+        self.unclaimed_runs = {run.info.run_id: run for run in runs}
+        self.unclaimed_versions = {int(one.version): one for one in versions}
+        # A version's run and source cannot be changed, so they, and no tag, say which it is.
+        oldest_last = sorted(self.unclaimed_versions.items(), reverse=True)
+        self._by_source = {(one.run_id, one.source): one for _, one in oldest_last}
+        self._by_key = {
+            run.data.tags.get(KEY): run
+            for run in sorted(self.unclaimed_runs.values(), key=lambda r: bool(self._version_of(r)))
         }
-        return self.client.create_experiment(self.name, artifacts, tags)
+        self.pages: dict[str, Page] = {}
+        """Of each checkpoint, by id."""
+
+    def sync(self) -> list[Finding]:
+        findings = list(self.home.findings)
+        for entry in run_entries(self.history):
+            page = self._page(entry)
+            page.sync()
+            findings += page.findings
+            if entry.made:
+                self.pages[entry.made.id] = page
+        if self.thorough:
+            findings += self._disown_strangers()
+        versions = {
+            str(page.version.version): page.entry.made
+            for page in self.pages.values()
+            if page.version and page.entry.made
+        }
+        return findings + self.home.sync(versions)
+
+    def _page(self, entry: RunEntry) -> Page:
+        run = self._by_key.get(entry.key) or self._start(entry)
+        version, own, artifacts = self._version_of(run), run.info.run_id, None
+        self.unclaimed_runs.pop(own, None)
+        note = self._link_to(entry.parent)
+        if entry.made:
+            self.unclaimed_versions.pop(int(version.version) if version else 0, None)
+            picture = f"get-artifact?path={PICTURE}&run_uuid={own}"
+            note = model_card(entry.made, self.history, note, picture)
+            repository = get_artifact_repository(run.info.artifact_uri, self.client.tracking_uri)
+            artifacts = Artifacts(repository, self.files, entry.made, self.history)
+        parent = self.pages[entry.parent.id].run.info.run_id if entry.parent else None
+        return Page(
+            self.client, self.home.name, entry, run, version, note, parent, artifacts, self.thorough
+        )
+
+    def _version_of(self, run: Run) -> ModelVersion | None:
+        return self._by_source.get((run.info.run_id, source_of(run)))
 
     def _start(self, entry: RunEntry) -> Run:
-        tags = {"sponge.key": entry.key, **entry.tags}
-        if entry.parent:
-            tags["mlflow.parentRunId"] = self.makers[entry.parent.id].info.run_id
-            tags["mlflow.note.content"] = self._link_to(entry.parent)
-        started = _milliseconds(entry) - round(entry.seconds * 1000)
-        return self.client.create_run(self.experiment, started, tags, entry.name)
+        started = round((entry.ended.timestamp() - entry.seconds) * 1000)
+        return self.client.create_run(self.home.experiment, started, {KEY: entry.key}, entry.name)
 
-    def _fill(self, run: Run, entry: RunEntry) -> None:
-        """Each call here may be repeated. The run is marked as finished only after them all."""
-        run_id, time = run.info.run_id, _milliseconds(entry)
-        params = [Param(key, value) for key, value in entry.params.items()]
-        self.client.log_batch(run_id, _metrics(entry.metrics, time), params)
-        if entry.parent and entry.parent_metrics:
-            maker = self.makers[entry.parent.id].info
-            if maker.lifecycle_stage == "active":
-                self.client.log_batch(maker.run_id, _metrics(entry.parent_metrics, time))
-        if entry.made:
-            self.client.log_text(
-                run_id, entry.made.canonical().decode(), "checkpoint/manifest.json"
-            )
-            if entry.made.id not in self.versions:
-                self._register(entry.made, entry.parent, run)
-        self.client.set_terminated(run_id, "FINISHED", time)
+    def _link_to(self, parent: Manifest | None) -> str:
+        if parent is None:
+            return "Made from public terminology alone."
+        page, name = self.pages[parent.id], as_text(parent.name[-200:])
+        run = f"[its run](#/experiments/{self.home.experiment}/runs/{page.run.info.run_id})"
+        if page.version is None:
+            return f"Parent: {name}, {run}."
+        version = f"#/models/{quote(self.home.name)}/versions/{page.version.version}"
+        return f"Parent: [{name}]({version}), {run}."
 
-    def _register(self, checkpoint: Manifest, parent: Manifest | None, run: Run) -> None:
-        origin = self._link_to(parent) if parent else "Made from public terminology alone."
-        version = self.client.create_model_version(
-            self.name,
-            f"{run.info.artifact_uri}/checkpoint",
-            run.info.run_id,
-            checkpoint_tags(checkpoint),
-            description=f"Checkpoint {checkpoint.name} ({short(checkpoint.id)}). {origin}",
-        )
-        self.versions[checkpoint.id] = str(version.version)
-
-    def _link_to(self, parent: Manifest) -> str:
-        run = f"#/experiments/{self.experiment}/runs/{self.makers[parent.id].info.run_id}"
-        link = f"Parent: [{parent.name}]({run})"
-        if version := self.versions.get(parent.id):
-            link += f", [version {version}](#/models/{quote(self.name)}/versions/{version})"
-        return f"{link}."
+    def _disown_strangers(self) -> Iterator[Finding]:
+        """They are someone's work, so they are marked and not deleted."""
+        for number, version in self.unclaimed_versions.items():
+            if (claims := _claims(version.tags)) != _NOT_OURS:
+                yield Finding(f"Version {number}", "the version", str(version.source), None)
+                own = (self.home.name, str(number))
+                for key in claims:
+                    self.client.delete_model_version_tag(*own, key)
+                self.client.set_model_version_tag(*own, *next(iter(_NOT_OURS.items())))
+        for own_id, run in self.unclaimed_runs.items():
+            claims = _claims(run.data.tags)
+            if claims not in ({}, _NOT_OURS) and run.info.lifecycle_stage == "active":
+                yield Finding(f"Run '{run.info.run_name}'", "the run", own_id, None)
+                for key in claims:
+                    self.client.delete_tag(own_id, key)
+                self.client.set_tag(own_id, *next(iter(_NOT_OURS.items())))
 
 
-def _milliseconds(entry: RunEntry) -> int:
-    return round(entry.ended.timestamp() * 1000)
-
-
-def _metrics(metrics: Metrics, time: int) -> list[Metric]:
-    return [
-        Metric(key, value, time, step)
-        for key, values in metrics.items()
-        for step, value in enumerate(values)
-    ]
+def _claims(tags: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in tags.items() if key.startswith("sponge.")}
 
 
 def _all_pages(page: Callable[[str | None], PagedList[Item]]) -> Iterator[Item]:

@@ -55,6 +55,8 @@ def serving(
     """
     desk, authority = Desk(run.registry, settings), run.registry.authority()
     desk.inbox.keep_only({job for history in run.histories() for job in history.ready_by_id()})
+    for history in run.histories():
+        run.registry.judge(history.id)
     guard = Guard(Members(run.registry, settings))
     dispatch = Dispatch(Service(desk, guard), tap)
     server = grpc.server(
@@ -83,7 +85,7 @@ def serving(
         stack.callback(lambda: server.stop(grace=2).wait())
         stack.callback(checks.enter_graceful_shutdown)
         if upkeep:
-            rules, publisher = applying_absence_rules(desk), Publisher(run, settings.mlflow)
+            rules, publisher = applying_absence_rules(desk), Publisher(run)
             stack.enter_context(repeating("absence", rules, min(settings.heartbeat, 5)))
             stack.enter_context(repeating("report", publisher.reports, 2))
             stack.enter_context(repeating("mlflow", publisher.mlflow, 2))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from coordinator.outputs import sync_mlflow, write_report
+from coordinator.outputs import keep_mirrors, write_report
 from coordinator.pilot.absence import AbsenceWatch
 from coordinator.pilot.desk import Desk
 from coordinator.registry.history import History
@@ -64,9 +64,8 @@ def applying_absence_rules(desk: Desk) -> Callable[[], None]:
 class Publisher:
     """Brings the reports and MLflow up to date with the studies that have changed."""
 
-    def __init__(self, run: RunFolder, mlflow_url: str | None) -> None:
+    def __init__(self, run: RunFolder) -> None:
         self.run = run
-        self.mlflow_url = mlflow_url
         self._published: dict[tuple[str, str], str] = {}
 
     def reports(self) -> None:
@@ -77,7 +76,7 @@ class Publisher:
 
     def mlflow(self) -> None:
         for history in self._changed("mlflow"):
-            sync_mlflow(self.run, [history], self.mlflow_url)
+            keep_mirrors(self.run, [history])
 
     def _changed(self, output: str) -> Iterator[History]:
         for history in self.run.histories():

@@ -1,15 +1,17 @@
 """The lineage as a picture."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from matplotlib.figure import Figure
 
-from coordinator.report.svg import ACCENT, FAINT, INK, MUTED
+from coordinator.report.svg import ACCENT, FAINT, INK, MUTED, SECOND
 from protocol.manifest import Manifest
 from protocol.records import short
 
 
-def lineage_graph(checkpoints: Sequence[Manifest], marked: Sequence[Manifest]) -> Figure:
+def lineage_graph(
+    checkpoints: Sequence[Manifest], marked: Sequence[Manifest], standing: Callable[[Manifest], str]
+) -> Figure:
     """Parents stand left of their children, and come before them in `checkpoints`."""
     rows: dict[str, int] = {}
     continued: set[str] = set()
@@ -30,7 +32,9 @@ def lineage_graph(checkpoints: Sequence[Manifest], marked: Sequence[Manifest]) -
     highlighted = {one.id for one in marked}
     for checkpoint in checkpoints:
         column, row = len(checkpoint.sequence), rows[checkpoint.id]
-        main = checkpoint.id in highlighted
+        main, status = checkpoint.id in highlighted, standing(checkpoint)
+        barred = status in ("held", "withdrawn")
+        fill = SECOND if barred else ACCENT if main else FAINT
         for parent in checkpoint.parents:
             xs = (column - 1, column - 0.5, column - 0.5, column)
             ys = (rows[parent], rows[parent], row, row)
@@ -38,10 +42,10 @@ def lineage_graph(checkpoints: Sequence[Manifest], marked: Sequence[Manifest]) -
         axes.text(
             column,
             row,
-            f"{checkpoint.clinic or 'genesis'}\n{short(checkpoint.id)}",
+            f"{checkpoint.clinic or 'genesis'}\n{status if barred else short(checkpoint.id)}",
             ha="center",
             va="center",
             color="white" if main else INK,
-            bbox={"boxstyle": "round,pad=0.4", "fc": ACCENT if main else FAINT, "ec": "none"},
+            bbox={"boxstyle": "round,pad=0.4", "fc": fill, "ec": "none"},
         )
     return figure

@@ -56,11 +56,11 @@ def _traffic(history: History) -> list[Traffic]:
             clinic, len(own), seconds, sum(f.pulled for f in own), sum(f.pushed for f in own)
         )
 
-    return [of(clinic) for clinic in history.submission.clinics]
+    return [of(clinic) for clinic in history.clinics]
 
 
 def _figures(history: History, found: Sequence[Gain], traffic: list[Traffic]) -> dict[str, Markup]:
-    clinics, checkpoints = history.submission.clinics, list(history.checkpoints.values())
+    clinics, checkpoints = history.clinics, list(history.checkpoints.values())
     final = fleet_checkpoint(history) or history.latest
 
     grid = [
@@ -68,16 +68,17 @@ def _figures(history: History, found: Sequence[Gain], traffic: list[Traffic]) ->
     ]
     values = [[score.macro_ap if score else None for score in row] for row in grid]
     pulled, pushed = [one.pulled for one in traffic], [one.pushed for one in traffic]
+    every = list(history.every_checkpoint.values())
     figures = {
-        "gains": (charts.gains_chart(found), "Each clinic's score alone and with the fleet"),
-        "lineage": (lineage_graph(checkpoints, history.ancestry(final)), "The lineage"),
-        "heat": (
-            charts.heat_map([one.name for one in checkpoints], clinics, values),
-            "Each checkpoint's score at each clinic",
-        ),
-        "traffic": (charts.traffic_chart(clinics, pulled, pushed), "Bytes moved"),
+        "lineage": (lineage_graph(every, history.ancestry(final), history.standing), "The lineage")
     }
-
+    if clinics:
+        heat = charts.heat_map([one.name for one in checkpoints], clinics, values)
+        figures |= {
+            "gains": (charts.gains_chart(found), "Each clinic's score alone and with the fleet"),
+            "heat": (heat, "Each checkpoint's score at each clinic"),
+            "traffic": (charts.traffic_chart(clinics, pulled, pushed), "Bytes moved"),
+        }
     tested = {f"testing at {c}": score for c in clinics if (score := history.test_score(final, c))}
     trained = {
         f"training {one.name}": history.trainings[one.id].wins for one in checkpoints if one.parents

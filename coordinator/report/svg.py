@@ -2,6 +2,7 @@
 
 import io
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from matplotlib.figure import Figure
 
 INK, MUTED, FAINT, ACCENT, SECOND = "#1d2733", "#7d8896", "#d5dae1", "#0b7285", "#e8a13a"
 
+# Matplotlib's settings are global, and the report and the mirror draw in threads of their own.
+_ONE_AT_A_TIME = threading.Lock()
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "sponge",
@@ -31,7 +34,7 @@ _STYLE = {
 @contextmanager
 def drawing() -> Iterator[None]:
     """The report's style, whatever the user's own settings for Matplotlib are."""
-    with matplotlib.rc_context(), warnings.catch_warnings():
+    with _ONE_AT_A_TIME, matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type, unused-ignore]
         # Text stays text, so the browser finds a font for any script.

@@ -26,7 +26,7 @@ class Predictor:
     ) -> None:
         """Read with `head`, with the way that did best on the dev set `best_on`, or with Hydra."""
         self.files = ModelFiles.load(folder)
-        self.head = _chosen_head(self.files, head, best_on)
+        self.head = chosen_head(self.files, head, best_on)
         self.backbone = backbone
 
     def predict(
@@ -39,11 +39,11 @@ class Predictor:
             if not note.text:
                 yield Prediction(note.id, None, None, None, None)
                 continue
-            logits = next(rows).astype(np.float64)
-            probabilities = np.exp(-np.logaddexp(0, -logits)).tolist()
+            logits = next(rows)
+            likely = probabilities(logits).tolist()
             for rank, column in enumerate(np.argsort(-logits, kind="stable")[:top], start=1):
                 code, title = categories[column]
-                yield Prediction(note.id, code, title, probabilities[column], rank)
+                yield Prediction(note.id, code, title, likely[column], rank)
 
     def evaluate(self, path: Path, notes: Sequence[Note], progress: Progress = silent) -> Metrics:
         """Metrics on `notes`, which came from `path`."""
@@ -66,6 +66,10 @@ class Predictor:
         return scores[self.head].logits
 
 
+def probabilities(logits: NDArray[np.float32]) -> NDArray[np.float64]:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
+
+
 def notes_to_predict(path: Path, split: str | None) -> list[Note]:
     """All notes of a file, labelled or not, or those of one split."""
     notes = read_notes(path, labelled=False)
@@ -81,7 +85,7 @@ def notes_to_predict(path: Path, split: str | None) -> list[Note]:
     return in_split(notes, split, path)
 
 
-def _chosen_head(files: ModelFiles, head: str | None, best_on: str | None) -> str | None:
+def chosen_head(files: ModelFiles, head: str | None, best_on: str | None) -> str | None:
     if head is not None and best_on is not None:
         raise InputError("--head and --clinic each choose the head. Give one of them.")
     if best_on is not None:

@@ -15,6 +15,7 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 import pytest
 
+import deploy
 from coordinator.run_folder import RunFolder
 from tests.support.direct import weights_of
 from tests.support.processes import alive, command, run_sponge, wait_until
@@ -75,6 +76,13 @@ def test_no_marker_is_in_any_message_log_or_file_outside_the_nodes(flown, study)
     assert sum(path.suffix == ".pb" for path in outside) == 2 * 3 + 4 * 15
     assert [path for path in outside if markers_in(bytes(path) + path.read_bytes())] == []
     assert not markers_in(flown.done.stdout + flown.done.stderr)
+
+
+def test_each_node_has_receipts_that_prove_the_run(flown):
+    nodes = {path.name: deploy.ClinicNode(path).fingerprint for path in flown.run.glob("nodes/*")}
+    found = deploy.audit_verify(flown.run, receipts=[*flown.run.glob("nodes/*")], clinics=nodes)
+    assert (found.ok, len(found.signers), len(found.warnings)) == (True, 3, 1)
+    assert len((flown.run / "nodes/east/receipts.jsonl").read_text().splitlines()) > 1
 
 
 def test_every_socket_is_on_loopback(flown):

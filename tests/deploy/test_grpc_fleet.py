@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 
+import deploy
 from coordinator.run_folder import RunFolder
 from tests.support.direct import weights_of
 from tests.support.processes import alive, command, run_sponge, wait_until
@@ -36,6 +37,7 @@ def test_killed_and_resumed_it_gives_the_weights_of_the_other_engines(study, fin
     assert done.returncode == 0, done.stderr
     assert weights_of(run) == weights_of(finished.path)
     assert RunFolder(run).history().latest.id == finished.history.latest.id
+    assert deploy.audit_verify(run, receipts=[*run.glob("nodes/*")]).ok
     outside = [p for p in run.rglob("*") if p.is_file() and not p.is_relative_to(run / "nodes")]
     assert sum(path.name.endswith("-Finish.pb") for path in outside) >= 15
     assert not markers_in(b"".join(p.read_bytes() for p in outside) + done.stderr.encode())

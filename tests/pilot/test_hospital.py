@@ -48,12 +48,18 @@ def test_nothing_leaves_until_it_is_released_and_then_just_what_was_shown(
     page = sponge("node", "review", folder).out
     assert all(f"{file['sha256']}" in page for file in training["files"])
     assert all(words in page for words in ("Training notes, rounded: 40", "macro_ap", "own head"))
+    assert "Can a training note be told from a held-out one?" in page
+    assert (training["leakage"]["sequence"], evaluation["leakage"]) == ("south", None)
+    assert {use.sent for use in node.record()} == {False}
+
     sponge("node", "release", folder, "nothing").refused("0 waiting results")
     assert sponge("node", "reject", folder, evaluation["job"][:8]).status == 0
     assert "rejected" in live.job_in("stuck").waiting_for
-    assert sponge("node", "release", folder, "--all").status == 0
+    assert sponge("node", "release", folder, "--all", "--by", "Ward 7").status == 0
     (done,) = wait_until(lambda: live.run.history().jobs, "the push")
     assert done.result.model_dump(mode="json") == training["result"]
+    assert live.run.history().releases[done.result.outcome.manifest.id].approval.by == "Ward 7"
+    assert {use.sent for use in node.record()} == {True}
     (sent,) = [entry for entry in node.log() if entry["event"] == "sending"]
     assert (sent["result"], sent["files"]) == (training["result"], training["files"])
     assert "sending" in sponge("node", "log", folder).out
@@ -66,6 +72,8 @@ def test_nothing_leaves_until_it_is_released_and_then_just_what_was_shown(
     assert live.run.history().latest.weights == finished.history.find("south").weights
     pulled = [m for call, m in live.messages if call == "Pull" and m[:2] == b"\n@"]
     assert len({wire.PullRequest.FromString(m).sha256 for m in pulled}) == len(pulled) == 5
+    assert not any(b"tpr_at" in message for _, message in live.messages)
+    assert deploy.audit_verify(live.path, receipts=[folder]).ok
     assert not markers_in(b"".join(m for _, m in live.messages) + json.dumps(node.log()).encode())
 
     assert sponge("node", "export", folder, "--out", tmp_path / "model").status == 0

@@ -1,0 +1,71 @@
+"""A checkpoint's model card, in Markdown. These are pure functions."""
+
+import re
+
+from coordinator.mirror.entries import seed_of
+from coordinator.registry.history import History
+from protocol.manifest import Manifest
+from protocol.records import short
+
+LONGEST_DESCRIPTION = 5000
+
+_NOTICES = {
+    "withdrawn": "**Withdrawn. Do not use it.** Copies already pulled cannot be called back.",
+    "held": "**Held. Do not use it.** It, or an ancestor, did much worse than its parent.",
+    "unjudged": "**Not judged yet.**",
+}
+_USE = (
+    "It ranks CCSR diagnosis categories for a clinical note. It is research software, not a "
+    "medical device, and its probabilities are not calibrated. Its weights were computed from "
+    "notes with no differential privacy. This page is a copy: `sponge audit verify` is the proof."
+)
+
+
+def model_card(checkpoint: Manifest, history: History, origin: str, picture: str) -> str:
+    """`origin` is a sentence with links to the parent, and `picture` the lineage's address."""
+    own, study = checkpoint.id, history.submission.study
+    release, verdict = history.releases.get(own), history.verdicts.get(checkpoint.sequence)
+    maker = f"clinic {checkpoint.clinic}, on about {checkpoint.train_notes} notes"
+    facts = {
+        "Made by": maker if checkpoint.clinic else "the operator",
+        "Contributing clinics": ", ".join(dict.fromkeys(checkpoint.sequence)) or "none",
+        "Release": f"{release}, under the key {short(release.signer)}" if release else "unsigned",
+        "Verdict": verdict and str(verdict),
+        "Seed": str(seed_of(checkpoint, history)),
+        "Settings": ", ".join(f"{k}={v}" for k, v in sorted(checkpoint.settings.items())),
+        "Software": ", ".join(f"{k} {v}" for k, v in sorted(checkpoint.software.items())),
+    }
+    parts = [
+        _NOTICES.get(history.standing(checkpoint)),
+        f"Checkpoint {as_text(checkpoint.name[-200:])} ({short(own)}). {origin}",
+        f"![The lineage]({picture})",
+        "\n".join(f"- **{name}:** {as_text(fact)}" for name, fact in facts.items() if fact),
+        _USE,
+        "These notes are synthetic. The scores are no evidence of quality." * study.synthetic,
+        _scores(checkpoint, history),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def shortened(card: str) -> str:
+    """To what MLflow keeps of a description."""
+    if len(card) <= LONGEST_DESCRIPTION:
+        return card
+    rest = "\n\nThe rest is in the run's `model-card.md`."
+    return card[: LONGEST_DESCRIPTION - len(rest)].rpartition("\n")[0] + rest
+
+
+def as_text(text: str) -> str:
+    """A name that a member chose must not become a link or a picture."""
+    return re.sub(r"([\\`*_\[\]<>|!#~&@:])", r"\\\1", " ".join(text.split()))
+
+
+def _scores(checkpoint: Manifest, history: History) -> str | None:
+    rows = []
+    for clinic in history.clinics:
+        if score := history.test_score(checkpoint, clinic):
+            figures = ("–" if value is None else f"{value:.3f}" for value in score.metrics.values())
+            cells = (as_text(clinic), str(score.notes), score.reading, *figures)
+            rows.append(f"| {' | '.join(cells)} |")
+    header = "| Tested at | Notes | Head | Macro AP | Macro AUROC | Micro AUROC | Macro PRAUC |"
+    return "\n".join((header, "|---" * 7 + "|", *rows)) if rows else None

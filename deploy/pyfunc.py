@@ -1,0 +1,50 @@
+"""What `mlflow.pyfunc.load_model` loads for a version. Stored models name this module."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from clinic_node.checkpoints import model_files
+from protocol.errors import RefusedError
+from protocol.manifest import Manifest
+from protocol.records import sha256
+from sponge_core.model.sponge import Sponge
+from sponge_core.scoring.predictor import chosen_head, probabilities
+from sponge_core.scoring.scores import score
+
+
+class NoteModel:
+    def __init__(self, model: Sponge, head: str | None) -> None:
+        self._model = model
+        self._head = head
+
+    def predict(self, notes: pd.DataFrame) -> pd.DataFrame:
+        """A row for each note, and each category's probability in a column. NaN if it is empty."""
+        texts = [text.strip() if isinstance(text, str) else "" for text in notes["text"]]
+        model, filled = self._model, [row for row, text in enumerate(texts) if text]
+        found = score(model, [texts[row] for row in filled], [self._head], model.encoder.note)
+        table = np.full((len(texts), len(model.labels)), np.nan)
+        table[filled] = probabilities(found[self._head].logits)
+        return pd.DataFrame(table, index=notes.index, columns=list(model.labels.titles))
+
+
+def _load_pyfunc(folder: str, config: Mapping[str, str] | None = None) -> NoteModel:
+    """`config` may give a `backbone` to load, and a `head` to use instead of Hydra."""
+    root, config = Path(folder), config or {}
+    manifest = Manifest.parse((root / "manifest.json").read_bytes(), "The version's manifest")
+    if (root / "WITHDRAWN").exists():
+        raise RefusedError(f"The checkpoint {manifest.name} was withdrawn. Use the alias `final`.")
+
+    def read(digest: str) -> bytes:
+        path = root / "files" / digest
+        if not path.is_file() or sha256(content := path.read_bytes()) != digest:
+            raise RefusedError(
+                f"The version's file {digest} is missing or was changed. Run `sponge audit sync`."
+            )
+        return content
+
+    files = model_files(manifest, read)
+    head = chosen_head(files, config.get("head") or None, None)
+    return NoteModel(Sponge.from_files(files, config.get("backbone") or None), head)
