@@ -11,7 +11,7 @@ from typing import NamedTuple
 from coordinator.planner import Sequence, Task
 from coordinator.registry.history import History
 from protocol.amendments import Amendment
-from protocol.results import Score
+from protocol.results import Evaluation
 
 FULL_VOTE = 50
 """A judge with fewer dev notes counts for less. One with more does not drown the others."""
@@ -23,6 +23,14 @@ class Vote(NamedTuple):
     fall: float
     """In macro AUROC, from the parent."""
     notes: int
+
+    @classmethod
+    def between(cls, parent: Evaluation, child: Evaluation) -> "Vote | None":
+        """None from a judge that has no dev score."""
+        before, after = (one.score("dev", "newest") for one in (parent, child))
+        if before and after and before.macro_auroc is not None and after.macro_auroc is not None:
+            return cls(before.macro_auroc - after.macro_auroc, after.notes)
+        return None
 
 
 def weigh(votes: Collection[Vote], margin: float) -> tuple[float, float]:
@@ -66,10 +74,11 @@ def _verdict(
 ) -> Amendment:
     rule, votes = history.submission.study.judging, {}
     assert rule is not None
+    pair = history.made[sequence[:-1]], history.made[sequence]
     for judge in (name for name in clinics if name != sequence[-1]):
-        before, after = (_dev_score(history, s, judge) for s in (sequence[:-1], sequence))
-        if before and after and before.macro_auroc is not None and after.macro_auroc is not None:
-            votes[judge] = Vote(before.macro_auroc - after.macro_auroc, after.notes)
+        before, after = (history.evaluations.get((made.id, judge)) for made in pair)
+        if before and after and (vote := Vote.between(before, after)):
+            votes[judge] = vote
     harmful, cause = False, "no other clinic gave a dev score"
     if votes:
         fall, margin = weigh(votes.values(), rule.margin)
@@ -86,9 +95,3 @@ def _verdict(
         absent=absent,
         cause=cause,
     )
-
-
-def _dev_score(history: History, sequence: Sequence, judge: str) -> Score | None:
-    evaluation = history.evaluations.get((history.made[sequence].id, judge))
-    scores = evaluation.scores if evaluation else ()
-    return next((one for one in scores if (one.split, one.reading) == ("dev", "newest")), None)

@@ -20,14 +20,28 @@ class NoteModel:
         self._model = model
         self._head = head
 
-    def predict(self, notes: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, notes: object) -> pd.DataFrame:
         """A row for each note, and each category's probability in a column. NaN if it is empty."""
-        texts = [text.strip() if isinstance(text, str) else "" for text in notes["text"]]
+        given = _texts(notes)
+        texts = [text.strip() for text in given]
         model, filled = self._model, [row for row, text in enumerate(texts) if text]
         found = score(model, [texts[row] for row in filled], [self._head], model.encoder.note)
         table = np.full((len(texts), len(model.labels)), np.nan)
         table[filled] = probabilities(found[self._head].logits)
-        return pd.DataFrame(table, index=notes.index, columns=list(model.labels.titles))
+        return pd.DataFrame(table, index=given.index, columns=list(model.labels.titles))
+
+
+def _texts(notes: object) -> pd.Series:
+    try:
+        table = pd.DataFrame([notes] if isinstance(notes, str) else notes)
+    except (ValueError, TypeError):
+        table = pd.DataFrame([notes])
+    if "text" in table or table.shape[1] == 1 or not len(table):
+        texts = table.get("text", table.iloc[:, 0] if table.shape[1] else pd.Series())
+        texts = texts.astype(object).where(texts.notna(), "")
+        if all(isinstance(text, str) for text in texts):
+            return texts
+    raise RefusedError("Give a note's text, a list of texts, or a table with a column `text`.")
 
 
 def _load_pyfunc(folder: str, config: Mapping[str, str] | None = None) -> NoteModel:

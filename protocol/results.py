@@ -42,7 +42,10 @@ class Evaluation(Record):
     scores: tuple[Score, ...] = Field(min_length=1)
 
     def chosen(self, split: Split) -> Score | None:
-        return next((s for s in self.scores if (s.split, s.reading) == (split, self.best)), None)
+        return self.score(split, self.best)
+
+    def score(self, split: Split, reading: Reading) -> Score | None:
+        return next((s for s in self.scores if (s.split, s.reading) == (split, reading)), None)
 
 
 class Training(Record):

@@ -1,6 +1,5 @@
 """A checkpoint as MLflow artifacts: a pyfunc model with no pickle, its card and its picture."""
 
-import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,18 +17,11 @@ MODEL, CARD, PICTURE = "checkpoint", "model-card.md", "lineage.png"
 
 # Named by a string, so that the coordinator needs no torch. It must stay importable for ever.
 _LOADER = "deploy.pyfunc"
+# It has no signature: MLflow's check of one would quote the notes in its error.
 _DESCRIPTION = {
     "flavors": {
-        "python_function": {
-            "loader_module": _LOADER,
-            "config": {"backbone": "", "head": ""},
-        }
-    },
-    "signature": {
-        "inputs": json.dumps([{"type": "string", "name": "text", "required": True}]),
-        "outputs": None,
-        "params": None,
-    },
+        "python_function": {"loader_module": _LOADER, "config": {"backbone": "", "head": ""}}
+    }
 }
 
 

@@ -1,5 +1,6 @@
 """A checkpoint's model card, in Markdown. These are pure functions."""
 
+import html
 import re
 
 from coordinator.mirror.entries import seed_of
@@ -16,9 +17,11 @@ _NOTICES = {
 }
 _USE = (
     "It ranks CCSR diagnosis categories for a clinical note. It is research software, not a "
-    "medical device, and its probabilities are not calibrated. Its weights were computed from "
-    "notes with no differential privacy. This page is a copy: `sponge audit verify` is the proof."
+    "medical device, and its probabilities are not calibrated. Clinics' updates carry no "
+    "differential privacy. This page is a copy: `sponge audit verify` is the proof."
 )
+# MLflow sets a table's columns with no room between them.
+_GAP = "&emsp; | "
 
 
 def model_card(checkpoint: Manifest, history: History, origin: str, picture: str) -> str:
@@ -57,7 +60,8 @@ def shortened(card: str) -> str:
 
 def as_text(text: str) -> str:
     """A name that a member chose must not become a link or a picture."""
-    return re.sub(r"([\\`*_\[\]<>|!#~&@:])", r"\\\1", " ".join(text.split()))
+    escaped = re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+    return escaped.replace("://", ":&#47;/")
 
 
 def _scores(checkpoint: Manifest, history: History) -> str | None:
@@ -66,6 +70,7 @@ def _scores(checkpoint: Manifest, history: History) -> str | None:
         if score := history.test_score(checkpoint, clinic):
             figures = ("–" if value is None else f"{value:.3f}" for value in score.metrics.values())
             cells = (as_text(clinic), str(score.notes), score.reading, *figures)
-            rows.append(f"| {' | '.join(cells)} |")
-    header = "| Tested at | Notes | Head | Macro AP | Macro AUROC | Micro AUROC | Macro PRAUC |"
+            rows.append(f"| {_GAP.join(cells)} |")
+    names = ("Tested at", "Notes", "Head", "Macro AP", "Macro AUROC", "Micro AUROC", "Macro PRAUC")
+    header = f"| {_GAP.join(names)} |"
     return "\n".join((header, "|---" * 7 + "|", *rows)) if rows else None

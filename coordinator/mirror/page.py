@@ -13,12 +13,12 @@ from coordinator.mirror.artifacts import CARD, MODEL, PICTURE, Artifacts
 from coordinator.mirror.card import shortened
 from coordinator.mirror.entries import RunEntry
 from coordinator.mirror.findings import Finding, differences
-from protocol.records import canonical_json, sha256, short
+from protocol.records import sha256, short
 
 KEY, NOTE = "sponge.key", "mlflow.note.content"
 
 _REVISION = "sponge.revision"
-"""A digest of all that changes as a study goes on. It is written last, and so marks the end."""
+"""Digests of all that changes as a study goes on, as last written. It is itself written last."""
 _FOREIGN = "sponge.not_in_ledger"
 """Names the metrics and parameters that someone added, which MLflow cannot delete."""
 
@@ -42,8 +42,9 @@ class Page:
 
     def __post_init__(self) -> None:
         entry, stored = self.entry, self.run.data.tags.get(_REVISION)
-        moving = [entry.status, entry.scores, self.note, self.parent_run]
-        self._revision = short(sha256(canonical_json(moving)))
+        moving = (*entry.status.values(), self.note, shortened(self.note), self.parent_run)
+        self._revision = " ".join(map(_mark, (*moving, str(sorted(entry.scores)))))
+        self._written = set((stored or "").split())
         self._new = stored is None and self.run.info.status != "FINISHED"
         self._stale = stored != self._revision or self.run.info.status != "FINISHED"
         self._blank = stored is None
@@ -68,10 +69,14 @@ class Page:
         return round(self.entry.ended.timestamp() * 1000)
 
     def _found(
-        self, where: str, what: str, found: str | None, expected: str | None, moving: bool = False
+        self, where: str, what: str, found: str | None, expected: str | None, due: bool = False
     ) -> None:
-        if not (self._new or (moving and self._stale)):
+        """`due` is whether the ledger's growth explains it."""
+        if not (self._new or due):
             self.findings.append(Finding(where, what, found, expected))
+
+    def _was_ours(self, value: str | None) -> bool:
+        return self._blank or (value is not None and _mark(value) in self._written)
 
     def _restore(self) -> None:
         if self.run.info.lifecycle_stage != "active":
@@ -111,8 +116,8 @@ class Page:
             else:
                 continue
             # A mirror that an earlier Sponge wrote lacks tags, and has no revision.
-            late = key in moving or (self._blank and value is None)
-            self._found(where, f"the tag {key}", value, expected, late)
+            due = self._was_ours(value) if key in moving else self._blank and value is None
+            self._found(where, f"the tag {key}", value, expected, due)
         return wrong
 
     def _sync_figures(self) -> None:
@@ -157,12 +162,16 @@ class Page:
 
     def _sync_artifacts(self, artifacts: Artifacts) -> None:
         to_write = {MODEL, CARD, PICTURE} if self._blank else set()
-        if self._stale:
-            to_write |= {CARD, MODEL} if artifacts.withdrawn else {CARD}
+        if _mark(self.note) not in self._written:
+            to_write.add(CARD)
+        if artifacts.withdrawn and _mark("withdrawn") not in self._written:
+            to_write.add(MODEL)
         if self.thorough and not self._blank:
+            model_is_due = MODEL in to_write
             for name, found, expected in artifacts.changes(self.note):
                 part = name.partition("/")[0]
-                self._found(self._run_name, f"the file {name}", found, expected, part in to_write)
+                due = model_is_due if part == MODEL else short(found or "") in self._written
+                self._found(self._run_name, f"the file {name}", found, expected, due)
                 to_write.add(part)
         if MODEL in to_write:
             artifacts.write_model()
@@ -186,8 +195,12 @@ class Page:
         for key, value in self._sync_tags(where, self.version.tags, fixed, status, delete).items():
             self.client.set_model_version_tag(*own, key, value)
         if (found := self.version.description or None) != description:
-            self._found(where, "the description", found, description, moving=True)
+            self._found(where, "the description", found, description, self._was_ours(found))
             self.client.update_model_version(*own, description)
+
+
+def _mark(value: str | None) -> str:
+    return short(sha256((value or "").encode()))
 
 
 def source_of(run: Run) -> str:

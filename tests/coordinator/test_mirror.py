@@ -11,7 +11,9 @@ from coordinator.mirror.card import as_text
 from coordinator.mirror.store import EmbeddedStore
 from coordinator.outputs import mirroring, sync_mlflow
 from coordinator.run_folder import RunFolder
+from protocol.errors import RefusedError
 from tests.support.direct import DirectRun
+from tests.support.studies import markers_in
 
 NAME = "small study"
 
@@ -102,7 +104,7 @@ def test_a_version_shows_its_step_and_is_found_by_each_clinic_that_shaped_it(mir
     score = history.test_score(made, "east")
     facts = (
         "epochs=2",
-        f"| east | {score.notes} |",
+        f"| east&emsp; | {score.notes}&",
         f"{score.macro_ap:.3f}",
         "was passed",
         "torch",
@@ -178,7 +180,10 @@ def test_a_version_predicts_as_its_export_does_and_holds_no_pickle(mirrored, stu
         assert table.iloc[0].to_dict() == {row.code: row.probability for row in rows}
         assert table.isna().all(axis=1).tolist() == [False, True, False]
     assert model.predict(pd.DataFrame({"text": texts})).equals(model.predict(texts))
-    assert model.predict(texts[0]).shape[0] == 1
+    assert [len(model.predict(given)) for given in (texts[0], {"text": texts[0]}, [])] == [1, 1, 0]
+    with pytest.raises(RefusedError, match="column `text`") as refusal:
+        model.predict(pd.DataFrame({"id": [1, 2], "note": texts}))
+    assert not markers_in(str(refusal.value).encode())
     folder = Path(mlflow.artifacts.download_artifacts(source, dst_path=str(tmp_path / "pulled")))
     stored = {path.name for path in folder.rglob("*") if path.is_file()}
     assert stored == {
@@ -189,4 +194,4 @@ def test_a_version_predicts_as_its_export_does_and_holds_no_pickle(mirrored, stu
 
 
 def test_a_name_cannot_become_a_link():
-    assert as_text("![x](http://a)\n<b>") == r"\!\[x\](http\://a) \<b\>"
+    assert as_text("![x](http://a)\n<b>") == r"!\[x\](http:&#47;/a) &lt;b&gt;"

@@ -80,6 +80,12 @@ def test_the_study_outlives_the_server_and_sync_catches_up(mirrored):
     assert mirrored.syncs[1] == []
 
 
+def follow(page, link):
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name=link, exact=True).click()
+    return opened.value
+
+
 def test_the_links_lead_back_to_the_genesis_in_chromium(mirrored):
     found = versions(mirrored.client)
     with chromium_page() as page:
@@ -87,17 +93,16 @@ def test_the_links_lead_back_to_the_genesis_in_chromium(mirrored):
         for name, parent in (("south/north", "south"), ("south", "genesis"), ("genesis", None)):
             page.get_by_text(f"Checkpoint {name} (").wait_for()
             assert page.url.endswith(f"/versions/{found[name].version}")
-            picture = page.get_by_alt_text("The lineage")
-            page.wait_for_function("p => p.naturalWidth > 0", arg=picture.element_handle())
+            picture = page.locator("img[src*='lineage.png']").element_handle()
+            page.wait_for_function("picture => picture.naturalWidth > 0", arg=picture)
             shown = page.inner_text("body")
             assert all(fact in shown for fact in ("Seed:", "Release:", "Software:", "Macro AP"))
             if parent:
-                page.get_by_role("link", name=parent, exact=True).click()
+                child, page = page, follow(page, parent)
         assert "Made from public terminology alone." in shown
-        page.go_back()
-        page.get_by_role("link", name="its run").click()
-        page.wait_for_url(f"**/runs/{found['genesis'].run_id}*")
-        page.get_by_text("pretrain_steps", exact=True).wait_for()
+        run = follow(child, "its run")
+        run.get_by_text("pretrain_steps", exact=True).wait_for()
+        assert found["genesis"].run_id in run.url
 
 
 def test_a_second_run_of_the_name_leaves_the_first_alone(mirrored, finished, tmp_path):

@@ -1,11 +1,10 @@
 """Debian's Chromium, which can reach loopback and nothing else."""
 
-import os
-import shutil
 from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import sync_playwright
+
+from tests.support.postgres import require_program
 
 _FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -17,13 +16,12 @@ _FLAGS = [
 
 @contextmanager
 def chromium_page():
-    if not (program := shutil.which("chromium")) and not os.environ.get("SPONGE_TEST_EVERYTHING"):
-        pytest.skip("needs chromium")
+    program = require_program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_FLAGS)
         try:
-            page = browser.new_page(viewport={"width": 1400, "height": 1600})
-            page.set_default_timeout(120_000)
-            yield page
+            context = browser.new_context(viewport={"width": 1400, "height": 1600})
+            context.set_default_timeout(120_000)
+            yield context.new_page()
         finally:
             browser.close()

@@ -1,0 +1,100 @@
+"""Each turn of a finished simulation again with the clinic's labels shuffled, and its verdict.
+
+python -m benchmarks.harm runs/fleet
+"""
+
+import argparse
+import json
+import random
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from clinic_node.node import Node
+from clinic_node.pilot.folder import NodeFolder
+from coordinator.judging import Vote, weigh
+from coordinator.registry.history import History
+from coordinator.run_folder import RunFolder
+from deploy.cli.printing import print_table
+from deploy.simulation.launch import node_folder
+from protocol.exchange import Files, Offer
+from protocol.manifest import Manifest
+from protocol.release import made_by
+from protocol.results import Evaluation
+from protocol.study import Judging
+
+
+def stand_in(run: RunFolder, clinic: str, work: Path) -> Node:
+    """The clinic's node in a scratch folder, with the encodings that it has made already."""
+    threads, authority = run.history().submission.threads, run.registry.authority().signer.public
+    real = NodeFolder(node_folder(run, clinic)).node(clinic, threads, authority)
+    node = Node(real.settings.model_copy(update={"folder": work / clinic}))
+    node.state.prepare()
+    node.state.encodings.symlink_to(real.state.encodings)
+    return node
+
+
+def with_shuffled_labels(node: Node, seed: int) -> Node:
+    splits = node.notes(None).splits
+    codes = [note.codes for note in splits["train"]]
+    random.Random(seed).shuffle(codes)
+    splits["train"] = [replace(n, codes=c) for n, c in zip(splits["train"], codes, strict=True)]
+    rows = (
+        json.dumps({"text": note.text, "codes": note.codes, "split": split})
+        for split, notes in splits.items()
+        for note in notes
+    )
+    (data := node.state.folder / "shuffled.jsonl").write_text("\n".join(rows))
+    return Node(node.settings.model_copy(update={"data": data}))
+
+
+def files_of(run: RunFolder, manifest: Manifest) -> Files:
+    return [run.registry.files.get(file.sha256) for file in manifest.files]
+
+
+def shuffled_turn(run: RunFolder, honest: Manifest, seed: int, work: Path) -> dict[str, Evaluation]:
+    """What each other clinic makes of the checkpoint that shuffled labels give."""
+    history, job = run.history(), honest.job
+    assert job is not None
+    parent, nodes = history.find(job.parent), {c: stand_in(run, c, work) for c in history.clinics}
+    trainer, old = with_shuffled_labels(nodes.pop(job.clinic), seed), files_of(run, parent)
+    result, new = trainer.do(Offer(job=job, parent=parent), old, history.chain(parent))
+    child, found = made_by(result), {}
+    assert child is not None
+    for name, judge in nodes.items():
+        asked = job.model_copy(update={"kind": "evaluate", "clinic": name, "parent": child.id})
+        outcome = judge.do(Offer(job=asked, parent=child), [*old, *new])[0].outcome
+        assert isinstance(outcome, Evaluation)
+        found[name] = outcome
+    return found
+
+
+def verdict(history: History, parent: str, judges: dict[str, Evaluation]) -> tuple[str, str]:
+    votes = [
+        vote
+        for name, evaluation in judges.items()
+        if (vote := Vote.between(history.evaluations[parent, name], evaluation))
+    ]
+    fall, margin = weigh(votes, (history.submission.study.judging or Judging()).margin)
+    return f"{-fall:+.3f}", "held" if fall > margin else "passed"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path, help="from `sponge simulate` or benchmarks.study")
+    parser.add_argument("--seed", type=int, default=0, help="of the shuffle")
+    given = parser.parse_args()
+    run = RunFolder(given.run)
+    history, rows = run.history(), []
+    for honest in history.ancestry(history.latest)[1:]:
+        others = (name for name in history.clinics if name != honest.clinic)
+        real = {name: history.evaluations[honest.id, name] for name in others}
+        with tempfile.TemporaryDirectory() as work:
+            shuffled = shuffled_turn(run, honest, given.seed, Path(work))
+        cells = (verdict(history, honest.parents[0], judges) for judges in (real, shuffled))
+        rows.append((honest.name, *(cell for pair in cells for cell in pair)))
+    print_table([("change in macro AUROC", "true labels", "", "shuffled", ""), *rows])
+
+
+if __name__ == "__main__":
+    main()
