@@ -135,4 +135,4 @@ def restore(
 ) -> None:
     """Check a backup, and make a coordinator's folder from it."""
     deploy.Coordinator.restore(archive, out, database=database)
-    print(f"Restored {out}. Repeat any revocation, skip or invitation made since the backup.")
+    print(f"Restored {out}. Repeat any revocation, withdrawal, skip or invitation made since.")

@@ -43,8 +43,8 @@ def test_the_guides(study, backbone, tmp_path):
         blocks("docs/operator.md", "yaml")[0] + yaml.safe_dump(small)
     )
     shutil.copy(study.with_name("north.jsonl"), tmp_path / "notes.jsonl")
-    set_up, invite, submit, steer, results, audit, back_up = operator
-    enrol, run, approve, reject, use = hospital
+    set_up, invite, submit, steer, results, audit, withdraw, back_up = operator
+    enrol, run, approve, reject, use, records = hospital
     init, serve = set_up.splitlines()
     node, pilot = deploy.ClinicNode(tmp_path / "node"), deploy.Operator(tmp_path / "pilot")
 
@@ -65,7 +65,10 @@ def test_the_guides(study, backbone, tmp_path):
         wait_until(lambda: pilot.status()[0].state == "finished with skips", "the end")
         assert "└─ north" in shell(results, tmp_path)
         assert " skip " in shell(audit, tmp_path)
-        shell(back_up + use, tmp_path)
+        shell(use, tmp_path)
+        assert node.fingerprint in shell(records, tmp_path)
+        assert "Withdrawn: north" in shell(withdraw, tmp_path)
+        shell(back_up, tmp_path)
     assert deploy.lineage(tmp_path / "pilot-restored") == deploy.lineage(tmp_path / "pilot")
     assert (tmp_path / "predictions.csv").read_text().count("\n") == 1 + 90 * 10
     log = (tmp_path / "background.log").read_bytes()
