@@ -7,7 +7,6 @@ import argparse
 import json
 import random
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from clinic_node.node import Node
@@ -21,7 +20,8 @@ from protocol.exchange import Files, Offer
 from protocol.manifest import Manifest
 from protocol.release import made_by
 from protocol.results import Evaluation
-from protocol.study import Judging
+from protocol.study import DataSettings, Judging
+from sponge_core.codes.labels import LabelSpace
 
 
 def stand_in(run: RunFolder, clinic: str, work: Path) -> Node:
@@ -34,18 +34,20 @@ def stand_in(run: RunFolder, clinic: str, work: Path) -> Node:
     return node
 
 
-def with_shuffled_labels(node: Node, seed: int) -> Node:
-    splits = node.notes(None).splits
-    codes = [note.codes for note in splits["train"]]
-    random.Random(seed).shuffle(codes)
-    splits["train"] = [replace(n, codes=c) for n, c in zip(splits["train"], codes, strict=True)]
-    rows = (
-        json.dumps({"text": note.text, "codes": note.codes, "split": split})
-        for split, notes in splits.items()
-        for note in notes
-    )
-    (data := node.state.folder / "shuffled.jsonl").write_text("\n".join(rows))
-    return Node(node.settings.model_copy(update={"data": data}))
+def with_shuffled_labels(node: Node, labels: LabelSpace, seed: int) -> Node:
+    rows = []
+    for split, notes in node.notes(None, labels).splits.items():
+        codes = [sorted(note.categories) for note in notes]
+        if split == "train":
+            random.Random(seed).shuffle(codes)
+        pairs = enumerate(zip(notes, codes, strict=True))
+        rows += [
+            {"id": f"{split} {n}", "text": note.text, "codes": own, "split": split}
+            for n, (note, own) in pairs
+        ]
+    (data := node.state.folder / "shuffled.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    reading = DataSettings(ccsr_file=node.settings.reading.ccsr_file)
+    return Node(node.settings.model_copy(update={"data": data, "reading": reading}))
 
 
 def files_of(run: RunFolder, manifest: Manifest) -> Files:
@@ -57,7 +59,9 @@ def shuffled_turn(run: RunFolder, honest: Manifest, seed: int, work: Path) -> di
     history, job = run.history(), honest.job
     assert job is not None
     parent, nodes = history.find(job.parent), {c: stand_in(run, c, work) for c in history.clinics}
-    trainer, old = with_shuffled_labels(nodes.pop(job.clinic), seed), files_of(run, parent)
+    old = files_of(run, parent)
+    labels = LabelSpace.model_validate_json(run.registry.files.get(parent.labels.sha256))
+    trainer = with_shuffled_labels(nodes.pop(job.clinic), labels, seed)
     result, new = trainer.do(Offer(job=job, parent=parent), old, history.chain(parent))
     child, found = made_by(result), {}
     assert child is not None

@@ -37,7 +37,10 @@ def audit(
         files = model_files(manifest, node.state.files.get)
         return Sponge.from_files(files, node.settings.backbone)
 
-    splits, smallest = node.notes(study).splits, node.settings.privacy.smallest_count
+    splits, smallest = (
+        node.notes(study, node.labels_of(child)).splits,
+        node.settings.privacy.smallest_count,
+    )
     trained, held_out = splits["train"], [*splits["dev"], *splits["test"]]
     with using_threads(node.settings.threads):
         after, before = model(child), model(parent) if parent else None

@@ -12,6 +12,7 @@ from clinic_node.state import NodeState
 from protocol.chain import Step, chain_fault
 from protocol.errors import RefusedError, describe_os_error
 from protocol.exchange import Files, Lacking, Offer
+from protocol.manifest import Manifest
 from protocol.results import Evaluation, Failure, Result, Training
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.errors import InputError, TrainingError
@@ -50,7 +51,7 @@ class Node:
 
         `study` is the id of a study that may have used the notes already.
         """
-        notes = self.notes(study)
+        notes = self.notes(study, labels)
         notes.require_some_of(labels, self.settings)
         characters = sum(map(len, notes.texts))
         return Readiness(len(notes.texts), characters, self.state.encoded_bytes(), notes.warnings)
@@ -73,7 +74,7 @@ class Node:
         self.state.prepare()
         for content in files:
             self.state.files.put(content)
-        notes = self.notes(offer.job.study)
+        notes = self.notes(offer.job.study, self.labels_of(offer.parent))
         if kept := self.state.kept(offer.job.id):
             with suppress(RefusedError):
                 return kept, self._new_files(kept, offer)
@@ -119,8 +120,11 @@ class Node:
                 "Nothing was trained. Have the operator run `sponge audit verify`."
             )
 
-    def notes(self, study: str | None) -> ClinicNotes:
-        notes = ClinicNotes.read(self.settings)
+    def labels_of(self, checkpoint: Manifest) -> LabelSpace:
+        return LabelSpace.model_validate_json(self.state.files.get(checkpoint.labels.sha256))
+
+    def notes(self, study: str | None, labels: LabelSpace) -> ClinicNotes:
+        notes = ClinicNotes.read(self.settings, labels)
         if study:
             self.state.require_same_notes(study, notes.fingerprint, self.settings.data)
         return notes
@@ -133,7 +137,6 @@ class Node:
         from sponge_core.model.sponge import Sponge
 
         parent = model_files(offer.parent, self.state.files.get)
-        parent.labels.require_installed_map()
         settings = ModelSettings.model_validate(offer.job.settings)
         with using_threads(self.settings.threads):
             model = Sponge.from_files(replace(parent, settings=settings), self.settings.backbone)

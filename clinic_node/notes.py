@@ -8,8 +8,9 @@ from clinic_node.settings import NodeSettings
 from protocol.records import sha256
 from protocol.study import Privacy
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.data.columns import SPLITS, Split
-from sponge_core.data.notes import Note, in_split, read_notes, warnings_about
+from sponge_core.data.entries import SPLITS, Split
+from sponge_core.data.notes import Note, NoteFile, in_split
+from sponge_core.data.reading import Reading
 from sponge_core.errors import InputError
 
 
@@ -21,17 +22,17 @@ class ClinicNotes:
     privacy: Privacy
 
     @classmethod
-    def read(cls, settings: NodeSettings) -> Self:
+    def read(cls, settings: NodeSettings, labels: LabelSpace) -> Self:
         """Read the node's file. A clinic that only evaluates needs no more than a test split."""
-        notes = read_notes(settings.data)
+        file = NoteFile(settings.data, Reading.of(**settings.reading.model_dump()), labels)
         usable = sorted(
-            (n for n in notes if n.usable), key=lambda n: (n.text, sorted(n.categories))
+            (n for n in file.notes if n.usable), key=lambda n: (n.text, sorted(n.categories))
         )
         needed: tuple[Split, ...] = SPLITS if settings.role == "train" else ("test",)
         splits = {split: in_split(usable, split, settings.data) for split in needed}
         if dev := [note for note in usable if note.split == "dev"]:
             splits["dev"] = dev
-        return cls(splits, warnings_about(notes), settings.privacy)
+        return cls(splits, file.warnings(), settings.privacy)
 
     def require_some_of(self, labels: LabelSpace, settings: NodeSettings) -> None:
         split: Split = "train" if settings.role == "train" else "test"

@@ -5,13 +5,14 @@ from pathlib import Path
 from pydantic import Field
 
 from protocol.records import Record
-from protocol.study import ClinicName, Privacy, Role
+from protocol.study import ClinicName, DataSettings, Privacy, Role
 
 
 class NodeSettings(Record):
     clinic: ClinicName
     role: Role = "train"
     data: Path
+    reading: DataSettings = DataSettings()
     folder: Path
     """For the node's cache and state. It is as private as the notes."""
     backbone: str | None = None

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from deploy.audit import audit_bundle, audit_sync, audit_verify
-    from deploy.datasets import check_data, demo, synthesize
+    from deploy.datasets import check_data, demo, import_data, synthesize
     from deploy.errors import BAD_INPUT, FAILED_RUN
     from deploy.models import evaluate, predict
+    from deploy.partitions import partition
     from deploy.pilot.coordinator import Coordinator
     from deploy.pilot.node import ClinicNode
     from deploy.pilot.operator import Operator
@@ -32,7 +33,9 @@ __all__ = [
     "demo",
     "evaluate",
     "export",
+    "import_data",
     "lineage",
+    "partition",
     "predict",
     "report",
     "simulate",
@@ -42,9 +45,10 @@ __all__ = [
 
 _HOMES = {
     "audit": ("audit_bundle", "audit_sync", "audit_verify"),
-    "datasets": ("check_data", "demo", "synthesize"),
+    "datasets": ("check_data", "demo", "import_data", "synthesize"),
     "errors": ("BAD_INPUT", "FAILED_RUN"),
     "models": ("evaluate", "predict"),
+    "partitions": ("partition",),
     "pilot.coordinator": ("Coordinator",),
     "pilot.node": ("ClinicNode",),
     "pilot.operator": ("Operator",),

@@ -1,13 +1,16 @@
-"""Files of notes: `data check`, `data synth`, and the `demo` that runs on synthetic ones."""
+"""Files of notes: `data check`, `data import`, `data synth`, and the `demo` on synthetic ones."""
 
 import tempfile
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.check import DataCheck, check_notes
+from sponge_core.data.reading import Reading
 from sponge_core.data.synth import invent_sets, synthetic_categories
 from sponge_core.errors import InputError
 from sponge_core.files import write_folder
@@ -15,15 +18,46 @@ from sponge_core.progress import Progress, silent
 
 if TYPE_CHECKING:
     from deploy.runs import Outcome
+    from sponge_core.sources.importing import ImportSummary
 
 _PLACES = ("north", "south", "east", "west")
-_MOST_CLINICS = 200
+MOST_CLINICS = 200
 _NOTE_LIMITS = (30, 1_000_000)
 
 
-def check_data(notes: str | PathLike[str]) -> DataCheck:
-    """What a file of notes holds, and what would be left out."""
-    return check_notes(Path(notes))
+def check_data(
+    notes: str | PathLike[str], *, labels: str | PathLike[str] | None = None, **reading: Any
+) -> DataCheck:
+    """What a file of notes holds, and what would be left out. `labels` is a study's own table."""
+    return check_notes(Path(notes), Reading.of(**reading), label_space(labels))
+
+
+def import_data(
+    source: str,
+    paths: str | PathLike[str] | Sequence[str | PathLike[str]],
+    out: str | PathLike[str],
+    *,
+    recipe: str = "default",
+    language: str | None = None,
+    full_text: bool = False,
+    **reading: Any,
+) -> "ImportSummary":
+    """Write the notes of a named source, which lies in `paths`, to `out` as JSON Lines."""
+    from sponge_core.sources.importing import import_notes
+
+    places = [Path(one) for one in ([paths] if isinstance(paths, str | PathLike) else paths)]
+    return import_notes(
+        source, places, Path(out), Reading.of(**reading), recipe, language, full_text
+    )
+
+
+def label_space(table: str | PathLike[str] | None) -> LabelSpace | None:
+    return None if table is None else LabelSpace.of_table(Path(table))
+
+
+def require_within(option: str, given: int, least: int, most: int) -> None:
+    if not least <= given <= most:
+        raise InputError(f"--{option} is {given}. Give a number from {least} to {most:,}.")
 
 
 def synthesize(
@@ -35,10 +69,9 @@ def synthesize(
     backbone: str | None = None,
 ) -> Path:
     """Write synthetic clinics, the largest with `notes` notes. Returns their study file."""
-    limits = {"clinics": (1, _MOST_CLINICS), "notes": _NOTE_LIMITS, "seed": (0, 2**63 - 1)}
-    for (name, (least, most)), given in zip(limits.items(), (clinics, notes, seed), strict=True):
-        if not least <= given <= most:
-            raise InputError(f"--{name} is {given}. Give a number from {least} to {most:,}.")
+    require_within("clinics", clinics, 1, MOST_CLINICS)
+    require_within("notes", notes, *_NOTE_LIMITS)
+    require_within("seed", seed, 0, 2**63 - 1)
     files, members = {}, {}
     for place, one in enumerate(invent_sets(clinics, notes, seed)):
         lap, corner = divmod(place, len(_PLACES))

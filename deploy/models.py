@@ -1,15 +1,19 @@
 """Using an exported model: `predict` and `evaluate`."""
 
 import logging
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from sponge_core.data.notes import in_split, read_notes, warnings_about
+from sponge_core.data.notes import NoteFile, in_split
+from sponge_core.data.reading import Reading
+from sponge_core.data.writing import require_writable
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, silent
 from sponge_core.scoring.metrics import Metrics
-from sponge_core.scoring.predictions import Prediction, require_writable, write_predictions
-from sponge_core.scoring.predictor import Predictor, notes_to_predict
+from sponge_core.scoring.predictions import SUFFIXES, Prediction, write_predictions
+from sponge_core.scoring.predictor import Predictor
 
 _log = logging.getLogger("sponge")
 
@@ -25,20 +29,36 @@ def predict(
     head: str | None = None,
     backbone: str | None = None,
     progress: Progress = silent,
+    **reading: Any,
 ) -> list[Prediction]:
     """The `top` categories of each note, or all if it is None. They are written to `out` too."""
+    predictor, target = Predictor(Path(model), head, clinic, backbone), out and Path(out)
+    rows = list(predictions(predictor, Path(notes), target or None, split, top, progress, reading))
+    if target:
+        write_predictions(rows, target)
+    return rows
+
+
+def predictions(
+    predictor: Predictor,
+    notes: Path,
+    out: Path | None,
+    split: str | None,
+    top: int | None,
+    progress: Progress,
+    reading: Mapping[str, Any],
+) -> Iterator[Prediction]:
+    """The notes and `out` are checked at once, and the rows are made as they are asked for."""
     if top is not None and top < 1:
         raise InputError(f"--top is {top}. Give 1 or more, or --all.")
-    predictor = Predictor(Path(model), head, clinic, backbone)
     if out is not None:
-        require_writable(Path(out), Path(notes))
-    chosen = notes_to_predict(Path(notes), split)
-    if empty := sum(not note.text for note in chosen):
+        require_writable(out, SUFFIXES, [notes])
+    file = predictor.notes_to_predict(notes, Reading.of(**reading), split)
+    for guess in file.guesses():
+        _log.warning(guess)
+    if empty := sum(not note.length for note in in_split(file.notes, split, file.origin.name)):
         _log.warning("Empty notes, each given one row with no category: %d.", empty)
-    predictions = list(predictor.predict(chosen, top, progress))
-    if out is not None:
-        write_predictions(predictions, Path(out))
-    return predictions
+    return predictor.predict(file, split, top, progress)
 
 
 def evaluate(
@@ -50,13 +70,15 @@ def evaluate(
     head: str | None = None,
     backbone: str | None = None,
     progress: Progress = silent,
+    **reading: Any,
 ) -> Metrics:
     """Score the model on labelled notes: those of `split`, or all."""
-    predictor, path = Predictor(Path(model), head, clinic, backbone), Path(notes)
-    every = read_notes(path)
-    chosen = in_split([note for note in every if note.usable], split, path)
-    for warning in warnings_about([note for note in every if split in (None, note.split)]):
+    predictor = Predictor(Path(model), head, clinic, backbone)
+    file = NoteFile(Path(notes), Reading.of(**reading), predictor.files.labels, keep_texts=False)
+    for warning in file.warnings(
+        [note for note in file.notes if note.split in (None, split or note.split)]
+    ):
         _log.warning(warning)
     if split is None:
         _log.warning("Scoring every note. If the model was trained on some, give --split test.")
-    return predictor.evaluate(path, chosen, progress)
+    return predictor.evaluate(file, split, progress)

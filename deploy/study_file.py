@@ -1,18 +1,21 @@
 """A study file, with its paths resolved and its model settings checked."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from protocol.errors import RefusedError
-from protocol.study import Clinic, GenesisSources, Judging, Schedule, Study
-from protocol.yaml_file import YamlFile
+from protocol.study import Clinic, DataSettings, GenesisSources, Judging, Schedule, Study
+from protocol.yaml_file import YamlFile, beside
+from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.ontology import BUILT_IN, read_ontology
+from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.titles import Titles
+from sponge_core.data.reading import Reading
 from sponge_core.errors import InputError
 from sponge_core.settings import ModelSettings
+from sponge_core.tables.reading import TABLE_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,14 @@ class StudyFile:
             if not 0 <= seed < 2**63:
                 raise RefusedError(f"The seed is {seed}. Give a whole number from 0 to 2^63 - 1.")
             study = study.model_copy(update={"seed": seed})
-        folder = _beside(path, settings.backbone)
+        folder = beside(path, settings.backbone)
         if folder.is_dir() or settings.backbone.startswith((".", "~")):
             settings = settings.model_copy(update={"backbone": str(folder.resolve())})
         try:
-            labels = LabelSpace.of_ccsr(study.labels)
+            labels = _label_space(study, path)
         except InputError as error:
-            raise RefusedError(f"{source.place(('labels',))}: {error}") from None
+            key = "labels" if study.labels else "ccsr_file"
+            raise RefusedError(f"{source.place((key,))}: {error}") from None
         return cls(source, study, settings, labels)
 
     def data_of(self, clinic: str) -> Path:
@@ -46,14 +50,25 @@ class StudyFile:
                 f"{self.source.place(('clinics', clinic))}: clinic '{clinic}' has no data. "
                 f"Name its notes, as in `{clinic}: {{data: notes.csv}}`."
             )
-        return _beside(self.source.path, data)
+        return beside(self.source.path, data)
+
+    def reading_of(self, clinic: str) -> DataSettings:
+        own = self.study.clinics[clinic]
+        with_map = own.model_copy(update={"ccsr_file": own.ccsr_file or self.study.ccsr_file})
+        reading = with_map.located(lambda name: beside(self.source.path, name))
+        try:
+            Reading.of(**reading.model_dump())
+        except InputError as error:
+            raise RefusedError(f"{self.source.place(('clinics', clinic))}: {error}") from None
+        return reading
 
     def titles(self) -> Titles:
         sources = [
-            name if name == BUILT_IN else str(_beside(self.source.path, name))
+            name if name == BUILT_IN else str(beside(self.source.path, name))
             for name in self.study.genesis.ontologies
         ]
-        ontologies = (read_ontology(source) for source in sources)
+        resolver = Resolver(self.labels.scheme(_ccsr_file(self.study, self.source.path)))
+        ontologies = (read_ontology(source, resolver) for source in sources)
         return Titles.choose(self.labels, ontologies, self.settings.titles_per_language)
 
     def for_coordinator(self) -> Study:
@@ -67,6 +82,7 @@ class StudyFile:
         changes = {
             "model": self.settings.model_dump(mode="json"),
             "labels": study.labels and tuple(self.labels.titles),
+            "ccsr_file": study.ccsr_file and self.labels.code_map,
             "genesis": GenesisSources(ontologies=ontologies),
             "schedule": explicit(study.schedule),
             "compare": tuple(explicit(schedule) for schedule in study.compare),
@@ -86,8 +102,14 @@ class StudyFile:
         ]
 
 
-def _beside(study: Path, name: str) -> Path:
-    """A path in a study file is relative to that file. One written on Windows works too."""
-    path = study.parent / Path(os.path.expanduser(name))  # noqa: PTH111 (`~x` must not raise)
-    with_slashes = study.parent / name.replace("\\", "/")
-    return with_slashes if not path.exists() and with_slashes.exists() else path
+def _label_space(study: Study, path: Path) -> LabelSpace:
+    name, *others = study.labels or ("",)
+    if others or not name.lower().removesuffix(".gz").endswith((*TABLE_SUFFIXES, ".txt")):
+        return LabelSpace.of_ccsr(study.labels, ccsr_map(_ccsr_file(study, path)))
+    if study.ccsr_file:
+        raise InputError("a study with labels of its own does not use CCSR. Remove ccsr_file.")
+    return LabelSpace.of_table(beside(path, name))
+
+
+def _ccsr_file(study: Study, path: Path) -> Path | None:
+    return beside(path, study.ccsr_file) if study.ccsr_file else None

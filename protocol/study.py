@@ -1,6 +1,8 @@
 """A study: who takes part, in what order, and with what model."""
 
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -49,12 +51,40 @@ class Privacy(Record):
     rare_categories: Literal["learn", "ignore"] = "learn"
 
 
-class Clinic(Record):
+def _unset(value: object) -> bool:
+    return value is None
+
+
+class DataSettings(Record):
+    """How a clinic's notes are read. They are its own affair, and the coordinator lacks them."""
+
+    columns: dict[str, Names] | None = Field(None, exclude_if=_unset)
+    diagnoses: Names | None = Field(None, exclude_if=_unset)
+    encoding: str | None = Field(None, exclude_if=_unset)
+    separator: str | None = Field(None, exclude_if=_unset)
+    quotes: bool | None = Field(None, exclude_if=_unset)
+    sheet: str | None = Field(None, exclude_if=_unset)
+    icd_version: str | None = Field(None, exclude_if=_unset, coerce_numbers_to_str=True)
+    own_codes: str | None = Field(None, exclude_if=_unset)
+    ccsr_file: str | None = Field(None, exclude_if=_unset)
+    split_seed: int | None = Field(None, exclude_if=_unset)
+
+    def located(self, place: Callable[[str], Path]) -> "DataSettings":
+        """These settings alone, with each file's name made a whole path by `place`."""
+        own = self.model_dump(include=set(DataSettings.model_fields))
+        for key in own.keys() & {"own_codes", "ccsr_file"}:
+            own[key] = str(place(own[key]).absolute())
+        if self.diagnoses:
+            own["diagnoses"] = [str(place(name).absolute()) for name in self.diagnoses]
+        return DataSettings.model_validate(own)
+
+
+class Clinic(DataSettings):
     data: str | None = None
     """The clinic's notes, in a simulation."""
     role: Role = "train"
-    privacy: Privacy | None = Field(None, exclude_if=lambda privacy: privacy is None)
-    """In a simulation. Like `data`, it is the node's own affair, and the coordinator lacks it."""
+    privacy: Privacy | None = Field(None, exclude_if=_unset)
+    """In a simulation."""
 
 
 class Schedule(Record):
@@ -134,12 +164,14 @@ class Study(Record):
     model: dict[str, JsonValue] = Field(default_factory=dict)
     """Checked by whoever builds or trains the model. The coordinator only passes it on."""
     labels: Names | None = None
+    """Categories. In a study file, they may be the name of a table of the study's own."""
+    ccsr_file: str | None = Field(None, exclude_if=_unset)
     genesis: GenesisSources = GenesisSources()
     schedule: Schedule = Schedule()
     compare: Annotated[tuple[Schedule, ...], BeforeValidator(_as_list)] = (Schedule(kind="local"),)
     # Left out when they are not given, so that studies stored without them keep their digests.
-    absent: Absence | None = Field(None, exclude_if=lambda absent: absent is None)
-    judging: Judging | None = Field(None, exclude_if=lambda judging: judging is None)
+    absent: Absence | None = Field(None, exclude_if=_unset)
+    judging: Judging | None = Field(None, exclude_if=_unset)
     """A study file's default is filled in when it is submitted. A stored one has no default."""
     clinics: dict[ClinicName, Clinic] = Field(min_length=1)
 

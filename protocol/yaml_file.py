@@ -1,5 +1,6 @@
 """A YAML file of settings, checked against a model, with line numbers in its messages."""
 
+import os
 from pathlib import Path
 from typing import TypeVar
 
@@ -86,3 +87,10 @@ class YamlFile:
             elif location == ("clinics",):
                 values[key.value] = {}  # A clinic with no settings is still a clinic.
         return values
+
+
+def beside(settings: Path, name: str) -> Path:
+    """A path in a file of settings is relative to that file. One written on Windows works too."""
+    path = settings.parent / Path(os.path.expanduser(name))  # noqa: PTH111 (`~x` must not raise)
+    with_slashes = settings.parent / name.replace("\\", "/")
+    return with_slashes if not path.exists() and with_slashes.exists() else path

@@ -48,6 +48,27 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             draft.replace(folder)
 
 
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """A new folder, whose files take the place of all in `folder` only if the block ends well."""
+    with _draft_of(folder.resolve()) as draft:
+        draft.mkdir()
+        yield draft
+        written = list(draft.iterdir())
+        for path in written:
+            with path.open("rb") as stream:
+                os.fsync(stream.fileno())
+        if not folder.exists():
+            draft.replace(folder)
+            return
+        # The folder itself stays: it may be a mount point or a shell's working folder.
+        stale = {path.name for path in folder.iterdir()} - {path.name for path in written}
+        for path in written:
+            shutil.move(path, folder / path.name)
+        for name in stale:
+            (folder / name).unlink()
+
+
 def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:
     return all(
         (folder / name).is_file() and (folder / name).read_bytes() == content

@@ -15,7 +15,7 @@ from protocol.errors import RefusedError
 from protocol.rpc.credentials import Credentials
 from protocol.rpc.link import Link
 from protocol.store import holding_lock
-from protocol.yaml_file import YamlFile
+from protocol.yaml_file import YamlFile, beside
 
 
 class NodeFolder:
@@ -51,6 +51,9 @@ class NodeFolder:
         folder = self.path / Path(name).expanduser()
         return str(folder.absolute()) if folder.is_dir() or name.startswith(".") else name
 
+    def beside(self, name: str) -> Path:
+        return beside(self.settings_file, name)
+
     def link(self) -> Link:
         return Link(Credentials.load(self.path, "node"), self.settings.proxy)
 
@@ -60,7 +63,8 @@ class NodeFolder:
             NodeSettings(
                 clinic=clinic,
                 role=settings.role,
-                data=self.path / Path(settings.data).expanduser(),
+                data=self.beside(settings.data),
+                reading=settings.located(self.beside),
                 folder=self.path,
                 backbone=self.backbone,
                 threads=min(threads, settings.max_threads),

@@ -5,13 +5,13 @@ from typing import Literal
 from pydantic import Field
 
 from protocol.pilot import ANY_STUDY, Assignment, Obstacle
-from protocol.records import FormatVersion, Record
+from protocol.records import FormatVersion
 from protocol.signatures import Fingerprints
-from protocol.study import Names, Privacy, Role
+from protocol.study import DataSettings, Names, Privacy, Role
 from sponge_core.settings import DEFAULT_BACKBONE
 
 
-class HospitalSettings(Record):
+class HospitalSettings(DataSettings):
     format_version: FormatVersion = 1
     data: str = Field(min_length=1)
     studies: Names

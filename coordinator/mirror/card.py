@@ -16,7 +16,7 @@ _NOTICES = {
     "unjudged": "**Not judged yet.**",
 }
 _USE = (
-    "It ranks CCSR diagnosis categories for a clinical note. It is research software, not a "
+    "It ranks diagnosis categories for a clinical note. It is research software, not a "
     "medical device, and its probabilities are not calibrated. Clinics' updates carry no "
     "differential privacy. This page is a copy: `sponge audit verify` is the proof."
 )

@@ -1,8 +1,10 @@
 """Commands that use an exported model."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
@@ -10,6 +12,7 @@ import deploy
 from deploy.cli.options import Backbone, Json, Model, Notes
 from deploy.cli.printing import fraction, print_json, print_table
 from deploy.cli.progress import showing_progress
+from deploy.cli.reading import reading_notes
 
 Split = Annotated[str | None, Option(metavar="S", help="Only train, dev or test notes.")]
 Clinic = Annotated[
@@ -19,10 +22,13 @@ Clinic = Annotated[
 Head = Annotated[str | None, Option(metavar="NAME", help="Use this head, instead of all (Hydra).")]
 
 
+@reading_notes
 def predict(
     model: Model,
     notes: Notes,
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv or .jsonl file.")],
+    out: Annotated[
+        Path, Option(metavar="FILE", help="A .csv or .jsonl file, or - for CSV on stdout.")
+    ],
     split: Split = None,
     top: Annotated[
         int | None, Option(metavar="K", help="Categories for each note. [default: 10]")
@@ -31,25 +37,35 @@ def predict(
     clinic: Clinic = None,
     head: Head = None,
     backbone: Backbone = None,
+    **reading: Any,
 ) -> None:
     """Rank the likely diagnoses of each note. It needs no labels."""
     if every and top is not None:
         raise BadParameter("give --top or --all, not both.")
+    from deploy.models import predictions
+    from sponge_core.scoring.predictions import Prediction, write_predictions
+    from sponge_core.scoring.predictor import Predictor
+
+    counts = Counter[str]()
+
+    def counted(rows: Iterable[Prediction]) -> Iterator[Prediction]:
+        for row in rows:
+            counts.update(rows=1, notes=row.rank in (None, 1))
+            yield row
+
+    predictor, most = (
+        Predictor(model, head, clinic, backbone),
+        None if every else 10 if top is None else top,
+    )
     with showing_progress() as progress:
-        rows = deploy.predict(
-            model,
-            notes,
-            out,
-            split=split,
-            top=None if every else 10 if top is None else top,
-            clinic=clinic,
-            head=head,
-            backbone=backbone,
-            progress=progress,
+        write_predictions(
+            counted(predictions(predictor, notes, out, split, most, progress, reading)), out
         )
-    print(f"Wrote {len(rows)} rows for {len({row.id for row in rows})} notes to {out}")
+    if str(out) != "-":
+        print(f"Wrote {counts['rows']} rows for {counts['notes']} notes to {out}")
 
 
+@reading_notes
 def evaluate(
     model: Model,
     notes: Notes,
@@ -58,6 +74,7 @@ def evaluate(
     head: Head = None,
     backbone: Backbone = None,
     as_json: Json = False,
+    **reading: Any,
 ) -> None:
     """Score a model on labelled notes."""
     with showing_progress() as progress:
@@ -69,6 +86,7 @@ def evaluate(
             head=head,
             backbone=backbone,
             progress=progress,
+            **reading,
         )
     fields = asdict(metrics)
     if as_json:

@@ -1,13 +1,14 @@
 """`sponge node`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option
 
 import deploy
 from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, Token, group
 from deploy.cli.printing import print_exported, print_json, print_table
+from deploy.cli.reading import reading_notes
 from deploy.cli.review import print_review, review_json
 from deploy.cli.services import as_a_service
 
@@ -18,11 +19,12 @@ Jobs = Annotated[
 ]
 Every = Annotated[bool, Option("--all", help="Every result that awaits a decision.")]
 
-_DATA = "The file of notes."
+_DATA = "The file or folder of notes."
 _STUDIES = "A study to take part in. Repeat it, or give '*' for any."
 
 
 @app.command()
+@reading_notes
 def init(
     folder: Node,
     data: Annotated[Path, Option(metavar="NOTES", help=_DATA)],
@@ -33,6 +35,7 @@ def init(
     max_epochs: Annotated[int | None, Option(help="[default: 20]")] = None,
     backbone: Backbone = None,
     proxy: Annotated[str | None, Option(metavar="URL", help="Instead of HTTPS_PROXY.")] = None,
+    **reading: Any,
 ) -> None:
     """Write the node's settings."""
     deploy.ClinicNode.init(
@@ -45,6 +48,7 @@ def init(
         max_epochs=max_epochs,
         backbone=backbone,
         proxy=proxy,
+        **reading,
     )
     print(f"Wrote {folder / 'node.yaml'}")
 

@@ -7,7 +7,9 @@ import typer
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A coordinator's folder.")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder from `sponge export`.")]
-Notes = Annotated[Path, typer.Argument(metavar="NOTES", help="A CSV or JSON Lines file.")]
+Notes = Annotated[
+    Path, typer.Argument(metavar="NOTES", help="A table, a folder of texts, or - for stdin.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Backbone = Annotated[
     str | None, typer.Option(metavar="FOLDER", help="Load the backbone from here, not the hub.")

@@ -22,6 +22,8 @@ from protocol.rpc.address import proxy_for
 from protocol.rpc.certificates import fingerprint
 from protocol.rpc.enrolment import enrol
 from protocol.rpc.reach import Finding
+from protocol.study import DataSettings
+from sponge_core.data.reading import Reading
 
 if TYPE_CHECKING:
     from coordinator.lineage import Checkpoint
@@ -81,8 +83,14 @@ class ClinicNode:
     ) -> Self:
         """Write `node.yaml`, with any other `settings`. A different one is never replaced."""
         node = NodeFolder(Path(folder))
-        if not Path(data).is_file():
+        if not Path(data).exists():
             raise RefusedError(f"{data}: there is no such file. Check the path.")
+        reading = Reading.of(
+            **{k: settings[k] for k in settings.keys() & DataSettings.model_fields}
+        )
+        paths = {"own_codes": reading.own_codes, "ccsr_file": reading.ccsr_file}
+        settings |= {key: str(path.absolute()) for key, path in paths.items() if path}
+        settings["diagnoses"] = [str(path.absolute()) for path in reading.diagnoses] or None
         if (backbone := settings.get("backbone")) and Path(str(backbone)).is_dir():
             settings["backbone"] = str(Path(str(backbone)).absolute())
         given = {"data": str(Path(data).absolute()), "studies": studies, **settings}

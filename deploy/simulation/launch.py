@@ -49,6 +49,7 @@ def set_up_nodes(run: RunFolder, nodes: Sequence[NodeSettings]) -> None:
             backbone=str(node.backbone),
             proxy=NO_PROXY,
             privacy=node.privacy,
+            **node.reading.model_dump(),
         )
         write_settings(folder.settings_file, settings)
 

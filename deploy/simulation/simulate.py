@@ -87,6 +87,7 @@ def _node_settings(file: StudyFile, clinic: str, run: RunFolder, threads: int) -
         clinic=clinic,
         role=file.study.clinics[clinic].role,
         data=file.data_of(clinic).absolute(),
+        reading=file.reading_of(clinic),
         folder=node_folder(run, clinic),
         privacy=file.study.clinics[clinic].privacy or Privacy(),
         threads=threads,

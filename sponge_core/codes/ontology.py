@@ -1,20 +1,21 @@
 """Public terminology: titles of codes, from the built-in ICD-10-CM or from a table."""
 
-import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from sponge_core.codes import ccsr
-from sponge_core.data.tables import csv_rows, open_text, plain_name
+from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.typed import bare
 from sponge_core.errors import InputError
+from sponge_core.tables.files import File
+from sponge_core.tables.reading import read_rows
+from sponge_core.tables.rows import Dialect, Header, plain_names
 
 BUILT_IN = "icd10cm"
 
+_CODE_COLUMNS = ("code", "icd10", "icd10cm", "icdcode", "category", "label", "id")
 _TITLE_COLUMNS = ("term", "title", "description", "name")
-_TITLE_ROWS = 20
 
 
 class Term(NamedTuple):
@@ -25,18 +26,20 @@ class Term(NamedTuple):
     title: str
 
 
-def read_ontology(source: str) -> list[Term]:
+def read_ontology(source: str, resolver: Resolver | None = None) -> list[Term]:
     """The titles in `source`, which is `icd10cm` or a file, whose codes have a category."""
-    rows = _icd10cm() if source == BUILT_IN else _table(Path(source))
+    resolver = resolver or Resolver()
+    rows = _icd10cm() if source == BUILT_IN else (row[1:] for row in titled_codes(Path(source)))
     terms = [
-        Term(ccsr.bare(code), found.category, language, " ".join(title.split()))
+        Term(bare(code), category, language, " ".join(title.split()))
         for code, language, title in rows
-        if title.strip() and (found := ccsr.resolve(code))
+        if title.strip() and (found := resolver.resolve(code))
+        for category in found.categories
     ]
-    if not terms:
+    if not terms and source != BUILT_IN:
         raise InputError(
-            f"{source}: no row has an ICD-10 or CCSR code with a title. Give a table with the "
-            "columns code and title, or with no header, the code first and a title after it."
+            f"{source}: no row has a title for an ICD-10 code or a category of the study. Give a "
+            "table with the columns code and title, or with no header and the code first."
         )
     return terms
 
@@ -48,27 +51,33 @@ def _icd10cm() -> Iterator[tuple[str, str, str]]:
         yield code, "en", title
 
 
-def _table(path: Path) -> Iterator[tuple[str, str, str]]:
-    with open_text(path) as stream:
-        for number, line in zip(range(1, _TITLE_ROWS + 1), stream, strict=False):
-            for separator in "\t;,|":
-                first = next(csv.reader([line], delimiter=separator), [])
-                names = [plain_name(cell) for cell in first]
-                if len(first) > 1 and ("code" in names or ccsr.resolve(first[0])):
-                    # Terminologies with tabs are published unquoted, and titles may hold quotes.
-                    quoted = separator != "\t" or line.startswith('"')
-                    rows = csv_rows(path, chain([line], stream), separator, number, quoted)
-                    yield from _titles((cells for _, cells in rows), names)
-                    return
+def titled_codes(path: Path, any_code: bool = False) -> Iterator[tuple[int, str, str, str]]:
+    """The row, the code, the language and the title, for each title of a table.
 
+    A table with no header starts with an ICD-10 or CCSR code. With `any_code` it is one of labels,
+    and only its first title counts.
+    """
 
-def _titles(rows: Iterator[list[str]], names: list[str]) -> Iterator[tuple[str, str, str]]:
-    code = names.index("code") if "code" in names else 0
-    columns = [names.index(name) for name in _TITLE_COLUMNS if name in names][:1] or [
-        column for column, name in enumerate(names) if column != code and name != "language"
-    ]
-    for cells in rows:
-        cells += [""] * (len(names) - len(cells))
-        for place, column in enumerate(columns):
-            named = cells[names.index("language")].strip().lower() if "language" in names else ""
-            yield cells[code], named or f"column {place}", cells[column]
+    def implied(cells: Sequence[str]) -> Sequence[str] | None:
+        is_row = len(cells) > 1 and Resolver().resolve(cells[0])
+        return ("code", *(f"column {n}" for n in range(len(cells) - 1))) if is_row else None
+
+    def fits(names: Sequence[str]) -> bool:
+        titled = any(name in names for name in _TITLE_COLUMNS)
+        return len(names) > 1 and any(n in names for n in _CODE_COLUMNS[: None if titled else 1])
+
+    file = File.at(path)
+    with file.open() as stream:
+        start = stream.read(4096)
+    # Terminologies with tabs are published unquoted, and titles may hold quotes.
+    dialect = Dialect(
+        quotes=b"\t" not in start or start.lstrip(b"\xef\xbb\xbf")[:1] == b'"', ragged=True
+    )
+    wanted = "'code' and 'title', and no row that starts with a code. Give it those two columns."
+    for row in read_rows(file, Header(fits, wanted, implied), dialect):
+        named = dict(zip(plain_names(row.names), (str(c or "") for c in row.cells), strict=False))
+        code = named.pop(next((name for name in _CODE_COLUMNS if name in named), ""), "")
+        language = named.pop("language", "").strip().lower()
+        titles = [named[name] for name in _TITLE_COLUMNS if name in named][:1] or [*named.values()]
+        for place, title in enumerate(titles[:1] if any_code else titles):
+            yield row.number, code, language or f"column {place}", title

@@ -1,105 +1,117 @@
-"""What the cells of one record mean."""
+"""Which of a table's columns holds what."""
 
 import re
-import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from sponge_core.data.tables import Record
-from sponge_core.errors import InputError
+from sponge_core.codes.typed import UNSAID
+from sponge_core.errors import InputError, suggestion
+from sponge_core.tables.rows import plain_name, plain_names
 
-Split = Literal["train", "dev", "test"]
-SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+Overrides = Mapping[str, Sequence[str]]
 
-LONGEST_NOTE = 1_000_000
-MOST_CODES = 1_000
-
-# Each plain column first, then the other names that it goes by.
+# Each plain name, then its other names. Those of an earlier group win, and equals are ambiguous.
 _NAMES = {
-    "id": ("id", "noteid", "documentid"),
-    "patient_id": ("patientid", "subjectid", "patient", "personid"),
-    "text": ("text", "notetext", "note"),
-    "codes": ("codes", "code", "icd10", "icd10cm", "icdcode", "icdcodes", "diagnosis", "diagnoses"),
-    "split": ("split",),
-    "icd_version": ("icdversion",),
+    "id": (
+        "id",
+        "noteid documentid docid reportid",
+        "filename file articleid caseid recordid",
+    ),
+    "patient_id": (
+        "patientid",
+        "subjectid personid patid mrn patientnumber",
+        "patient subject pid",
+    ),
+    "text": (
+        "text",
+        "notetext documenttext reporttext clinicalnote clinicaltext fulltext texto testo текст",
+        "note notes report narrative dischargesummary",
+    ),
+    "split": ("split", "fold subset"),
+    "language": ("language", "lang"),
+    "icd_version": ("icdversion", "codeversion"),
 }
-_SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_BETWEEN_CODES = re.compile(r"""[;,|\s\[\]'"]+""")
+_CODES = re.compile(
+    r"(?:primary|principal|main|secondary|other)?"
+    r"(?P<stem>code|(?:icd|cie|cim|mkb|мкб)(?P<version>9|10)?(?:cm|gm)?(?:code|dx)?"
+    r"|(?:dx|diag|diagnosis)code|ccsr|(?P<vague>dx|diag|diagnos[ie]s|diagnose|label))s?"
+    r"(?P<number>\d{1,3})?"
+)
 
 
 @dataclass(frozen=True)
-class Fields:
-    """One record. A field is None when the record has no such column."""
+class Layout:
+    """The places of the columns in a row."""
 
-    id: str | None
-    patient_id: str | None
-    text: str
-    codes: tuple[str, ...] | None
-    split: Split | None
+    places: Mapping[str, tuple[int, ...]]
+    code_versions: tuple[int, ...]
+    """What the name of each column of codes says."""
 
+    @classmethod
+    def of(cls, names: Sequence[str], overrides: Overrides, where: str) -> "Layout":
+        """An override for a column that this table lacks is passed over."""
+        plain = plain_names(names)
+        places = {
+            key: tuple(place for header in headers for place in _places(header, names, plain))
+            for key, headers in overrides.items()
+        }
+        taken = {place for key, own in places.items() for place in own if key in (*_NAMES, "codes")}
+        free = [name if place not in taken else "" for place, name in enumerate(plain)]
+        for key, groups in _NAMES.items():
+            found = (tuple(p for p, n in enumerate(free) if n in own.split()) for own in groups)
+            if not places.get(key) and len(own := next(filter(None, found), ())) > 1:
+                raise _ambiguous(where, key, names[own[0]], names[own[1]])
+            places[key] = places.get(key) or own
+        places["codes"] = places.get("codes") or _code_places(free)
+        if free.count("codes") > 1 and "codes" not in overrides:
+            raise _ambiguous(where, "codes", "codes", "codes")
+        # In icd1, icd2, … the ninth and the tenth name no version.
+        named = (None if "icd1" in plain else _CODES.fullmatch(plain[p]) for p in places["codes"])
+        versions = tuple(int(one["version"] or UNSAID) if one else UNSAID for one in named)
+        return cls({key: own for key, own in places.items() if own}, versions)
 
-def has_text_column(names: list[str]) -> bool:
-    return any(name in _NAMES["text"] for name in names)
-
-
-def read_fields(record: Record, place: str, with_codes: bool) -> Fields:
-    """Interpret `record`. `place` names its file and line in messages."""
-    text = _text(record, "text", place)
-    if text is None:
-        raise InputError(f"{place}: there is no 'text'. Put the note under that name.")
-    if len(text) > LONGEST_NOTE:
-        raise InputError(f"{place}: the text has over {LONGEST_NOTE:,} characters. Shorten it.")
-    split = (_text(record, "split", place) or "").lower()
-    if split and split not in _SPLIT_NAMES:
-        raise InputError(f"{place}: the split must be train, dev or test.")
-    return Fields(
-        id=_text(record, "id", place),
-        patient_id=_text(record, "patient_id", place),
-        text=unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")),
-        codes=_codes(record, place) if with_codes else None,
-        split=_SPLIT_NAMES.get(split),
-    )
-
-
-def _cell(record: Record, column: str, place: str) -> object | None:
-    for name in _NAMES[column]:
-        cells = [cell for key, cell in record if key == name]
-        if len(cells) > 1:
-            raise InputError(f"{place}: two columns are both '{column}'. Rename or remove one.")
-        if cells:
-            return "" if cells[0] is None else cells[0]
-    return None
+    def described(self, names: Sequence[str]) -> dict[str, list[str]]:
+        return {key: [names[place] for place in own] for key, own in self.places.items()}
 
 
-def _text(record: Record, column: str, place: str) -> str | None:
-    cell = _cell(record, column, place)
-    return None if cell is None else _as_text(cell, column, place)
+def has_column(key: str, names: Sequence[str], overrides: Overrides) -> bool:
+    """`names` are plain. A second table may have the usual name where the first has another."""
+    if any(plain_name(header) in names for header in overrides.get(key, ())):
+        return True
+    if key == "codes":
+        return bool(_code_places(names))
+    return any(name in group.split() for group in _NAMES.get(key, ()) for name in names)
 
 
-def _as_text(cell: object, column: str, place: str) -> str:
-    if not isinstance(cell, str):
-        raise InputError(f"{place}: '{column}' must be text.")
-    # JSON can spell half a surrogate pair, which no tokenizer or UTF-8 writer accepts.
-    return cell.encode("utf-8", "replace").decode().strip()
+def require_overrides(headers: Sequence[str], overrides: Overrides, where: str) -> None:
+    """`headers` are those of all the tables that are read together."""
+    for key, wanted in overrides.items():
+        for header in wanted:
+            if plain_name(header) not in plain_names(headers):
+                raise InputError(
+                    f"{where}: there is no column '{header}', which was given for '{key}'."
+                    f"{suggestion(header, headers) or ' Check its spelling.'}"
+                )
 
 
-def _codes(record: Record, place: str) -> tuple[str, ...] | None:
-    cell = _cell(record, "codes", place)
-    if cell is None:
-        return None
-    if not re.fullmatch(r"|(icd\W?)?10(\.0|\W?cm)?", _version(record, place)):
-        raise InputError(f"{place}: icd_version must be 10. Convert the codes to ICD-10-CM.")
-    cells = cell if isinstance(cell, list) else [cell]
-    joined = " ".join(_as_text(item, "codes", place) for item in cells if item is not None)
-    codes = tuple(dict.fromkeys(code for code in _BETWEEN_CODES.split(joined) if code))
-    if len(codes) > MOST_CODES:
-        raise InputError(f"{place}: over {MOST_CODES:,} codes. Check that they are codes.")
-    return codes
+def _places(header: str, names: Sequence[str], plain: Sequence[str]) -> list[int]:
+    as_written = [place for place, name in enumerate(names) if name == header]
+    return as_written or [place for place, name in enumerate(plain) if name == plain_name(header)]
 
 
-def _version(record: Record, place: str) -> str:
-    return (_text(record, "icd_version", place) or "").lower()
+def _code_places(plain: Sequence[str]) -> tuple[int, ...]:
+    """A column such as `diagnosis` is often a title, so it counts only if nothing says codes."""
+    if "codes" in plain:
+        return (plain.index("codes"),)
+    found = {place: one for place, name in enumerate(plain) if (one := _CODES.fullmatch(name))}
+    sure = [place for place, one in found.items() if not one["vague"]]
+    numbered = {one["stem"] for one in found.values() if one["number"]}
+    short = {stem for stem in numbered if stem in ("dx", "diag")}
+    also = [place for place, one in found.items() if one["stem"] in short]
+    return tuple(sorted({*sure, *also})) or tuple(found)
+
+
+def _ambiguous(where: str, key: str, first: str, second: str) -> InputError:
+    both = f"two columns are called '{first}'" if first == second else f"'{first}' and '{second}'"
+    fix = "Rename one" if first == second else f"Choose with `columns` (--column {key}={first})"
+    return InputError(f"{where}: {both}, and either could be the '{key}'. {fix}.")

@@ -1,31 +1,46 @@
 """A file of notes, read the same way by every command."""
 
+import hashlib
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
-from sponge_core.codes import ccsr
-from sponge_core.data.columns import SPLITS, Split, has_text_column, read_fields
+from sponge_core.codes.ccsr import ccsr_map
+from sponge_core.codes.labels import LabelSpace
+from sponge_core.codes.own_table import read_own_table
+from sponge_core.codes.resolver import Resolver, ccsr_scheme
+from sponge_core.codes.typed import Code
+from sponge_core.data.entries import SPLITS, Entry, Split, few_enough
+from sponge_core.data.labelling import Labelled, Labeller
+from sponge_core.data.origin import Origin
+from sponge_core.data.reading import Reading
 from sponge_core.data.splitting import split_patients
-from sponge_core.data.tables import read_records
 from sponge_core.errors import InputError
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False, slots=True)
 class Note:
     """It has no `repr`, so that no traceback or log can show what it holds."""
 
     id: str
     patient_id: str
     text: str
-    codes: tuple[str, ...]
+    """Empty too if the file was read without its texts."""
+    length: int
+    digest: bytes
+    """Of the text, whatever its spaces and line breaks."""
+    codes: tuple[Code, ...]
     split: Split | None
     line: int
+    language: str | None = None
+    group: str | None = None
+    labelled: Sequence[Labelled] = ()
+    """For each of its codes."""
 
-    @cached_property
+    @property
     def categories(self) -> frozenset[str]:
-        return frozenset(found.category for code in self.codes if (found := ccsr.resolve(code)))
+        return frozenset(category for one in self.labelled for category in one.categories)
 
     @property
     def given_patient_id(self) -> str | None:
@@ -35,36 +50,181 @@ class Note:
     @property
     def usable(self) -> bool:
         """Whether a model can be trained or scored on it."""
-        return bool(self.text and self.categories)
+        return bool(self.length) and any(one.known for one in self.labelled)
 
 
-def read_notes(path: Path, labelled: bool = True) -> list[Note]:
-    """The notes of a CSV or JSON Lines file, in its order. Rows with one id are one note.
+class NoteFile:
+    """Its notes, in the file's order. Rows with one id are one note.
 
-    Labelled notes all have a split: the file's own, or else one made by patient.
+    Labelled notes all have a split, if they are usable: the file's own, or one made by patient.
+    Without `keep_texts` memory does not follow the texts' size, and `with_texts` reads them again.
     """
-    notes: dict[str, Note] = {}
-    with_id = set()
-    for line, record in read_records(path, has_text_column, "a 'text' column for the notes"):
-        place = f"{path}, line {line}"
-        fields = read_fields(record, place, with_codes=labelled)
-        if labelled and fields.codes is None:
-            raise InputError(f"{place}: there is no 'codes'. Put the diagnoses under that name.")
-        with_id.add(fields.id is not None)
-        if fields.id == "" or len(with_id) > 1:
-            raise InputError(f"{place}: an id is missing. Give every note an id, or none.")
-        name = fields.id or str(len(notes) + 1)
-        # With no id at all the text stands for the patient, so that row order decides no split.
-        patient = fields.patient_id or f"\0{fields.id or fields.text}"
-        note = Note(name, patient, fields.text, fields.codes or (), fields.split, line)
-        notes[name] = _joined(notes[name], note, place) if name in notes else note
-    if not notes:
-        raise InputError(f"{path}: the file has no notes. Add a row for each.")
-    found = list(notes.values())
-    return _with_splits(found, path) if labelled else found
+
+    def __init__(
+        self,
+        path: Path,
+        reading: Reading | None = None,
+        labels: LabelSpace | None = None,
+        labelled: bool = True,
+        keep_texts: bool = True,
+    ) -> None:
+        """With no `labels`, the categories are those of CCSR."""
+        self.reading = reading = reading or Reading()
+        resolver = resolver_for(reading, labels) if labelled else None
+        self.origin = Origin(path, reading, resolver)
+        self.rows = 0
+        self._firsts: list[int] = []
+        """Which of the rows each note starts at."""
+        self.notes = self._gathered(labelled, keep_texts)
+        self.split_is_given = any(note.split for note in self.notes)
+        if resolver:
+            labeller = Labeller(resolver, {code for note in self.notes for code in note.codes})
+            for note in self.notes:
+                note.labelled = labeller.label(note.codes, self.origin.where(note.line))
+            self._require_sound_split() if self.split_is_given else self._make_split()
+
+    def with_texts(self) -> Iterator[Note]:
+        notes = dict(zip(self._firsts, self.notes, strict=True))
+        for place, entry in enumerate(self.origin.entries()):
+            if note := notes.pop(place, None):
+                if _digest(entry.text or "") != note.digest:
+                    break
+                yield replace(note, text=entry.text or "")
+        else:
+            if not notes:
+                return
+        raise InputError(
+            f"{self.origin.name}: it changed while it was read. Run the command again."
+        )
+
+    def warnings(self, notes: Sequence[Note] | None = None) -> list[str]:
+        """What was guessed or left out, of all notes or of some. They give counts alone."""
+        notes, origin = self.notes if notes is None else notes, self.origin
+        ways = Counter(one.way for note in notes for one in note.labelled)
+        unnamed = sum(note.given_patient_id is None for note in notes)
+        counts = {
+            "Empty notes, left out": sum(not note.length for note in notes),
+            "Notes with no usable code, left out": sum(
+                bool(n.length) and not n.usable for n in notes
+            ),
+            "Codes with no category, ignored": ways["unmapped"],
+            "Codes marked as ruled out, ignored": ways["ruled out"],
+            "Short codes read as their unspecified completion": ways["unspecified"],
+            "Unknown codes read as their nearest ancestor": ways["ancestor"],
+            "Notes with no patient_id, each taken as a patient": unnamed * (unnamed < len(notes)),
+            "Ids that have codes and no note": origin.diagnoses.unused if origin.diagnoses else 0,
+        }
+        return [f"{what}: {count}." for what, count in counts.items() if count] + self.guesses()
+
+    def guesses(self) -> list[str]:
+        facts = [self.origin.facts, *(one.facts for one in self.origin.readers)]
+        said = [
+            f"The text is not UTF-8, and was read as {one.encoding}. If that is wrong, set "
+            "`encoding` (--encoding)."
+            for one in facts
+            if one.guessed
+        ]
+        return list(dict.fromkeys([*said, *(warning for one in facts for warning in one.warnings)]))
+
+    def _gathered(self, labelled: bool, keep_texts: bool) -> list[Note]:
+        notes: dict[str, Note] = {}
+        with_id, last = set(), None
+        for self.rows, entry in enumerate(self.origin.entries(), start=1):
+            with_id.add(entry.id is not None)
+            self._require_whole(entry, labelled, len(with_id) > 1)
+            text, name = entry.text or "", entry.id or str(len(notes) + 1)
+            digest = _digest(text)
+            # With no id at all the text stands for the patient, so that row order decides no split.
+            patient = entry.patient_id or f"\0{entry.id or digest.hex()}"
+            about = (entry.codes or (), entry.split, entry.number, entry.language, entry.group)
+            note = Note(name, patient, text if keep_texts else "", len(text), digest, *about)
+            if entry.id is None and last and _goes_on(last, note):
+                name = last.id
+            if name in notes:
+                self._join(notes[name], note)
+            else:
+                notes[name] = note
+                self._firsts.append(self.rows - 1)
+            last = notes[name] if len(note.codes) == 1 else None
+        if not notes:
+            raise InputError(f"{self.origin.name}: the file has no notes. Add a row for each.")
+        return list(notes.values())
+
+    def _require_whole(self, entry: Entry, labelled: bool, ids_are_mixed: bool) -> None:
+        if entry.text is None:
+            fault = "there is no 'text'. Name it with `columns` (--column text=NAME)"
+        elif labelled and entry.codes is None:
+            fault = (
+                "there is no 'codes'. Name their column with `columns` (--column codes=NAME), or "
+                "their table with `diagnoses` (--diagnoses)"
+            )
+        elif entry.id == "" or ids_are_mixed:
+            fault = "an id is missing. Give every note an id, or none"
+        else:
+            return
+        raise InputError(f"{self.origin.where(entry.number)}: {fault}.")
+
+    def _join(self, first: Note, again: Note) -> None:
+        """A later row may leave blank what the first has given, as merged cells do."""
+        where = self.origin.where(again.line)
+        differing = {
+            "text": again.length and again.digest != first.digest,
+            "patient_id": again.given_patient_id and again.patient_id != first.patient_id,
+            "split": again.split and again.split != first.split,
+        }
+        if column := next((column for column, differs in differing.items() if differs), None):
+            raise InputError(
+                f"{where}: the same id as {self.origin.facts.unit} {first.line}, but another "
+                f"{column}. Give each note its own id, or name that column with `columns` "
+                "(--column id=NAME)."
+            )
+        first.codes = few_enough(first.codes + again.codes, where)
+
+    def _make_split(self) -> None:
+        usable = [note for note in self.notes if note.usable]
+        splits = split_notes(usable, self.reading.split_seed)
+        for note in self.notes:
+            note.split = splits.get(note.patient_id)
+
+    def _require_sound_split(self) -> None:
+        first_seen: dict[str, Note] = {}
+        for note in self.notes:
+            if note.split is None and note.usable:
+                raise InputError(
+                    f"{self.origin.where(note.line)}: the split is blank. Give every note a split, "
+                    "or none."
+                )
+            first = first_seen.setdefault(note.patient_id, note) if note.split else note
+            if first.split != note.split:
+                raise InputError(
+                    f"{self.origin.where(note.line)}: the patient of {self.origin.facts.unit} "
+                    f"{first.line} is in both {first.split} and {note.split}. Keep each patient in "
+                    "one split, or remove the split column."
+                )
 
 
-def in_split(notes: list[Note], split: str | None, path: Path) -> list[Note]:
+def resolver_for(reading: Reading, labels: LabelSpace | None) -> Resolver:
+    scheme = (
+        labels.scheme(reading.ccsr_file) if labels else ccsr_scheme(ccsr_map(reading.ccsr_file))
+    )
+    return Resolver(scheme, reading.own_codes and read_own_table(reading.own_codes, scheme))
+
+
+def read_notes(path: Path) -> list[Note]:
+    """Labelled with CCSR, and with no settings."""
+    return NoteFile(path).notes
+
+
+def split_notes(notes: Sequence[Note], seed: int) -> dict[str, Split]:
+    """A split for each of their patients."""
+    patients: dict[str, list[frozenset[str]]] = {}
+    for note in notes:
+        # A note with none of a study's own labels must be dealt too.
+        patients.setdefault(note.patient_id, []).append(note.categories or frozenset([""]))
+    return split_patients(patients, seed)
+
+
+def in_split(notes: list[Note], split: str | None, path: object) -> list[Note]:
     """The notes of one split, or all of them. There must be some."""
     if split is not None and split not in SPLITS:
         raise InputError(f"There is no split '{split}'. Choose train, dev or test.")
@@ -78,49 +238,11 @@ def in_split(notes: list[Note], split: str | None, path: Path) -> list[Note]:
     return chosen
 
 
-def warnings_about(notes: list[Note]) -> list[str]:
-    """What was left out or guessed, as counts alone."""
-    ways = Counter(
-        found.way if (found := ccsr.resolve(code)) else None for n in notes for code in n.codes
-    )
-    counts = {
-        "Empty notes, left out": sum(not note.text for note in notes),
-        "Notes with no usable code, left out": sum(bool(n.text) and not n.usable for n in notes),
-        "Codes with no category, ignored": ways[None],
-        "Short codes read as their unspecified completion": ways["unspecified"],
-        "Unknown codes read as their nearest ancestor": ways["ancestor"],
-    }
-    return [f"{what}: {count}." for what, count in counts.items() if count]
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(b" ".join(text.encode().split())).digest()[:16]
 
 
-def _joined(first: Note, again: Note, place: str) -> Note:
-    for column in ("text", "patient_id", "split"):
-        if getattr(first, column) != getattr(again, column):
-            raise InputError(
-                f"{place}: the same id as line {first.line}, but another {column}. "
-                "Give each note its own id."
-            )
-    return replace(first, codes=tuple(dict.fromkeys(first.codes + again.codes)))
-
-
-def _with_splits(notes: list[Note], path: Path) -> list[Note]:
-    if all(note.split is None for note in notes):
-        patients: dict[str, list[frozenset[str]]] = {}
-        for note in notes:
-            if note.usable:
-                patients.setdefault(note.patient_id, []).append(note.categories)
-        splits = split_patients(patients)
-        return [replace(note, split=splits.get(note.patient_id)) for note in notes]
-    first_seen: dict[str, Note] = {}
-    for note in notes:
-        if note.split is None:
-            raise InputError(
-                f"{path}, line {note.line}: the split is blank. Give every note a split, or none."
-            )
-        first = first_seen.setdefault(note.patient_id, note)
-        if first.split != note.split:
-            raise InputError(
-                f"{path}, lines {first.line} and {note.line}: one patient is in both {first.split} "
-                f"and {note.split}. Keep each patient in one split, or remove the split column."
-            )
-    return notes
+def _goes_on(last: Note, note: Note) -> bool:
+    """Whether, with no id, a row only adds one more code to the note above it."""
+    same = (last.digest, last.patient_id, last.split) == (note.digest, note.patient_id, note.split)
+    return same and len(note.codes) == 1 and note.codes[0] not in last.codes

@@ -4,22 +4,25 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from sponge_core.data.columns import Split
+from sponge_core.data.entries import Split
 
 SHARES: dict[Split, float] = {"train": 0.7, "dev": 0.15, "test": 0.15}
 
 
-def split_patients(patients: Mapping[str, Sequence[frozenset[str]]]) -> dict[str, Split]:
+def split_patients(
+    patients: Mapping[str, Sequence[frozenset[str]]], seed: int = 0
+) -> dict[str, Split]:
     """A split for each patient, given the categories of each of their notes.
 
     The rarest category is dealt first, each patient to the split that lacks it most. The result
-    depends on the content alone, not on row order or a study's seed, so every command and every
-    study holds out the same patients.
+    depends on the content and `seed`, not on row order or a study's own seed, so every command and
+    every study holds out the same patients.
     """
     counts = {p: Counter(c for note in notes for c in note) for p, notes in patients.items()}
     holders: dict[str, list[str]] = {}
     totals: Counter[str] = Counter()
-    for patient in sorted(patients, key=lambda name: hashlib.sha256(name.encode()).digest()):
+    salt = f"{seed} " if seed else ""
+    for patient in sorted(patients, key=lambda p: hashlib.sha256(f"{salt}{p}".encode()).digest()):
         totals.update(counts[patient])
         for category in counts[patient]:
             holders.setdefault(category, []).append(patient)

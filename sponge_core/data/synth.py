@@ -10,7 +10,7 @@ import yaml
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from sponge_core.codes import ccsr
+from sponge_core.codes.resolver import Resolver
 
 # Below 1, so that a few diagnoses are common in each mix and most are rare.
 _MIX_CONCENTRATION = 0.6
@@ -46,8 +46,8 @@ def _phrases() -> _Phrases:
 
 def synthetic_categories() -> list[str]:
     """The categories that synthetic notes can have."""
-    found = (ccsr.resolve(code) for code in _phrases().diagnoses)
-    return sorted({one.category for one in found if one})
+    found = (Resolver().resolve(code) for code in _phrases().diagnoses)
+    return sorted({one.categories[0] for one in found if one})
 
 
 def invent_sets(count: int, largest: int, seed: int) -> list[SyntheticSet]:

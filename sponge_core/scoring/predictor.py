@@ -1,17 +1,23 @@
 """A saved model, used on a file of notes."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sponge_core.data.notes import Note, in_split, read_notes
+from sponge_core.data.notes import Note, NoteFile, in_split
+from sponge_core.data.reading import Reading
 from sponge_core.errors import InputError, suggestion
 from sponge_core.model.folder import ModelFiles
-from sponge_core.progress import Progress, silent
+from sponge_core.progress import Progress, silent, track
 from sponge_core.scoring.metrics import Metrics, measure
 from sponge_core.scoring.predictions import Prediction
+
+if TYPE_CHECKING:
+    from sponge_core.model.sponge import Sponge
 
 
 class Predictor:
@@ -30,59 +36,65 @@ class Predictor:
         self.backbone = backbone
 
     def predict(
-        self, notes: Sequence[Note], top: int | None, progress: Progress = silent
+        self, file: NoteFile, split: str | None, top: int | None, progress: Progress = silent
     ) -> Iterator[Prediction]:
-        """Each note's `top` categories, or all. An empty note gets one row with no category."""
-        rows = iter(self._logits([note.text for note in notes if note.text], progress))
+        """Each note's `top` categories, or all. An empty note gets one row with the reason."""
+        chosen = in_split(file.notes, split, file.origin.name)
         categories = list(self.files.labels.titles.items())
-        for note in notes:
-            if not note.text:
-                yield Prediction(note.id, None, None, None, None)
+        for note, logits in self._logits(file, chosen, progress):
+            if logits is None:
+                yield Prediction(note.id, None, None, None, None, "empty note")
                 continue
-            logits = next(rows)
             likely = probabilities(logits).tolist()
             for rank, column in enumerate(np.argsort(-logits, kind="stable")[:top], start=1):
                 code, title = categories[column]
                 yield Prediction(note.id, code, title, likely[column], rank)
 
-    def evaluate(self, path: Path, notes: Sequence[Note], progress: Progress = silent) -> Metrics:
-        """Metrics on `notes`, which came from `path`."""
-        labels = self.files.labels
-        labels.require_installed_map()
-        targets = labels.targets([note.categories for note in notes])
+    def evaluate(self, file: NoteFile, split: str | None, progress: Progress = silent) -> Metrics:
+        notes = in_split([note for note in file.notes if note.usable], split, file.origin.name)
+        targets = self.files.labels.targets([note.categories for note in notes])
         if not (targets.any(axis=0) & ~targets.all(axis=0)).any():
             raise InputError(
-                f"{path}: none of the model's categories has both a note with it and a note "
-                "without it, so there is nothing to score. Give more notes."
+                f"{file.origin.name}: none of the model's categories has both a note with it and a "
+                "note without it, so there is nothing to score. Give more notes."
             )
-        return measure(targets, self._logits([note.text for note in notes], progress))
+        rows = [logits for _, logits in self._logits(file, notes, progress) if logits is not None]
+        return measure(targets, np.stack(rows))
 
-    def _logits(self, texts: Sequence[str], progress: Progress) -> NDArray[np.float32]:
+    def notes_to_predict(self, path: Path, reading: Reading, split: str | None) -> NoteFile:
+        """Their codes are read only if a split is asked for, and must be made from them."""
+        file = NoteFile(path, reading, labelled=False, keep_texts=False)
+        if split is None or file.split_is_given:
+            return file
+        try:
+            # A study split this file by its codes, and the same codes give the same split.
+            return NoteFile(path, reading, self.files.labels, keep_texts=False)
+        except InputError as error:
+            raise InputError(
+                f"{file.origin.name} has no split column, so --split needs its codes. {error}"
+            ) from None
+
+    @cached_property
+    def _model(self) -> "Sponge":
         from sponge_core.model.sponge import Sponge
+
+        return Sponge.from_files(self.files, self.backbone)
+
+    def _logits(
+        self, file: NoteFile, chosen: Sequence[Note], progress: Progress
+    ) -> Iterator[tuple[Note, NDArray[np.float32] | None]]:
+        """One text at a time is in memory."""
         from sponge_core.scoring.scores import score
 
-        model = Sponge.from_files(self.files, self.backbone)
-        scores = score(model, texts, [self.head], model.encoder.note, progress, "reading notes")
-        return scores[self.head].logits
+        ids, model, head = {note.id for note in chosen}, self._model, self.head
+        texts = (note for note in file.with_texts() if note.id in ids)
+        for _, note in zip(track(chosen, "reading notes", progress), texts, strict=True):
+            found = score(model, [note.text], [head], model.encoder.note) if note.text else None
+            yield note, found[head].logits[0] if found else None
 
 
 def probabilities(logits: NDArray[np.float32]) -> NDArray[np.float64]:
     return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
-
-
-def notes_to_predict(path: Path, split: str | None) -> list[Note]:
-    """All notes of a file, labelled or not, or those of one split."""
-    notes = read_notes(path, labelled=False)
-    if split is not None and all(note.split is None for note in notes):
-        try:
-            # A study split this file by its codes, and the same codes give the same split.
-            notes = read_notes(path)
-        except InputError:
-            raise InputError(
-                f"{path} has no split column, and no readable codes to make the split from. "
-                "Leave out --split, or add a split column."
-            ) from None
-    return in_split(notes, split, path)
 
 
 def chosen_head(files: ModelFiles, head: str | None, best_on: str | None) -> str | None:

@@ -28,6 +28,7 @@ class DirectRun:
                 clinic=name,
                 role=clinic.role,
                 data=file.data_of(name).absolute(),
+                reading=file.reading_of(name),
                 folder=path / "nodes" / name,
                 backbone=file.settings.backbone,
                 threads=1,

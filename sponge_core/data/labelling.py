@@ -1,0 +1,73 @@
+"""Each code's categories, with the version of ICD settled where a code fits both."""
+
+from collections.abc import Collection, Iterable
+from functools import cache
+from typing import NamedTuple
+
+from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.stems import Categories
+from sponge_core.codes.typed import ICD10, UNSAID, Code, bare
+from sponge_core.errors import InputError
+
+WAYS = (
+    "exact",
+    "completions",
+    "unspecified",
+    "ancestor",
+    "own",
+    "outside",
+    "ruled out",
+    "unmapped",
+)
+
+
+class Labelled(NamedTuple):
+    way: str
+    """One of `WAYS`."""
+    categories: Categories = ()
+    version: int = UNSAID
+
+    @property
+    def known(self) -> bool:
+        return self.way not in ("ruled out", "unmapped")
+
+
+class Labeller:
+    def __init__(self, resolver: Resolver, every_code: Iterable[Code]) -> None:
+        """`every_code` is those of the whole file."""
+        self._resolver = resolver
+        self._readings = cache(self._read)
+        self._in_file = self._versions(every_code)
+
+    def label(self, codes: Collection[Code], where: str) -> list[Labelled]:
+        """For the codes of one note."""
+        readings = map(self._readings, codes)
+        return [own[0] if len(own) == 1 else self._chosen(own, codes, where) for own in readings]
+
+    def _read(self, code: Code) -> tuple[Labelled, ...]:
+        if self._resolver.is_ruled_out(code):
+            return (Labelled("ruled out"),)
+        found = self._resolver.readings(code)
+        is_icd = found.keys() != {10} or (
+            ICD10.fullmatch(bare(code.text)) and found[10].way != "own"
+        )
+        readings = [
+            Labelled(one.way, one.categories, v if is_icd else UNSAID) for v, one in found.items()
+        ]
+        return tuple(readings) or (Labelled("unmapped"),)
+
+    def _versions(self, codes: Iterable[Code]) -> set[int]:
+        return {own[0].version for own in map(self._readings, codes) if len(own) == 1} - {UNSAID}
+
+    def _chosen(
+        self, readings: tuple[Labelled, ...], codes: Collection[Code], where: str
+    ) -> Labelled:
+        """By the rest of the file, else by the rest of the note, else by which needs no cutting."""
+        whole = {one.version for one in readings if one.way != "ancestor"}
+        for versions in (self._in_file, self._versions(codes), whole):
+            if len(versions) == 1:
+                return next(one for one in readings if one.version in versions)
+        raise InputError(
+            f"{where}: a code is both an ICD-9 and an ICD-10 code, and the other codes do not tell "
+            "which is meant. Set `icd_version` (--icd-version), or add a column icd_version."
+        )

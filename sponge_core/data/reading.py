@@ -1,0 +1,64 @@
+"""What a user may say of a file of notes. `docs/notes.md` explains each setting."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from sponge_core.codes.typed import UNSAID, icd_version
+from sponge_core.errors import InputError, suggestion
+from sponge_core.tables.rows import Dialect
+from sponge_core.tables.text import require_encoding
+
+COLUMNS = ("id", "text", "codes", "patient_id", "split", "language", "icd_version", "join")
+
+
+@dataclass(frozen=True)
+class Reading:
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a plain name, the headers that stand for it."""
+    encoding: str | None = None
+    separator: str | None = None
+    quotes: bool = True
+    sheet: str | None = None
+    icd_version: int = UNSAID
+    diagnoses: tuple[Path, ...] = ()
+    own_codes: Path | None = None
+    ccsr_file: Path | None = None
+    split_seed: int = 0
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """From settings as a user gives them. One that is None takes its default."""
+        known = [one.name for one in fields(cls)]
+        for key in given.keys() - set(known):
+            raise InputError(f"There is no setting '{key}'.{suggestion(key, known)}")
+        given = {key: value for key, value in given.items() if value is not None}
+        given["columns"] = {key: _several(one) for key, one in given.get("columns", {}).items()}
+        for key, headers in given["columns"].items():
+            if key not in COLUMNS:
+                hint = suggestion(key, COLUMNS) or f" Choose from: {', '.join(COLUMNS)}."
+                raise InputError(f"`columns` (--column) has no key '{key}'.{hint}")
+            if len(headers) > 1 and key not in ("text", "codes"):
+                raise InputError(
+                    f"`columns` (--column) names several columns for '{key}'. Keep one."
+                )
+        if (version := given.get("icd_version")) is not None:
+            if not (number := icd_version(str(version))):
+                raise InputError(f"`icd_version` (--icd-version) is '{version}'. Give 9 or 10.")
+            given["icd_version"] = number
+        if "encoding" in given:
+            require_encoding(given["encoding"])
+        given["diagnoses"] = tuple(map(Path, _several(given.get("diagnoses", ()))))
+        paths = {key: Path(given[key]) for key in ("own_codes", "ccsr_file") if key in given}
+        return cls(**given | paths)
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.encoding, self.separator, self.quotes, self.sheet)
+
+
+def _several(given: Any) -> tuple[Any, ...]:
+    one = isinstance(given, str | PathLike) or not isinstance(given, Sequence)
+    return (given,) if one else tuple(given)
