@@ -4,18 +4,14 @@ python -m benchmarks.audit
 """
 
 import argparse
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
 
 from benchmarks.pilot.blanks import blank_result, blank_study
-from benchmarks.processes import Usage
+from benchmarks.processes import SPONGE, in_turns, once
 from coordinator.planner import Made, Plan
 from coordinator.registry.records import FinishedJob
 from coordinator.run_folder import RunFolder
@@ -28,7 +24,6 @@ from protocol.rpc.certificates import new_key
 from protocol.signatures import Signer
 
 CLINICS = tuple(f"clinic {number}" for number in range(1, 9))
-SPONGE = (sys.executable, "-m", "deploy")
 _HEAD_BYTES = 25_000_000
 
 
@@ -72,29 +67,6 @@ def write_run(folder: Path, checkpoints: int, head_bytes: int) -> Path:
             book.job(finished, Release.of_result(result, signers[clinic]))
             made[sequence] = Made.of(child)
     return folder
-
-
-def once(command: Sequence[object]) -> Usage:
-    started = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"`{' '.join(map(str, command[:6]))}` failed.")
-    return Usage(time.perf_counter() - started, usage.ru_maxrss * 1024)
-
-
-def in_turns(commands: dict[str, Sequence[object]], rounds: int) -> dict[str, Usage]:
-    """The median time and the highest memory of each."""
-    runs = [{name: once(command) for name, command in commands.items()} for _ in range(rounds)]
-    return {
-        name: Usage(
-            statistics.median(one[name].seconds for one in runs),
-            max(one[name].peak_bytes for one in runs),
-        )
-        for name in commands
-    }
 
 
 def built(folder: Path, checkpoints: int, head_bytes: int) -> Path:

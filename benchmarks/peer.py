@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.kernel_ridge import KernelRidge
 
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.data.columns import SPLITS
+from sponge_core.data.entries import SPLITS
 from sponge_core.data.notes import read_notes
 from sponge_core.scoring.metrics import Metrics, measure
 

@@ -1,12 +1,17 @@
 """The time and the memory of a command, with all the processes that it starts."""
 
+import os
+import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
+
+SPONGE = (sys.executable, "-m", "deploy")
 
 _SAMPLE_SECONDS = 0.5
 
@@ -37,3 +42,26 @@ def run_measured(command: Sequence[str]) -> Usage:
     if process.returncode:
         raise SystemExit(f"`{' '.join(command)}` ended with status {process.returncode}.")
     return Usage(time.monotonic() - started, peak)
+
+
+def once(command: Sequence[object]) -> Usage:
+    started = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"`{' '.join(map(str, command[:6]))}` failed.")
+    return Usage(time.perf_counter() - started, usage.ru_maxrss * 1024)
+
+
+def in_turns(commands: dict[str, Sequence[object]], rounds: int) -> dict[str, Usage]:
+    """The median time and the highest memory of each."""
+    runs = [{name: once(command) for name, command in commands.items()} for _ in range(rounds)]
+    return {
+        name: Usage(
+            statistics.median(one[name].seconds for one in runs),
+            max(one[name].peak_bytes for one in runs),
+        )
+        for name in commands
+    }

@@ -32,8 +32,9 @@ def predict(
     **reading: Any,
 ) -> list[Prediction]:
     """The `top` categories of each note, or all if it is None. They are written to `out` too."""
-    predictor, target = Predictor(Path(model), head, clinic, backbone), out and Path(out)
-    rows = list(predictions(predictor, Path(notes), target or None, split, top, progress, reading))
+    predictor = Predictor(Path(model), head, clinic, backbone)
+    target = None if out is None else Path(out)
+    rows = list(predictions(predictor, Path(notes), target, split, top, progress, reading))
     if target:
         write_predictions(rows, target)
     return rows

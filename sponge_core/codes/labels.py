@@ -58,7 +58,7 @@ class LabelSpace(BaseModel):
     @classmethod
     def of_table(cls, path: Path) -> Self:
         """From a table of codes and titles."""
-        titles, first = {}, {}
+        titles, first = dict[str, str](), dict[str, tuple[str, int]]()
         for number, code, _, title in titled_codes(path, any_code=True):
             code, title = code.strip(), " ".join(title.split())
             if not (bare(code) and title):
@@ -66,7 +66,7 @@ class LabelSpace(BaseModel):
             earlier, row = first.setdefault(bare(code), (code, number))
             if titles.setdefault(earlier, title) != title and row != number:
                 raise InputError(
-                    f"{path}, row {number}: the same code as row {row}, but another title. Keep one."
+                    f"{path}, row {number}: the code of row {row}, but another title. Keep one."
                 )
         if not 0 < len(titles) <= MOST_LABELS:
             raise InputError(

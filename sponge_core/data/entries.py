@@ -168,7 +168,8 @@ def note_text(text: str, where: str) -> str:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if len(text := unicodedata.normalize("NFC", text.strip())) > LONGEST_NOTE:
         raise InputError(
-            f"{where}: the text has over {LONGEST_NOTE:,} characters, which is the limit. Shorten it."
+            f"{where}: the text has over {LONGEST_NOTE:,} characters, which is the limit. "
+            "Shorten it."
         )
     return text
 

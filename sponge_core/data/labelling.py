@@ -1,5 +1,6 @@
 """Each code's categories, with the version of ICD settled where a code fits both."""
 
+import re
 from collections.abc import Collection, Iterable
 from functools import cache
 from typing import NamedTuple
@@ -19,6 +20,8 @@ WAYS = (
     "ruled out",
     "unmapped",
 )
+
+_LIKE_ICD9 = re.compile(r"E[89]\d\d(\.?\d)?|V\d\d(\.?\d\d?)?", re.IGNORECASE)
 
 
 class Labelled(NamedTuple):
@@ -54,6 +57,10 @@ class Labeller:
         readings = [
             Labelled(one.way, one.categories, v if is_icd else UNSAID) for v, one in found.items()
         ]
+        only_icd10 = [one.version for one in readings] == [10]
+        if only_icd10 and code.version == UNSAID and _LIKE_ICD9.fullmatch(code.text):
+            # Among ICD-9 codes, E859 is an external cause with no category, and not amyloidosis.
+            readings.append(Labelled("unmapped", version=9))
         return tuple(readings) or (Labelled("unmapped"),)
 
     def _versions(self, codes: Iterable[Code]) -> set[int]:
@@ -63,8 +70,9 @@ class Labeller:
         self, readings: tuple[Labelled, ...], codes: Collection[Code], where: str
     ) -> Labelled:
         """By the rest of the file, else by the rest of the note, else by which needs no cutting."""
-        whole = {one.version for one in readings if one.way != "ancestor"}
-        for versions in (self._in_file, self._versions(codes), whole):
+        whole = {one.version for one in readings if one.known and one.way != "ancestor"}
+        known = {one.version for one in readings if one.known}
+        for versions in (self._in_file, self._versions(codes), whole, known):
             if len(versions) == 1:
                 return next(one for one in readings if one.version in versions)
         raise InputError(

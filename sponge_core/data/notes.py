@@ -129,7 +129,8 @@ class NoteFile:
     def _gathered(self, labelled: bool, keep_texts: bool) -> list[Note]:
         notes: dict[str, Note] = {}
         with_id, last = set(), None
-        for self.rows, entry in enumerate(self.origin.entries(), start=1):
+        for entry in self.origin.entries():
+            self.rows += 1
             with_id.add(entry.id is not None)
             self._require_whole(entry, labelled, len(with_id) > 1)
             text, name = entry.text or "", entry.id or str(len(notes) + 1)
@@ -207,7 +208,8 @@ def resolver_for(reading: Reading, labels: LabelSpace | None) -> Resolver:
     scheme = (
         labels.scheme(reading.ccsr_file) if labels else ccsr_scheme(ccsr_map(reading.ccsr_file))
     )
-    return Resolver(scheme, reading.own_codes and read_own_table(reading.own_codes, scheme))
+    own = read_own_table(reading.own_codes, scheme) if reading.own_codes else None
+    return Resolver(scheme, own)
 
 
 def read_notes(path: Path) -> list[Note]:

@@ -62,8 +62,9 @@ class Diagnoses:
         if self._by_key and not self._used:
             reader = self.readers[0]
             raise InputError(
-                f"{reader.where(next(iter(self._by_key.values())).number)}: no id here is that of a "
-                f"note in {notes}. Name the column that both have with `columns` (--column join=NAME)."
+                f"{reader.where(next(iter(self._by_key.values())).number)}: no id here is that of "
+                f"a note in {notes}. Name the column that both have with `columns` "
+                "(--column join=NAME)."
             )
 
 
@@ -97,8 +98,8 @@ class Origin:
         elif resolver and not tables:
             if len(found) != 1:
                 raise InputError(
-                    f"{self.path}: it holds {len(found)} tables beside its texts. Name the one with "
-                    "their codes as `diagnoses` (--diagnoses), or use `sponge data import`."
+                    f"{self.path}: it holds {len(found)} tables beside its texts. Name the one "
+                    "with their codes as `diagnoses` (--diagnoses), or use `sponge data import`."
                 )
             tables += found
 

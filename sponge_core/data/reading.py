@@ -51,8 +51,8 @@ class Reading:
         if "encoding" in given:
             require_encoding(given["encoding"])
         given["diagnoses"] = tuple(map(Path, _several(given.get("diagnoses", ()))))
-        paths = {key: Path(given[key]) for key in ("own_codes", "ccsr_file") if key in given}
-        return cls(**given | paths)
+        given |= {key: Path(given[key]) for key in ("own_codes", "ccsr_file") if key in given}
+        return cls(**given)
 
     @property
     def dialect(self) -> Dialect:

@@ -28,8 +28,8 @@ def codiesp(request: Request) -> Iterator[Imported]:
     ]
     if not (tables and texts):
         raise InputError(
-            f"{request.place}: it lacks trainD.tsv or {_TEXT_FOLDERS[language]}/. Name CodiEsp's zip, "
-            "or the folder that holds its train, dev and test."
+            f"{request.place}: it lacks trainD.tsv or {_TEXT_FOLDERS[language]}/. Name "
+            "CodiEsp's zip, or the folder that holds its train, dev and test."
         )
     diagnoses = Diagnoses(tables, replace(request.reading, icd_version=10), request.resolver)
     for number, file in enumerate(texts, start=1):
@@ -54,8 +54,9 @@ def published_split(request: Request) -> dict[str, Split]:
             splits |= dict.fromkeys(filter(None, ids), SPLIT_NAMES[found[1]])
     if len(set(splits.values())) < 3:
         raise InputError(
-            f"{request.place}: the published recipe needs ids_codie_train.csv, ids_codie_dev.csv and "
-            "ids_codie_test.csv, from the repository of Papaioannou et al. Name their folder too."
+            f"{request.place}: the published recipe needs ids_codie_train.csv, ids_codie_dev.csv "
+            "and ids_codie_test.csv, from the repository of Papaioannou et al. Name their folder "
+            "too."
         )
     return splits
 

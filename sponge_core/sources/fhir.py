@@ -40,7 +40,7 @@ def fhir(request: Request) -> Iterator[Imported]:
                 yield note
     if not documents:
         raise InputError(
-            f"{request.place}: there is no DocumentReference. Name the export's folder, or a Bundle."
+            f"{request.place}: there is no DocumentReference. Name an export's folder or a Bundle."
         )
 
 
@@ -106,7 +106,7 @@ class _Export:
             if (status := coding.get("code")) in ("entered-in-error", "refuted"):
                 self.left_out[f"Conditions that are {status}"] += 1
                 return []
-        by_version = defaultdict(list)
+        by_version = defaultdict[int, list[Code]](list)
         for coding in condition.get("code", {}).get("coding", ()):
             system, reading = coding.get("system"), self.request.reading
             fitting = (version for version, own in _SYSTEMS.items() if own.search(system))
@@ -115,7 +115,7 @@ class _Export:
             ruled_out = _is_ruled_out(coding)
             by_version[version] += [c._replace(ruled_out=c.ruled_out or ruled_out) for c in codes]
         # The codings are one diagnosis in several systems.
-        found = next(filter(None, map(by_version.get, (10, 9, UNSAID, ANOTHER_SYSTEM))), [])
+        found = by_version[10] or by_version[9] or by_version[UNSAID] or by_version[ANOTHER_SYSTEM]
         self.left_out["Conditions with no code"] += not found
         return found
 

@@ -148,8 +148,8 @@ class _Importer:
                 left_out["Copies of a note"] += 1
             else:
                 raise InputError(
-                    f"{where}: an earlier note has the same id, but another text. Give each its own "
-                    "id, or keep each language in a folder named by its code, such as en."
+                    f"{where}: an earlier note has the same id, but another text. Give each its "
+                    "own id, or keep each language in a folder named by its code, such as en."
                 )
 
     def _common_categories(self) -> set[str]:

@@ -60,8 +60,8 @@ class Request:
         parts = [file for file in tables if file.place.parent.name.lower() == name.lower()]
         if not (whole or parts):
             raise InputError(
-                f"{self.place}: there is no table {name}, such as {name}.csv or {name}.csv.gz. Name "
-                "its folder too."
+                f"{self.place}: there is no table {name}, such as {name}.csv or {name}.csv.gz. "
+                "Name its folder too."
             )
         return whole[:1] or parts
 

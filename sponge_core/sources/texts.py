@@ -16,7 +16,10 @@ from sponge_core.tables.reading import TABLE_SUFFIXES
 from sponge_core.tables.rows import Facts, NoHeaderError
 from sponge_core.tables.text import lines_of
 
-_LANGUAGES = "ar bg ca cat cs da de el en es et eu fi fr gl he hr hu it ja ko lt lv nl no pl pt ro ru sk sl sr sv tr uk zh"
+_LANGUAGES = (
+    "ar bg ca cat cs da de el en es et eu fi fr gl he hr hu it ja ko lt lv nl no pl pt ro ru sk "
+    "sl sr sv tr uk zh"
+)
 _NEGATIONS = ("negation", "negated", "negative", "neg", "absent")
 
 
@@ -77,9 +80,8 @@ def _annotated_codes(file: File, request: Request) -> list[Code]:
                 for c in codes
                 if resolver.is_own(c.text) or re.fullmatch(r"\S*\d\S*", c.text)
             ]
-        elif name[:1] in ("A", "M") and len(words) > 1:
-            if (words[2:] or words)[0].lower() in _NEGATIONS:
-                negated.add(words[1])
+        elif name[:1] in ("A", "M") and words[1:] and (words[2:] or words)[0].lower() in _NEGATIONS:
+            negated.add(words[1])
     request.left_out["Negated mentions"] += sum(mention in negated for mention, _ in found)
     return [code for mention, code in found if mention not in negated]
 
@@ -93,7 +95,7 @@ def _language(file: File) -> str | None:
 
 def _splits(files: list[File]) -> dict[str, Split]:
     """From the folders' names, if they put every text in one split and use all three."""
-    found = defaultdict(set)
+    found = defaultdict[str, set[Split]](set)
     for file in files:
         words = re.split(r"[_/ -]", str(file.place.parent).lower())
         found[file.stem] |= {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 from sponge_core.errors import InputError
 from sponge_core.tables.files import File
@@ -53,12 +54,7 @@ def cell_rows(
     file: File, lines: Iterable[str], separator: str, first_line: int, quotes: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line on which it starts."""
-    csv.field_size_limit(_LONGEST_CELL)
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader = csv.reader(
-        lines, delimiter=separator, strict=True, skipinitialspace=True, quoting=quoting
-    )
-    number = first_line
+    reader, number = _reader(lines, separator, quotes, strict=True), first_line
     try:
         for cells in reader:
             if cells and (cells[0].strip() or "".join(cells).strip()):
@@ -85,12 +81,18 @@ def _given(dialect: Dialect) -> str | None:
 
 
 def _cells(line: str, separator: str, dialect: Dialect) -> list[str]:
-    quoting = csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE
-    reader = csv.reader(
-        [line[:100_000]], delimiter=separator, skipinitialspace=True, quoting=quoting
-    )
+    return next(_reader([line[:100_000]], separator, dialect.quotes, strict=False), [])
+
+
+def _reader(lines: Iterable[str], separator: str, quotes: bool, strict: bool) -> Any:
     csv.field_size_limit(_LONGEST_CELL)
-    return next(reader, [])
+    return csv.reader(
+        lines,
+        delimiter=separator,
+        strict=strict,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+    )
 
 
 def _named(
@@ -106,9 +108,9 @@ def _named(
             cells += [""] * (width - len(cells))
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
             raise InputError(
-                f"{file}, line {number}: {len(cells)} cells, but the header has {width}. Give every "
-                "row all its cells, and quote any that holds a separator or line break. If the "
-                "separator was mistaken, set `separator` (--separator)."
+                f"{file}, line {number}: {len(cells)} cells, but the header has {width}. Give "
+                "every row all its cells, and quote any that holds a separator or line break. If "
+                "the separator was mistaken, set `separator` (--separator)."
             )
         # Files that were joined end to end repeat their header.
         if cells[0] not in firsts or plain_names(cells[:width]) != plain:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import shutil
 import sys
 import tempfile
@@ -45,7 +46,7 @@ class File:
         if path.is_fifo() or path.is_char_device():
             with path.open("rb") as pipe:
                 return cls(str(path), place, _spooled(pipe))
-        return cls(str(path), place, partial(path.open, "rb"))
+        return cls(str(path), place, lambda: path.open("rb"))
 
     @property
     def suffix(self) -> str:
@@ -81,7 +82,9 @@ class File:
             if not isinstance(stream.raw, _Gunzipped):
                 yield stream
                 return
-            with _spooled(stream)() as copy:
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(stream, copy)
+                copy.seek(0)
                 yield copy
 
 
@@ -137,9 +140,8 @@ def _spooled(stream: IO[bytes]) -> Callable[[], IO[bytes]]:
     copy.flush()
 
     def reopen() -> IO[bytes]:
-        again = open(copy.fileno(), "rb", closefd=False)  # noqa: SIM115
-        again.raw.seek(0)
-        return again
+        os.lseek(copy.fileno(), 0, os.SEEK_SET)
+        return open(copy.fileno(), "rb", closefd=False)
 
     return reopen
 

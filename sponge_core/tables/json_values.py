@@ -69,10 +69,10 @@ def _unwrapped(top: Object, header: Header) -> list[dict[str, Any]]:
     values = list(top.values())
     lists = [one for one in values if isinstance(one, list) and one and isinstance(one[0], dict)]
     for records in (*lists, values):
-        if records and all(isinstance(one, dict) for one in records):
-            if header.fits(plain_names(list(records[0]))) and not _is_record(top, header):
-                # Records that are filed under their ids.
-                return records if records is not values else [{"id": k, **top[k]} for k in top]
+        are_objects = records and all(isinstance(one, dict) for one in records)
+        if are_objects and header.fits(plain_names([*records[0]])) and not _is_record(top, header):
+            # Records that are filed under their ids.
+            return records if records is not values else [{"id": k, **top[k]} for k in top]
     if values and all(isinstance(one, dict) for one in values):
         return [{name: top[name].get(key) for name in top} for key in values[0]]
     if all(isinstance(one, list) for one in values) and len(set(map(len, values))) == 1:
@@ -193,5 +193,5 @@ def _depth(value: object) -> int:
     depth, level = 0, [value]
     while level := [one for one in level if isinstance(one, dict | list)]:
         depth += 1
-        level = [x for one in level for x in (one.values() if isinstance(one, dict) else one)]  # type: ignore[attr-defined]
+        level = [x for one in level for x in (one.values() if isinstance(one, dict) else one)]
     return depth

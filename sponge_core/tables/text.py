@@ -40,7 +40,8 @@ def chunks_of(file: File, encoding: str | None, facts: Facts) -> Generator[str, 
                     line = lines + text.count("\n", 0, text.index("\0")) + 1
                     raise InputError(
                         f"{file}, line {line}: it holds a zero byte, so it is not text, or not in "
-                        "the encoding that was taken. Set `encoding` (--encoding), or export it again."
+                        "the encoding that was taken. Set `encoding` (--encoding), or export it "
+                        "again."
                     )
                 lines += text.count("\n")
                 yield text if place else text.removeprefix("\ufeff")
@@ -51,7 +52,8 @@ def chunks_of(file: File, encoding: str | None, facts: Facts) -> Generator[str, 
             line = lines + before.count(b"\n") + 1
             raise InputError(
                 f"{file}, line {line}: the text here is not {facts.encoding}, so the file is cut "
-                "off, mixes encodings or has another. Set `encoding` (--encoding), or save it as UTF-8."
+                "off, mixes encodings or has another. Set `encoding` (--encoding), or save it as "
+                "UTF-8."
             ) from None
         facts.encoding = facts.encoding or "utf-8"
 

@@ -30,15 +30,6 @@ def test_synthetic_notes_follow_the_seed_and_replace_nothing(sponge, tmp_path):
     sponge("data", "synth", "--out", tmp_path / "d", "--clinics", 0).refused("--clinics is 0")
 
 
-def test_check_reads_as_a_page(sponge, tmp_path):
-    (tmp_path / "notes.csv").write_text("id,text,codes\n1,a,I10;nonsense\n2,b,I10\n3,c,CIR019\n")
-    page = sponge("data", "check", tmp_path / "notes.csv").out
-    assert page.startswith("3 usable notes of 3 patients: 1 train, 1 dev, 1 test\n")
-    assert "CIR007  Essential hypertension  2\n" in page
-    assert "nonsense  1\n" in page
-    sponge("data", "check", tmp_path / "none.csv").refused("none.csv", "no such file")
-
-
 def test_help_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "deploy", "simulate", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -69,9 +69,9 @@ def test_predict_ranks_each_note_of_a_split(sponge, exported, north, tmp_path):
     top = rows_of(tmp_path / "top.csv")
     every = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
     ids = [note.id for note in read_notes(north) if note.split == "dev"]
-    assert list(top[0]) == ["id", "code", "title", "probability", "rank"]
+    assert list(top[0]) == ["id", "code", "title", "probability", "rank", "reason"]
     assert [(row["id"], row["rank"]) for row in top] == [(i, r) for i in ids for r in "123"]
-    assert top == [{k: str(v) for k, v in row.items()} for row in every if row["rank"] <= 3]
+    assert top == [{k: str(v or "") for k, v in row.items()} for row in every if row["rank"] <= 3]
     chances = [row["probability"] for row in every if row["id"] == ids[0]]
     assert (len(chances), chances) == (18, sorted(chances, reverse=True))
     assert 0 < chances[-1] < chances[0] < 1

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from sponge_core.data.labelling import Labelled
 from sponge_core.data.notes import read_notes
 from sponge_core.data.synth import invent_sets
 from sponge_core.errors import TrainingError
@@ -140,7 +141,10 @@ def test_ignored_rare_categories_leave_no_trace(recipe, notes, tmp_path, learn_r
 
     counts = Counter(category for note in notes for category in note.categories)
     common = {category for category, count in counts.items() if count >= 11}
-    without = [replace(note, codes=tuple(note.categories & common)) for note in notes]
+    without = [
+        replace(note, labelled=[Labelled("exact", tuple(note.categories & common))])
+        for note in notes
+    ]
     assert (weights(notes) == weights(without)) != learn_rare
 
 
