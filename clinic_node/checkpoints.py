@@ -17,7 +17,7 @@ _PACKAGES = ("sponge-fleet", "torch", "transformers", "adapters", "numpy", "flwr
 def model_files(manifest: Manifest, read: Callable[[str], bytes]) -> ModelFiles:
     """The model that `manifest` describes. `read` gives a file by its digest."""
     return ModelFiles(
-        settings=ModelSettings.model_validate(manifest.settings),
+        settings=ModelSettings.stored(manifest.settings),
         backbone_digest=manifest.backbone.weights,
         labels=LabelSpace.model_validate_json(read(manifest.labels.sha256)),
         titles=Titles.model_validate_json(read(manifest.titles.sha256)),

@@ -24,6 +24,12 @@ def scored_categories(
     )
 
 
+def calibrated_categories(counts: NDArray[np.integer], privacy: Privacy) -> NDArray[np.bool_]:
+    """`[categories]`: those that a calibration may rest on. It tells their joint base rate."""
+    pooled = privacy.rare_categories == "learn" and (counts > 0).sum() >= FEWEST_POOLED
+    return np.asarray((counts >= privacy.smallest_count) | pooled)
+
+
 def may_give_losses(counts: NDArray[np.integer], privacy: Privacy) -> bool:
     """The loss over a few categories tells their base rates. `counts` is of the training notes."""
     return bool((counts > 0).sum() >= FEWEST_POOLED or (counts >= privacy.smallest_count).all())

@@ -44,7 +44,8 @@ def audit(
     trained, held_out = splits["train"], [*splits["dev"], *splits["test"]]
     with using_threads(node.settings.threads):
         after, before = model(child), model(parent) if parent else None
-        encode = EncodingCache(node.state.encodings, after.encoder).note
+        most = node.settings.max_cache_gb * 1e9
+        encode = EncodingCache(node.state.encodings, after.encoder, most).note
         attacks = attack_notes(after, before, trained, held_out, encode, progress)
         if before:
             attacks += attack_words(after, before, trained, held_out, progress)

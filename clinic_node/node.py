@@ -20,7 +20,7 @@ from sponge_core.progress import Progress, silent
 from sponge_core.settings import ModelSettings
 
 # Measured on Spanish, English, Italian and Russian clinical text with the default tokenizer.
-_TOKENS_PER_CHARACTER = 0.3
+_TOKENS_PER_CHARACTER = 0.33
 
 
 def encoded_size(characters: int, width: int) -> float:
@@ -35,10 +35,12 @@ class Readiness:
     characters: int
     encoded_bytes: int
     warnings: list[str]
+    most_encoded_bytes: float
 
     def bytes_to_encode(self, width: int) -> float:
         """An estimate. `width` is the backbone's hidden size plus the model's dimensions."""
-        return max(0, encoded_size(self.characters, width) - self.encoded_bytes)
+        needed = min(encoded_size(self.characters, width), self.most_encoded_bytes)
+        return max(0, needed - self.encoded_bytes)
 
 
 class Node:
@@ -54,7 +56,8 @@ class Node:
         notes = self.notes(study, labels)
         notes.require_some_of(labels, self.settings)
         characters = sum(map(len, notes.texts))
-        return Readiness(len(notes.texts), characters, self.state.encoded_bytes(), notes.warnings)
+        encoded, most = self.state.encoded_bytes(), self.settings.max_cache_gb * 1e9
+        return Readiness(len(notes.texts), characters, encoded, notes.warnings, most)
 
     def lacking(self, offer: Offer) -> Lacking:
         """The parent's files that are not here, or are damaged."""
@@ -137,10 +140,12 @@ class Node:
         from sponge_core.model.sponge import Sponge
 
         parent = model_files(offer.parent, self.state.files.get)
-        settings = ModelSettings.model_validate(offer.job.settings)
+        settings = ModelSettings.stored(offer.job.settings)
         with using_threads(self.settings.threads):
             model = Sponge.from_files(replace(parent, settings=settings), self.settings.backbone)
-            cache = EncodingCache(self.state.encodings, model.encoder)
+            cache = EncodingCache(
+                self.state.encodings, model.encoder, self.settings.max_cache_gb * 1e9
+            )
             if offer.job.kind == "evaluate":
                 return work.evaluate(model, self.settings, notes, cache, progress)
             training, files = work.train(

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from protocol.records import Record
-from protocol.study import ClinicName, DataSettings, Privacy, Role
+from protocol.study import CACHE_GB, CacheCap, ClinicName, DataSettings, Privacy, Role
 
 
 class NodeSettings(Record):
@@ -18,6 +18,7 @@ class NodeSettings(Record):
     backbone: str | None = None
     """A folder or hub name to load, instead of the name in a checkpoint."""
     threads: int = Field(ge=1)
+    max_cache_gb: CacheCap = CACHE_GB
     privacy: Privacy = Privacy()
     authority: str = ""
     """The public key of the coordinator's authority. With none, no chain is accepted."""

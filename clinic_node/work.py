@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from clinic_node.checkpoints import child_checkpoint
-from clinic_node.disclosure import may_give_losses, scored_categories
+from clinic_node.disclosure import calibrated_categories, may_give_losses, scored_categories
 from clinic_node.notes import ClinicNotes
 from clinic_node.settings import NodeSettings
+from protocol import results
 from protocol.exchange import Files, Offer
 from protocol.results import Evaluation, Reading, Score, Split, Training
 from protocol.study import Privacy
 from sponge_core.model.cache import EncodingCache
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress
+from sponge_core.scoring.calibration import Calibration
 from sponge_core.scoring.metrics import measure
 from sponge_core.scoring.scores import score
-from sponge_core.training.finetune import finetune
+from sponge_core.training.finetune import calibrate, finetune
 
 
 def train(
@@ -37,8 +39,12 @@ def train(
         privacy.smallest_count,
         privacy.rare_categories == "learn",
     )
-    manifest, files = child_checkpoint(model.to_files(), offer, len(own))
     counts = model.labels.targets([note.categories for note in own]).sum(axis=0)
+    if model.settings.calibrate:
+        calibrate(
+            model, notes.splits["dev"], calibrated_categories(counts, privacy), cache, progress
+        )
+    manifest, files = child_checkpoint(model.to_files(), offer, len(own))
     losses = tuple(round(loss, 3) for loss in summary.losses if may_give_losses(counts, privacy))
     return Training(manifest=manifest, losses=losses, wins=_shares(summary.wins)), files
 
@@ -53,7 +59,7 @@ def evaluate(
     heads |= {"newest": model.newest, "hydra": None}
     splits: list[Split] = ["dev", "test"] if "dev" in notes.splits else ["test"]
     cache.fill([note.text for split in splits for note in notes.splits[split]], progress)
-    scores = []
+    scores, calibration = [], None
     for split in splits:
         own = notes.splits[split]
         targets = model.labels.targets([note.categories for note in own])
@@ -74,7 +80,11 @@ def evaluate(
             )
             for reading, head in heads.items()
         ]
-    return Evaluation(best=best_reading(scores), scores=tuple(scores))
+        if split == "dev" and model.settings.calibrate:
+            used, best = calibrated_categories(counts, node.privacy), heads[best_reading(scores)]
+            fitted = Calibration.fit(targets[:, used], found[best].logits[:, used])
+            calibration = results.Calibration(**fitted._asdict())
+    return Evaluation(best=best_reading(scores), scores=tuple(scores), calibration=calibration)
 
 
 def best_reading(scores: Sequence[Score]) -> Reading:

@@ -9,7 +9,7 @@ from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
 from coordinator.run_folder import RunFolder
-from protocol.errors import RefusedError, RunError
+from protocol.errors import LostError, RefusedError, RunError
 from protocol.exchange import (
     JOBS_TASK,
     Delivery,
@@ -87,7 +87,7 @@ class _Dispatcher:
             unanswered = [sent for node, sent in greeted.items() if node not in self.nodes.values()]
             for reply in self._replies(unanswered):
                 if reply.has_error():
-                    raise RunError("A node could not start. Check that memory is free.")
+                    raise LostError("A node could not start. Check that memory is free.")
                 self.nodes[unpack(reply.content, Hello)[0].clinic] = reply.metadata.src_node_id
 
     def _finish_a_job(self) -> None:
@@ -135,7 +135,7 @@ def _content(reply: Message, offer: Offer) -> RecordDict:
     job = offer.job
     failed = partial(job_failure, job.clinic, job.kind, offer.parent.name)
     if reply.has_error():
-        raise RunError(failed(None))
+        raise LostError(failed(None))
     if holds(reply.content, Failure):
         failure = unpack(reply.content, Failure)[0]
         raise (RefusedError if failure.bad_input else RunError)(failed(failure.message))

@@ -64,7 +64,7 @@ def verdicts_without(history: History, clinic: str) -> list[Amendment]:
 
 
 def _owed(history: History, sequence: Sequence, clinics: Iterable[str]) -> list[Task]:
-    judges = [name for name in clinics if name != sequence[-1]]
+    judges = history.plan.judges(sequence, tuple(clinics))
     tasks = (Task("evaluate", s, name) for name in judges for s in (sequence[:-1], sequence))
     return [task for task in tasks if task not in history.finished]
 
@@ -75,7 +75,7 @@ def _verdict(
     rule, votes = history.submission.study.judging, {}
     assert rule is not None
     pair = history.made[sequence[:-1]], history.made[sequence]
-    for judge in (name for name in clinics if name != sequence[-1]):
+    for judge in history.plan.judges(sequence, tuple(clinics)):
         before, after = (history.evaluations.get((made.id, judge)) for made in pair)
         if before and after and (vote := Vote.between(before, after)):
             votes[judge] = vote

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, Self
 from protocol.amendments import Amendment
 from protocol.exchange import Offer
 from protocol.jobs import Job, Kind, job_seed
-from protocol.manifest import Manifest
-from protocol.study import Schedule, Study, Submission
+from protocol.manifest import Manifest, sequence_name
+from protocol.study import Evaluations, Schedule, Study, Submission
 
 Sequence = tuple[str, ...]
 Standing = Literal["accepted", "unjudged", "held", "withdrawn"]
@@ -48,11 +48,17 @@ class Plan:
     held: frozenset[Sequence] = frozenset()
     """The next turn after one of these trains on its parent."""
     withdrawn: frozenset[str] = frozenset()
+    evaluations: Evaluations | None = None
+    """With none, every clinic evaluates every checkpoint."""
+    final: int | None = None
+    """The first schedule that is not `local`."""
 
     @classmethod
     def of(cls, submission: Submission) -> Self:
         study = submission.study
-        return cls(tuple(_turns(study, one) for one in study.schedules), submission.clinics)
+        turns = tuple(_turns(study, one) for one in study.schedules)
+        final = next((n for n, one in enumerate(study.schedules) if one.kind != "local"), None)
+        return cls(turns, submission.clinics, evaluations=study.evaluations, final=final)
 
     @cached_property
     def routes(self) -> tuple[tuple[Sequence, ...], ...]:
@@ -80,10 +86,30 @@ class Plan:
 
     def tasks(self, clinic: str | None = None) -> Iterator[Task]:
         """Of one clinic or of all, with training first."""
-        clinics = [name for name in self.clinics if clinic in (None, name)]
+        clinics = {name for name in self.clinics if clinic in (None, name)}
         yield from (Task("train", s[:-1], s[-1]) for s in self.sequences[1:] if s[-1] in clinics)
-        evaluations = (Task("evaluate", s, name) for s in self.sequences for name in clinics)
-        yield from (task for task in evaluations if task not in self.dropped)
+        yield from (t for t in self._evaluations if clinic in (None, t.clinic))
+
+    def judges(self, sequence: Sequence, clinics: Sequence) -> Sequence:
+        """Those of `clinics` that judge a checkpoint."""
+        if self.evaluations is None or "all" in self.evaluations.everywhere:
+            return tuple(name for name in clinics if name != sequence[-1])
+        place = clinics.index(sequence[-1]) if sequence[-1] in clinics else len(clinics)
+        return (*clinics[place + 1 :], *clinics[:place])[: self.evaluations.judges]
+
+    @cached_property
+    def _evaluations(self) -> list[Task]:
+        named = set(self.evaluations.everywhere if self.evaluations else ["all"])
+        finals = self.routes[self.final] if "final" in named and self.final is not None else ()
+        places = {
+            s: set(self.clinics if named & {"all", sequence_name(s)} or s in finals else s[-1:])
+            for s in self.sequences
+        }
+        for sequence in self.sequences[1:]:
+            for judged in (sequence, sequence[:-1]):
+                places[judged].update(self.judges(sequence, self.clinics))
+        tasks = (Task("evaluate", s, c) for s in places for c in self.clinics if c in places[s])
+        return [task for task in tasks if task not in self.dropped]
 
     def amended(self, amendment: Amendment, made: Mapping[Sequence, Made]) -> Self:
         """A skip or a move changes only what is not trained yet."""

@@ -12,7 +12,7 @@ from coordinator.settings import CoordinatorSettings, checked_server
 from protocol.errors import RefusedError
 from protocol.records import Record
 from protocol.store import DRAFTS, holding_lock, remove_drafts, write_whole
-from protocol.study import Submission
+from protocol.study import MANY_CLINICS, Submission
 from protocol.yaml_file import YamlFile
 
 
@@ -106,6 +106,8 @@ class RunFolder:
 
     def require_same_study(self, earlier: Submission, now: Submission) -> None:
         old, new = (_comparable(submission) for submission in (earlier, now))
+        if earlier.study.evaluations is None and len(earlier.clinics) > MANY_CLINICS:
+            new.pop("evaluations", None)
         if earlier.study.judging is None:
             new.pop("judging", None)
         if differing := [key for key in old | new if old.get(key) != new.get(key)]:

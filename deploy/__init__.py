@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from deploy.audit import audit_bundle, audit_sync, audit_verify
+    from deploy.caches import clear_cache
     from deploy.datasets import check_data, demo, import_data, synthesize
     from deploy.errors import BAD_INPUT, FAILED_RUN
     from deploy.models import evaluate, predict
@@ -30,6 +31,7 @@ __all__ = [
     "audit_sync",
     "audit_verify",
     "check_data",
+    "clear_cache",
     "demo",
     "evaluate",
     "export",
@@ -45,6 +47,7 @@ __all__ = [
 
 _HOMES = {
     "audit": ("audit_bundle", "audit_sync", "audit_verify"),
+    "caches": ("clear_cache",),
     "datasets": ("check_data", "demo", "import_data", "synthesize"),
     "errors": ("BAD_INPUT", "FAILED_RUN"),
     "models": ("evaluate", "predict"),

@@ -1,7 +1,8 @@
 """The files that say where an exported model came from."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from clinic_node.checkpoints import genesis_checkpoint
@@ -10,15 +11,27 @@ from coordinator.audit.verification import Exported, Provenance
 from protocol.chain import Step
 from protocol.errors import RefusedError
 from protocol.manifest import Manifest
+from protocol.results import Calibration
 from protocol.store import digest_of
 from sponge_core.errors import InputError
 from sponge_core.model.folder import ModelFiles
+from sponge_core.scoring import calibration
 
 _MANIFEST, _PROVENANCE = "manifest.json", "provenance.json"
 _DOUBTS = {
     "held": "is held: the other clinics found it much worse than its parent",
     "unjudged": "has not been judged by the other clinics yet",
 }
+
+
+def as_read_at_clinics(
+    model: ModelFiles, heads: Mapping[str, str | None], calibrations: Mapping[str, Calibration]
+) -> ModelFiles:
+    """With each clinic's best head, and its calibration of that."""
+    own = {
+        c: calibration.Calibration(**one.model_dump()) for c, one in sorted(calibrations.items())
+    }
+    return replace(model, best_heads=dict(sorted(heads.items())), calibrations=own)
 
 
 def origin_files(

@@ -11,7 +11,7 @@ from sponge_core.data.reading import Reading
 from sponge_core.data.writing import require_writable
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, silent
-from sponge_core.scoring.metrics import Metrics
+from sponge_core.scoring.metrics import FullMetrics
 from sponge_core.scoring.predictions import SUFFIXES, Prediction, write_predictions
 from sponge_core.scoring.predictor import Predictor
 
@@ -69,11 +69,14 @@ def evaluate(
     split: str | None = None,
     clinic: str | None = None,
     head: str | None = None,
+    threshold: float | None = None,
     backbone: str | None = None,
     progress: Progress = silent,
     **reading: Any,
-) -> Metrics:
+) -> FullMetrics:
     """Score the model on labelled notes: those of `split`, or all."""
+    if threshold is not None and not 0 < threshold < 1:
+        raise InputError(f"--threshold is {threshold}. Give a probability between 0 and 1.")
     predictor = Predictor(Path(model), head, clinic, backbone)
     file = NoteFile(Path(notes), Reading.of(**reading), predictor.files.labels, keep_texts=False)
     for warning in file.warnings(
@@ -82,4 +85,4 @@ def evaluate(
         _log.warning(warning)
     if split is None:
         _log.warning("Scoring every note. If the model was trained on some, give --split test.")
-    return predictor.evaluate(file, split, progress)
+    return predictor.evaluate(file, split, threshold, progress)

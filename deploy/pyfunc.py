@@ -11,7 +11,8 @@ from protocol.errors import RefusedError
 from protocol.manifest import Manifest
 from protocol.records import sha256
 from sponge_core.model.sponge import Sponge
-from sponge_core.scoring.predictor import chosen_head, probabilities
+from sponge_core.scoring.calibration import probabilities
+from sponge_core.scoring.predictor import chosen_head
 from sponge_core.scoring.scores import score
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -42,14 +42,15 @@ def export(
 ) -> Checkpoint:
     """Write the checkpoint `ref` to the new folder `out`, which works without the run."""
     from clinic_node.checkpoints import model_files
-    from deploy.exported import origin_files, warn_of_doubts
+    from deploy.exported import as_read_at_clinics, origin_files, warn_of_doubts
 
     folder = RunFolder(Path(run))
     history = folder.history(study)
     manifest = history.find(ref)
     model = model_files(manifest, folder.registry.files.get)
     origin = origin_files(manifest, history.chain(manifest), folder.registry.state().authority)
-    replace(model, best_heads=history.best_heads(manifest)).save(Path(out), origin)
+    model = as_read_at_clinics(model, history.best_heads(manifest), history.calibrations(manifest))
+    model.save(Path(out), origin)
     warn_of_doubts(manifest, status := history.standing(manifest))
     return Checkpoint.of(manifest, status)
 

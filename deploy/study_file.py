@@ -5,11 +5,21 @@ from pathlib import Path
 from typing import Self
 
 from protocol.errors import RefusedError
-from protocol.study import Clinic, DataSettings, GenesisSources, Judging, Schedule, Study
+from protocol.study import (
+    MANY_CLINICS,
+    Clinic,
+    DataSettings,
+    Evaluations,
+    GenesisSources,
+    Judging,
+    Schedule,
+    Study,
+    Submission,
+)
 from protocol.yaml_file import YamlFile, beside
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import BUILT_IN, read_ontology
+from sponge_core.codes.ontology import BUILT_IN, read_ontology, read_synonyms
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.titles import Titles
 from sponge_core.data.reading import Reading
@@ -27,8 +37,11 @@ class StudyFile:
     labels: LabelSpace
 
     @classmethod
-    def read(cls, path: Path, seed: int | None = None) -> Self:
+    def read(cls, path: Path, seed: int | None = None, begun: Submission | None = None) -> Self:
+        """A study that has `begun` keeps the recipe that it began with."""
         source = YamlFile(path)
+        if begun and isinstance(model := source.content.setdefault("model", {}), dict):
+            model.setdefault("recipe", begun.study.model.get("recipe", 1))
         study, settings = source.read(Study), source.read(ModelSettings, "model")
         if seed is not None:
             if not 0 <= seed < 2**63:
@@ -68,7 +81,9 @@ class StudyFile:
             for name in self.study.genesis.ontologies
         ]
         resolver = Resolver(self.labels.scheme(_ccsr_file(self.study, self.source.path)))
-        ontologies = (read_ontology(source, resolver) for source in sources)
+        ontologies = [read_ontology(source, resolver) for source in sources]
+        if self.settings.synonyms and BUILT_IN in sources:
+            ontologies.append(read_synonyms(resolver))
         return Titles.choose(self.labels, ontologies, self.settings.titles_per_language)
 
     def for_coordinator(self) -> Study:
@@ -87,6 +102,8 @@ class StudyFile:
             "schedule": explicit(study.schedule),
             "compare": tuple(explicit(schedule) for schedule in study.compare),
             "judging": study.judging or Judging(),
+            "evaluations": study.evaluations
+            or (Evaluations() if len(study.clinics) > MANY_CLINICS else None),
             "clinics": {name: Clinic(role=one.role) for name, one in study.clinics.items()},
         }
         return study.model_copy(update=changes)

@@ -47,6 +47,8 @@ def child_fault(job: Job, parent: Manifest, child: Manifest) -> str | None:
         if getattr(child, field) != getattr(parent, field):
             return f"it changes the {field.replace('_', ' ')}"
     others = tuple(head for head in parent.heads if head.name != job.clinic)
+    if isinstance(most := job.settings.get("most_heads"), int) and 0 < most < len(others):
+        others = (others[0], *others[2:])
     if (child.heads[:-1], child.heads[-1].name) != (others, job.clinic):
         return "it changes a head that is not its own"
     return None

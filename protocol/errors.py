@@ -16,6 +16,10 @@ class RunError(RuntimeError):
     """A study stopped before its end. What was finished is kept."""
 
 
+class LostError(RunError):
+    """A clinic's process died, so the same job may well succeed elsewhere."""
+
+
 class LinkError(RunError):
     """The other end could not be reached, or was busy. Trying again may work."""
 

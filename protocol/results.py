@@ -35,11 +35,21 @@ class Score(Record):
         return {name: getattr(self, name) for name in METRICS}
 
 
+class Calibration(Record):
+    """A line from logits to calibrated ones, and the probability that then gives the best F1."""
+
+    slope: float = Field(gt=0, le=100)
+    shift: float = Field(ge=-100, le=100)
+    threshold: float = Field(gt=0, lt=1)
+
+
 class Evaluation(Record):
     kind: Literal["evaluate"] = "evaluate"
     best: Reading
     """The reading with the highest macro AP on dev."""
     scores: tuple[Score, ...] = Field(min_length=1)
+    calibration: Calibration | None = Field(None, exclude_if=lambda value: value is None)
+    """Of the best reading, on dev."""
 
     def chosen(self, split: Split) -> Score | None:
         return self.score(split, self.best)

@@ -19,6 +19,8 @@ from protocol.validation import suggestion
 
 RESERVED_NAMES = ("genesis", "latest")
 MOST_LAPS = 100
+MANY_CLINICS = 12
+"""With more, a study does not by default evaluate every checkpoint at every clinic."""
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
@@ -79,12 +81,18 @@ class DataSettings(Record):
         return DataSettings.model_validate(own)
 
 
+CACHE_GB = 20.0
+CacheCap = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
 class Clinic(DataSettings):
     data: str | None = None
     """The clinic's notes, in a simulation."""
     role: Role = "train"
     privacy: Privacy | None = Field(None, exclude_if=_unset)
     """In a simulation."""
+    max_cache_gb: CacheCap | None = Field(None, exclude_if=_unset)
+    """Likewise."""
 
 
 class Schedule(Record):
@@ -151,6 +159,20 @@ class Judging(Record):
         return {"enabled": value} if isinstance(value, str | bool) else value
 
 
+class Evaluations(Record):
+    """Which checkpoints are evaluated where. A clinic always evaluates those that it trained."""
+
+    everywhere: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ("genesis", "final")
+    """Each is `all`, `genesis`, `final`, or a sequence such as `es/en`."""
+    judges: int = Field(2, ge=0)
+    """How many clinics, of those listed after its maker, evaluate any other, and its parent."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_names(cls, value: object) -> object:
+        return {"everywhere": value} if isinstance(value, str | list) else value
+
+
 class GenesisSources(Record):
     ontologies: Names = ("icd10cm",)
 
@@ -173,6 +195,7 @@ class Study(Record):
     absent: Absence | None = Field(None, exclude_if=_unset)
     judging: Judging | None = Field(None, exclude_if=_unset)
     """A study file's default is filled in when it is submitted. A stored one has no default."""
+    evaluations: Evaluations | None = Field(None, exclude_if=_unset)
     clinics: dict[ClinicName, Clinic] = Field(min_length=1)
 
     @property
@@ -198,6 +221,12 @@ class Study(Record):
             raise ValueError("every clinic has role: evaluate. At least one must train")
         if len({name.casefold() for name in self.clinics}) < len(self.clinics):
             raise ValueError("two clinics' names differ only in case. Rename one")
+        for name in self.evaluations.everywhere if self.evaluations else ():
+            if name not in ("all", "genesis", "final") and set(name.split("/")) - {*self.trainers}:
+                raise ValueError(
+                    f"evaluations.everywhere names '{name}'. Give all, genesis, final, or a "
+                    "sequence of clinics that train, such as north/south"
+                )
         for place, schedule in enumerate(self.schedules):
             key = f"compare[{place - 1}].order" if place else "schedule.order"
             order = self.order_of(schedule)

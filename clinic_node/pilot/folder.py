@@ -68,6 +68,7 @@ class NodeFolder:
                 folder=self.path,
                 backbone=self.backbone,
                 threads=min(threads, settings.max_threads),
+                max_cache_gb=settings.max_cache_gb,
                 privacy=settings.privacy,
                 authority=authority,
                 peers=settings.peers,

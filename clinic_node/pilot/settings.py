@@ -7,7 +7,7 @@ from pydantic import Field
 from protocol.pilot import ANY_STUDY, Assignment, Obstacle
 from protocol.records import FormatVersion
 from protocol.signatures import Fingerprints
-from protocol.study import DataSettings, Names, Privacy, Role
+from protocol.study import CACHE_GB, CacheCap, DataSettings, Names, Privacy, Role
 from sponge_core.settings import DEFAULT_BACKBONE
 
 
@@ -19,6 +19,7 @@ class HospitalSettings(DataSettings):
     release: Literal["manual", "automatic"] = "manual"
     max_threads: int = Field(4, ge=1)
     max_epochs: int = Field(20, ge=1)
+    max_cache_gb: CacheCap = CACHE_GB
     backbone: str = Field(DEFAULT_BACKBONE, min_length=1)
     """The only one that is ever loaded, whatever a study names."""
     proxy: str | None = Field(None, repr=False)

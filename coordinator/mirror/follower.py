@@ -2,10 +2,14 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _log = logging.getLogger("sponge")
+
+# A sync reads the whole mirror, which grows. A slow one is followed by a rest that is longer still.
+_QUICK_SECONDS, _REST = 1.0, 20
 
 
 @contextmanager
@@ -17,11 +21,11 @@ def following(sync: Callable[[], None]) -> Iterator[Callable[[], None]]:
     wanted, ending = threading.Event(), threading.Event()
 
     def follow() -> None:
-        warned = last = False
+        warned = last = begun = False
         while not last:
             wanted.wait()
             wanted.clear()
-            last = ending.is_set()
+            last, started = ending.is_set(), time.thread_time()
             try:
                 sync()
                 warned = False
@@ -29,6 +33,9 @@ def following(sync: Callable[[], None]) -> Iterator[Callable[[], None]]:
                 if not warned:
                     _log.warning("The study goes on without MLflow. %s", error)
                 warned = True
+            # The first also loads the library and makes the store.
+            ending.wait(begun * _REST * max(0, time.thread_time() - started - _QUICK_SECONDS))
+            begun = True
 
     thread = threading.Thread(target=follow, name="mlflow", daemon=True)
     thread.start()

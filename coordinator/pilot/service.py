@@ -85,6 +85,11 @@ class Service:
             study=history.id,
             manifest=manifest.canonical(),
             best_heads=best,
+            calibrations={
+                clinic: one.canonical()
+                for clinic, one in history.calibrations(manifest).items()
+                if clinic in best
+            },
             status=history.standing(manifest),
         )
 

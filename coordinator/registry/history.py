@@ -18,7 +18,7 @@ from protocol.ledger import Entry, Receipt
 from protocol.manifest import Manifest
 from protocol.records import Record
 from protocol.release import Release
-from protocol.results import Evaluation, Score, Training
+from protocol.results import Calibration, Evaluation, Score, Training
 from protocol.study import Submission
 from protocol.validation import suggestion
 
@@ -259,6 +259,12 @@ class History:
             for clinic in self.clinics
             if (evaluation := self.evaluations.get((evaluated, clinic)))
         }
+
+    def calibrations(self, checkpoint: Manifest) -> dict[str, Calibration]:
+        """For each clinic, of that head."""
+        evaluated = checkpoint.id
+        found = {clinic: self.evaluations.get((evaluated, clinic)) for clinic in self.clinics}
+        return {clinic: one.calibration for clinic, one in found.items() if one and one.calibration}
 
 
 def study_named(histories: Collection[History], name: str | None) -> History:

@@ -44,10 +44,9 @@ def heat_map(
     axes = _rows(figure.subplots(), checkpoints)
     edges = (np.arange(size + 1) - 0.5 for size in (len(clinics), len(checkpoints)))
     axes.pcolormesh(*edges, shades, cmap="GnBu", vmin=-0.1, vmax=1.15, edgecolors="white")
-    for (row, column), value in np.ndenumerate(grid.filled(np.nan)):
-        text = "–" if np.isnan(value) else f"{value:.3f}"
-        colour = "white" if shades.filled(0)[row, column] > 0.7 else INK
-        axes.text(column, row, text, ha="center", va="center", color=colour)
+    for (row, column), value in np.ma.ndenumerate(grid):
+        colour = "white" if shades[row, column] > 0.7 else INK
+        axes.text(column, row, f"{value:.3f}", ha="center", va="center", color=colour)
     crowded = len(clinics) * max(map(len, clinics)) > 80
     axes.set_xticks(range(len(clinics)), clinics, rotation=90 if crowded else 0)
     axes.tick_params(bottom=False, labelbottom=False, labeltop=True)

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from deploy.cli import audit, coordinator, data, models, node, runs, study
+from deploy.cli import audit, cache, coordinator, data, models, node, runs, study
 from deploy.cli.options import group
 
 app = group("Train a diagnosis model across clinics while every note stays at its clinic.")
@@ -25,6 +25,7 @@ for name, module in {
     "study": study,
     "node": node,
     "audit": audit,
+    "cache": cache,
 }.items():
     app.add_typer(module.app, name=name)
 

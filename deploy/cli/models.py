@@ -72,6 +72,9 @@ def evaluate(
     split: Split = None,
     clinic: Clinic = None,
     head: Head = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="For F1, instead of the one chosen on dev.")
+    ] = None,
     backbone: Backbone = None,
     as_json: Json = False,
     **reading: Any,
@@ -84,6 +87,7 @@ def evaluate(
             split=split,
             clinic=clinic,
             head=head,
+            threshold=threshold,
             backbone=backbone,
             progress=progress,
             **reading,

@@ -56,6 +56,8 @@ def print_review(review: "Review", node: Path) -> None:
         header = ("split", "reading", "notes", "categories", *METRICS, "shares of wins")
         print_table([header, *rows], left=2)
         print(f"Best reading on dev: {outcome.best}")
+        if outcome.calibration:
+            print("Its calibration:", ", ".join(f"{k} {v:g}" for k, v in outcome.calibration))
     print(f"Time taken: {result.seconds:.0f} s. Bytes pulled: {review.pulled}")
     print("The name of whoever releases it leaves too, with the time.")
     if review.leakage:

@@ -50,8 +50,14 @@ def simulate(
         bool, Option("--keep-messages", help="Copy every message to RUN/messages.")
     ] = False,
     mlflow: Mlflow = None,
+    ray_address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="A Ray cluster to run the clinics on.")
+    ] = None,
+    gpu_share: Annotated[
+        float | None, Option(metavar="SHARE", help="Of a GPU, for each clinic. [default: 1]")
+    ] = None,
 ) -> None:
-    """Run a study on this machine, or resume it."""
+    """Run a study on this machine or a cluster, or resume it."""
     with showing_progress() as progress:
         outcome = deploy.simulate(
             study,
@@ -61,6 +67,8 @@ def simulate(
             threads=threads,
             keep_messages=keep_messages,
             mlflow=mlflow,
+            ray_address=ray_address,
+            gpu_share=gpu_share,
             progress=progress,
         )
     _print_outcome(outcome)

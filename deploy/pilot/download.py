@@ -6,10 +6,11 @@ from pathlib import Path
 
 from clinic_node.checkpoints import model_files
 from coordinator.lineage import Checkpoint
-from deploy.exported import origin_files, warn_of_doubts
+from deploy.exported import as_read_at_clinics, origin_files, warn_of_doubts
 from protocol.chain import Pins, chain_fault
 from protocol.errors import RunError
 from protocol.manifest import Manifest
+from protocol.results import Calibration
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.link import Link, persistently
 from protocol.rpc.transfer import pull, pull_chain
@@ -44,8 +45,12 @@ def download_model(
 
         model = model_files(manifest, read)
     settings = model.settings.model_copy(update={"backbone": backbone} if backbone else {})
-    best = {clinic: head or None for clinic, head in sorted(described.best_heads.items())}
-    model = replace(model, settings=settings, best_heads=best)
+    best = {clinic: head or None for clinic, head in described.best_heads.items()}
+    calibrations = {
+        clinic: Calibration.parse(own, "The coordinator's calibration")
+        for clinic, own in described.calibrations.items()
+    }
+    model = as_read_at_clinics(replace(model, settings=settings), best, calibrations)
     model.save(out, origin_files(manifest, chain, own.authority))
     warn_of_doubts(manifest, described.status)
     return Checkpoint.of(manifest, described.status)

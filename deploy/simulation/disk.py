@@ -1,6 +1,7 @@
 """Whether a study will fit on the disk."""
 
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,9 +20,17 @@ def require_space(draft: Draft, nodes: Sequence[Readiness], run: Path, built: in
     width = recipe.backbone.hidden + settings.dimensions
     encodings = sum(node.bytes_to_encode(width) for node in nodes)
     rows = 2 * settings.prototypes * len(recipe.labels) + settings.projections * settings.dimensions
-    # The registry and every node keep each checkpoint's new files, and MLflow all its heads.
-    coming = Plan.of(draft.submission).sequences[built:]
-    copies = sum(len(nodes) + 3 + len(set(sequence)) for sequence in coming)
+    plan, most = Plan.of(draft.submission), settings.most_heads or len(nodes)
+    heads = {s: 1 + min(len(set(s)), most) for s in plan.sequences[built:]}
+    pulled = Counter[str]()
+    for task in plan.tasks():
+        pulled[task.clinic] += heads.get(task.parent, 0)
+    # The registry and each node keep a head once, and MLflow with every checkpoint that has it.
+    copies = (
+        sum(min(count, len(heads)) for count in pulled.values())
+        + sum(heads.values())
+        + 2 * len(heads)
+    )
     needs = [(run, encodings + copies * 4 * rows * settings.dimensions + _STORES_AND_LOGS)]
     if not built and not any(user_cache().glob("titles/*")):
         needs.append((user_cache(), encoded_size(sum(map(len, recipe.titles.distinct())), width)))

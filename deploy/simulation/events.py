@@ -11,7 +11,7 @@ LONGEST = 65_536
 
 
 class Event(Record):
-    kind: Literal["progress", "finished", "bad input", "failed"]
+    kind: Literal["progress", "finished", "bad input", "failed", "lost"]
     text: str = ""
     """The task, or the failure's message."""
     done: int = 0

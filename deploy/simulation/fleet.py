@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from clinic_node.settings import NodeSettings
+from deploy.simulation.cluster import Placement, clinics_at_once
 from protocol.errors import RefusedError
 from protocol.records import Record
 
@@ -19,6 +20,7 @@ class Fleet(Record):
     workers: int
     """How many clinics may be at work at once."""
     gpus: int
+    placement: Placement
     messages: Path | None
     """A folder that gets a copy of every message."""
 
@@ -39,5 +41,7 @@ def import_path() -> str:
     return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
 
 
-def worker_count(threads: int, clinics: int, gpus: int) -> int:
-    return max(1, min(gpus or cores() // threads, clinics, MOST_WORKERS))
+def worker_count(threads: int, clinics: int, gpus: int, placement: Placement) -> int:
+    """On this machine. A cluster's are counted once it is joined."""
+    share = 0 if placement.ray_address else placement.gpu_for_each(gpus)
+    return max(1, min(clinics_at_once(cores(), gpus, threads, share), clinics, MOST_WORKERS))

@@ -1,11 +1,13 @@
 """Starts Flower in a process group of its own, and follows it to its end."""
 
+import logging
 import os
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from coordinator.run_folder import RunFolder
 from deploy.simulation.events import LONGEST, Event
 from deploy.simulation.fleet import Fleet, import_path
 from deploy.simulation.ray_isolation import isolated_environment
-from protocol.errors import RefusedError, RunError
+from protocol.errors import LostError, RefusedError, RunError
 from protocol.exchange import Progress
 from protocol.signatures import Signer
 
@@ -21,10 +23,26 @@ EVENTS_SOCKET = "events"
 
 # Ray adds some 70 characters to this folder for its sockets, and a socket's path may have 103.
 _LONGEST_TEMP_ROOT = 16
+_MOST_LOSSES = 2
+"""With no job finished in between."""
 
 
 def run_on_flower(fleet: Fleet, progress: Progress) -> None:
+    """On a cluster, work that is lost with a machine starts again on those that are left."""
     _enrol(fleet)
+    losses = Counter[int]()
+    while True:
+        try:
+            return _run(fleet, progress)
+        except LostError as error:
+            losses[done := len(RunFolder(fleet.run).history().jobs)] += 1
+            if not fleet.placement.ray_address or losses[done] > _MOST_LOSSES:
+                raise
+            cause = str(error).partition(". ")[0]
+            logging.getLogger("sponge").warning("%s. Going on with the rest of the cluster.", cause)
+
+
+def _run(fleet: Fleet, progress: Progress) -> None:
     root = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT else "/tmp"
     log = fleet.run / "engine.log"
     with (
@@ -36,7 +54,8 @@ def run_on_flower(fleet: Fleet, progress: Progress) -> None:
         events.settimeout(0.5)
         with subprocess.Popen(
             [sys.executable, "-P", "-m", "deploy.simulation.flower_process", home],
-            env=isolated_environment(Path(home)) | {"PYTHONPATH": import_path()},
+            env=isolated_environment(Path(home), fleet.placement.ray_address)
+            | {"PYTHONPATH": import_path()},
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -83,5 +102,7 @@ def _follow(
                 return
             case "bad input":
                 raise RefusedError(event.text)
+            case "lost":
+                raise LostError(event.text)
             case "failed":
                 raise RunError(event.text)

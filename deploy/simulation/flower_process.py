@@ -8,11 +8,12 @@ import threading
 import time
 from pathlib import Path
 
+from deploy.simulation.cluster import clinics_at_once
 from deploy.simulation.events import Event, Reporter
 from deploy.simulation.fleet import Fleet
 from deploy.simulation.flower_engine import EVENTS_SOCKET
-from deploy.simulation.ray_isolation import require_isolated
-from protocol.errors import RefusedError, RunError, describe_os_error
+from deploy.simulation.ray_isolation import require_isolated, worker_environment
+from protocol.errors import LostError, RefusedError, RunError, describe_os_error
 from protocol.store import write_whole
 
 _OBJECT_STORE_BYTES = 512 * 2**20
@@ -28,6 +29,8 @@ def main(home: Path) -> None:
         reporter.send(Event(kind="finished"))
     except RefusedError as error:
         reporter.send(Event(kind="bad input", text=str(error)))
+    except LostError as error:
+        reporter.send(Event(kind="lost", text=str(error)))
     except RunError as error:
         reporter.send(Event(kind="failed", text=str(error)))
     except OSError as error:
@@ -53,25 +56,57 @@ def _simulate(fleet: Fleet, home: Path, reporter: Reporter) -> None:
         name = f"{time.time_ns()}-{message.metadata.message_type}.pb"
         write_whole(fleet.messages / name, message_to_proto(message).SerializeToString())
 
-    run, threads = RunFolder(fleet.run), fleet.nodes[0].threads
+    run = RunFolder(fleet.run)
+    workers, gpu_share = (
+        _join_cluster(fleet) if fleet.placement.ray_address else _start(fleet, home)
+    )
     run_simulation(
-        server_app(run, fleet.workers, reporter, keep if fleet.messages else None),
+        server_app(run, workers, reporter, keep if fleet.messages else None),
         client_app(fleet.nodes, reporter),
         num_supernodes=len(fleet.nodes),
         backend_config={
-            "client_resources": {"num_cpus": threads, "num_gpus": min(fleet.gpus, 1)},
-            "init_args": {
-                "address": "local",
-                "num_cpus": threads * fleet.workers,
-                "num_gpus": fleet.gpus,
-                "object_store_memory": _OBJECT_STORE_BYTES,
-                "include_dashboard": False,
-                "_temp_dir": str(home),
-            },
+            "client_resources": {"num_cpus": fleet.nodes[0].threads, "num_gpus": gpu_share}
         },
     )
     if not run.history().complete:
         raise RunError("Flower ended before the study did. Run the same command again to resume.")
+
+
+def _start(fleet: Fleet, home: Path) -> tuple[int, float]:
+    """Ray on this machine. Returns how many clinics work at once, and each one's share of a GPU."""
+    import ray
+
+    ray.init(
+        address="local",
+        num_cpus=fleet.nodes[0].threads * fleet.workers,
+        num_gpus=fleet.gpus,
+        object_store_memory=_OBJECT_STORE_BYTES,
+        include_dashboard=False,
+        _temp_dir=str(home),
+    )
+    return fleet.workers, fleet.placement.gpu_for_each(fleet.gpus)
+
+
+def _join_cluster(fleet: Fleet) -> tuple[int, float]:
+    """Returns the same."""
+    import ray
+
+    address, threads = fleet.placement.ray_address, fleet.nodes[0].threads
+    try:
+        ray.init(address=address, runtime_env={"env_vars": worker_environment()})
+    except Exception as error:
+        raise RefusedError(
+            f"The Ray cluster at {address} could not be joined ({type(error).__name__}). Run this "
+            f"on one of its machines, with its token and with Ray {ray.__version__} on them all."
+        ) from None
+    machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    share = fleet.placement.gpu_for_each(sum(one.get("GPU", 0) for one in machines))
+    workers = sum(
+        clinics_at_once(one.get("CPU", 0), one.get("GPU", 0), threads, share) for one in machines
+    )
+    if not workers:
+        raise RefusedError(f"No machine of the cluster has {threads} CPUs. Lower --threads.")
+    return workers, share
 
 
 def _end_with_the_command(home: Path) -> None:

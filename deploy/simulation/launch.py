@@ -12,6 +12,7 @@ from coordinator.outputs import mirroring, write_report
 from coordinator.run_folder import RunFolder
 from deploy.errors import BAD_INPUT, FAILED_RUN
 from deploy.pilot.setup_files import write_settings
+from deploy.simulation.cluster import Placement
 from deploy.simulation.fleet import Fleet, worker_count
 from deploy.simulation.flower_engine import run_on_flower
 from deploy.simulation.grpc_engine import run_on_grpc
@@ -46,6 +47,7 @@ def set_up_nodes(run: RunFolder, nodes: Sequence[NodeSettings]) -> None:
             release="automatic",
             max_threads=node.threads,
             max_epochs=sys.maxsize,
+            max_cache_gb=node.max_cache_gb,
             backbone=str(node.backbone),
             proxy=NO_PROXY,
             privacy=node.privacy,
@@ -55,7 +57,11 @@ def set_up_nodes(run: RunFolder, nodes: Sequence[NodeSettings]) -> None:
 
 
 def run_to_end(
-    run: RunFolder, engine: str, progress: Progress, keep_messages: bool = False
+    run: RunFolder,
+    engine: str,
+    progress: Progress,
+    keep_messages: bool = False,
+    placement: Placement | None = None,
 ) -> None:
     """The caller holds the folder's lock, and has set up the nodes."""
     run.registry.judge(run.history().id)
@@ -68,7 +74,7 @@ def run_to_end(
 
         try:
             if not run.history().complete:
-                ENGINES[engine](_fleet(run, keep_messages), follow)
+                ENGINES[engine](_fleet(run, keep_messages, placement or Placement()), follow)
         except (*BAD_INPUT, *FAILED_RUN):
             # What was finished is worth showing, but the failure is what the user must see.
             with suppress(OSError, *BAD_INPUT, *FAILED_RUN):
@@ -77,7 +83,7 @@ def run_to_end(
         _close(run)
 
 
-def _fleet(run: RunFolder, keep_messages: bool) -> Fleet:
+def _fleet(run: RunFolder, keep_messages: bool, placement: Placement) -> Fleet:
     from sponge_core.model.hardware import gpu_count
 
     history, nodes = run.history(), []
@@ -93,7 +99,8 @@ def _fleet(run: RunFolder, keep_messages: bool) -> Fleet:
     return Fleet(
         run=run.path.absolute(),
         nodes=tuple(nodes),
-        workers=worker_count(threads, len(nodes), gpu_count()),
+        workers=worker_count(threads, len(nodes), gpu_count(), placement),
+        placement=placement,
         gpus=gpu_count(),
         messages=run.path.absolute() / "messages" if keep_messages else None,
     )

@@ -12,11 +12,12 @@ from coordinator.settings import checked_server
 from deploy.errors import BAD_INPUT
 from deploy.pilot.coordinator import LOCAL_OPERATOR
 from deploy.runs import Outcome, outcome_of
+from deploy.simulation.cluster import Placement, require_answer
 from deploy.simulation.fleet import thread_count
 from deploy.simulation.launch import node_folder, require_engine, run_to_end, set_up_nodes
 from deploy.study_file import StudyFile
 from protocol.release import Release
-from protocol.study import Privacy
+from protocol.study import CACHE_GB, Privacy
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, silent
 
@@ -32,14 +33,20 @@ def simulate(
     threads: int | None = None,
     keep_messages: bool = False,
     mlflow: str | None = None,
+    ray_address: str | None = None,
+    gpu_share: float | None = None,
     progress: Progress = silent,
 ) -> Outcome:
     """Run the study file `study` in the folder `out`, or resume it there."""
     require_engine(engine)
+    placement = Placement.of(engine, ray_address, gpu_share)
+    if ray_address:
+        require_answer(ray_address)
     if mlflow is not None:
         checked_server(mlflow)
-    file, run = StudyFile.read(Path(study), seed), RunFolder(Path(out))
+    run = RunFolder(Path(out))
     earlier = run.earlier_history()
+    file = StudyFile.read(Path(study), seed, earlier.submission if earlier else None)
     threads = earlier.submission.threads if earlier and threads is None else thread_count(threads)
     # A clinic that has withdrawn may have taken its notes away.
     gone = earlier.plan.withdrawn if earlier else frozenset()
@@ -50,7 +57,10 @@ def simulate(
     # Torch takes seconds to load, and the commonest mistakes have been found without it.
     from deploy.simulation.disk import require_space
     from deploy.submission import Draft
+    from sponge_core.model.hardware import gpu_count
 
+    if not ray_address:
+        placement.gpu_for_each(gpu_count())
     draft = Draft.of(file, threads)
     if earlier:
         run.require_same_study(earlier.submission, draft.submission)
@@ -76,13 +86,14 @@ def simulate(
         if mlflow:
             run.name_mlflow_server(mlflow)
         set_up_nodes(run, [node.model_copy(update=backbone) for node in nodes])
-        run_to_end(run, engine, progress, keep_messages)
+        run_to_end(run, engine, progress, keep_messages, placement)
     for change in run.history().changes:
         _log.warning("%s", change)
     return outcome_of(run)
 
 
 def _node_settings(file: StudyFile, clinic: str, run: RunFolder, threads: int) -> NodeSettings:
+    cap = file.study.clinics[clinic].max_cache_gb
     return NodeSettings(
         clinic=clinic,
         role=file.study.clinics[clinic].role,
@@ -91,6 +102,7 @@ def _node_settings(file: StudyFile, clinic: str, run: RunFolder, threads: int) -
         folder=node_folder(run, clinic),
         privacy=file.study.clinics[clinic].privacy or Privacy(),
         threads=threads,
+        max_cache_gb=CACHE_GB if cap is None else cap,
     )
 
 

@@ -43,7 +43,7 @@ class CheckpointQuery(_message.Message):
     def __init__(self, study: _Optional[str] = ..., ref: _Optional[str] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
-    __slots__ = ("study", "manifest", "best_heads", "status")
+    __slots__ = ("study", "manifest", "best_heads", "status", "calibrations")
     class BestHeadsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -51,15 +51,24 @@ class Checkpoint(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class CalibrationsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     STUDY_FIELD_NUMBER: _ClassVar[int]
     MANIFEST_FIELD_NUMBER: _ClassVar[int]
     BEST_HEADS_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
+    CALIBRATIONS_FIELD_NUMBER: _ClassVar[int]
     study: str
     manifest: bytes
     best_heads: _containers.ScalarMap[str, str]
     status: str
-    def __init__(self, study: _Optional[str] = ..., manifest: _Optional[bytes] = ..., best_heads: _Optional[_Mapping[str, str]] = ..., status: _Optional[str] = ...) -> None: ...
+    calibrations: _containers.ScalarMap[str, bytes]
+    def __init__(self, study: _Optional[str] = ..., manifest: _Optional[bytes] = ..., best_heads: _Optional[_Mapping[str, str]] = ..., status: _Optional[str] = ..., calibrations: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class ChainQuery(_message.Message):
     __slots__ = ("study", "checkpoint")

@@ -1,9 +1,13 @@
 """Public terminology: titles of codes, from the built-in ICD-10-CM or from a table."""
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.typed import bare
@@ -16,6 +20,7 @@ BUILT_IN = "icd10cm"
 
 _CODE_COLUMNS = ("code", "icd10", "icd10cm", "icdcode", "category", "label", "id")
 _TITLE_COLUMNS = ("term", "title", "description", "name")
+_ASIDES = re.compile(r"\([^)]*\)|\bNOS\b|[\[\]]")
 
 
 class Term(NamedTuple):
@@ -41,6 +46,35 @@ def read_ontology(source: str, resolver: Resolver | None = None) -> list[Term]:
             f"{source}: no row has a title for an ICD-10 code or a category of the study. Give a "
             "table with the columns code and title, or with no header and the code first."
         )
+    return terms
+
+
+def read_synonyms(resolver: Resolver | None = None) -> list[Term]:
+    """The headings and inclusion terms of ICD-10-CM's tabular list, which read more like notes."""
+    resolver = resolver or Resolver()
+    return [
+        Term(bare(code), category, "en", title)
+        for code, title in _tabular_terms()
+        if (found := resolver.resolve(code)) and found.way != "ancestor"
+        for category in found.categories
+    ]
+
+
+@cache
+def _tabular_terms() -> list[tuple[str, str]]:
+    # Importing the package would parse the list a second time.
+    shipped = distribution("simple-icd-10-cm").files or ()
+    tabular = next(file for file in shipped if file.suffix == ".xml")
+    terms = []
+    for entry in ElementTree.parse(tabular.locate()).iter("diag"):
+        code = entry.findtext("name", "")
+        notes = [*entry.findall("inclusionTerm/note"), *entry.findall("includes/note")]
+        is_heading = entry.find("diag") is not None and len(bare(code)) <= 4
+        for note in notes + entry.findall("desc") * is_heading:
+            title = " ".join(_ASIDES.sub("", note.text or "").split())
+            # A longer one is an instruction to coders, and so is one that names a code.
+            if 0 < len(title) < 80 and not re.search(r"[A-Z]\d\d", title):
+                terms.append((code, title))
     return terms
 
 

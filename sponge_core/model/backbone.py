@@ -32,16 +32,23 @@ class Backbone:
     def hidden(self) -> int:
         return int(self.model.config.hidden_size)
 
+    @property
+    def longest_window(self) -> int:
+        config = self.model.config
+        # RoBERTa counts positions from 2, and every window has two special tokens.
+        return int(config.max_position_embeddings) - (2 if config.model_type == "bert" else 4)
+
     def twin(self) -> Any:
         """A model that shares these frozen weights, and to which adapters can be added."""
         return copy.deepcopy(self.model, memo={id(p): p for p in self.model.parameters()})
 
     def require_fit(self, settings: ModelSettings) -> None:
         """Refuse settings that ask for more than this backbone has."""
-        config = self.model.config
-        # RoBERTa counts positions from 2, and every window has two special tokens.
-        positions = config.max_position_embeddings - (2 if config.model_type == "bert" else 4)
-        limits = {"adapter_layers": self.depth, "window": positions, "dimensions": 3 * self.hidden}
+        limits = {
+            "adapter_layers": self.depth,
+            "window": self.longest_window,
+            "dimensions": 3 * self.hidden,
+        }
         for key, limit in limits.items():
             if getattr(settings, key) > limit:
                 raise InputError(
@@ -62,6 +69,8 @@ def load_backbone(name: str) -> Backbone:
                 f"The backbone {name} is a {config.model_type} model. Choose one of these kinds: "
                 f"{', '.join(ARCHITECTURES)}."
             )
+        if getattr(config, "position_embedding_type", "absolute") != "absolute":
+            raise InputError(f"The backbone {name} has relative positions. Choose one without.")
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             files.folder, trust_remote_code=False
         )

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import math
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import safetensors.torch
@@ -26,18 +29,24 @@ class EncodingCache:
     Encodings can be turned back into text: keep `folder` as private as what it is given.
     """
 
-    def __init__(self, folder: Path, encoder: Encoder) -> None:
+    def __init__(self, folder: Path, encoder: Encoder, most_bytes: float = math.inf) -> None:
         self.folder = folder
         self.encoder = encoder
+        self._most_bytes = most_bytes
+        self._wanted: set[Path] = set()
+        self._full = False
 
     def note(self, text: str) -> Encoding:
         return self._kept(text, lambda: self.encoder.note(text))
 
     def fill(self, texts: Sequence[str], progress: Progress) -> None:
-        """Encode those of `texts` that are not here yet."""
-        if missing := [text for text in texts if not self._path(text).exists()]:
+        """Encode those of `texts` that are not here yet, as far as there is room."""
+        paths = list(map(self._path, texts))
+        self._wanted.update(paths)
+        if missing := [text for text, path in zip(texts, paths, strict=True) if not path.exists()]:
             for text in track(missing, "encoding notes", progress):
-                self.note(text)
+                if not self._full:
+                    self.note(text)
 
     def titles(self, titles: Sequence[str], progress: Progress) -> list[Encoding]:
         """An encoding of each title. Titles are short, so many share a file."""
@@ -66,9 +75,38 @@ class EncodingCache:
             "windows": torch.tensor(encoding.windows),
             "checksum": torch.tensor(_checksum(encoding)),
         }
-        with replacing(path) as stream:
-            stream.write(to_bytes(tensors))
+        if self._make_room(len(content := to_bytes(tensors))):
+            with replacing(path) as stream:
+                stream.write(content)
         return encoding
+
+    def _make_room(self, size: int) -> bool:
+        """The oldest files go, but none that this work needs: each epoch reads them all again."""
+        if self._most_bytes == math.inf:
+            return True
+        while self._shelf.used + size > self._most_bytes and self._shelf.newest_first:
+            path, freed = self._shelf.newest_first.pop()
+            if path not in self._wanted:
+                path.unlink(missing_ok=True)
+                self._shelf.used -= freed
+        self._full = self._shelf.used + size > self._most_bytes
+        self._shelf.used += 0 if self._full else size
+        return not self._full
+
+    @cached_property
+    def _shelf(self) -> "_Shelf":
+        return _Shelf(self.folder)
+
+
+class _Shelf:
+    def __init__(self, folder: Path) -> None:
+        found = []
+        for path in folder.glob("*.safetensors"):
+            with suppress(FileNotFoundError):
+                found.append((path.stat(), path))
+        found.sort(key=lambda one: -one[0].st_mtime_ns)
+        self.newest_first = [(path, about.st_size) for about, path in found]
+        self.used = sum(size for _, size in self.newest_first)
 
 
 def _read(path: Path) -> Encoding | None:

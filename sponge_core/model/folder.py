@@ -13,20 +13,22 @@ from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
 from sponge_core.files import write_folder
+from sponge_core.scoring.calibration import Calibration
 from sponge_core.settings import ModelSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _INDEX = "model.json"
 
 
 class _Index(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     settings: ModelSettings
     backbone_digest: str
     heads: list[str]
     best_heads: dict[str, str | None]
+    calibrations: dict[str, Calibration] = {}
     digests: dict[str, str]
 
 
@@ -42,6 +44,8 @@ class ModelFiles:
     """By name, the newest last."""
     best_heads: Mapping[str, str | None] = field(default_factory=dict)
     """For a named set of dev notes, the head that did best on it. None stands for Hydra."""
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict)
+    """Of that reading, on those dev notes."""
 
     def save(self, folder: Path, extra: Mapping[str, bytes] | None = None) -> None:
         """Write a new folder, with any `extra` files beside the model's own."""
@@ -57,6 +61,7 @@ class ModelFiles:
             backbone_digest=self.backbone_digest,
             heads=list(self.heads),
             best_heads=dict(self.best_heads),
+            calibrations=dict(self.calibrations),
             digests={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         )
         described = index.model_dump_json(indent=2).encode()
@@ -82,6 +87,7 @@ class ModelFiles:
             inputs=read("inputs.safetensors"),
             heads={name: read(_head_file(place)) for place, name in enumerate(index.heads)},
             best_heads=index.best_heads,
+            calibrations=index.calibrations,
         )
 
 
@@ -99,7 +105,7 @@ def _read_index(folder: Path) -> _Index:
     try:
         stored = json.loads(path.read_bytes())
         if stored["format_version"] <= FORMAT_VERSION:
-            return _Index.model_validate(stored)
+            return _Index(**stored | {"settings": ModelSettings.stored(stored["settings"])})
     except (ValueError, ValidationError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Export the model again.") from None
     raise InputError(f"{path} was written by a newer Sponge. Upgrade Sponge to read it.")

@@ -17,6 +17,11 @@ def best_device() -> torch.device:
     return torch.device("cuda")
 
 
+def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
+    """On CUDA, products are then in half precision, which its fused attention needs too."""
+    return torch.autocast(device.type, torch.float16, enabled=wanted and device.type == "cuda")
+
+
 @contextmanager
 def using_threads(threads: int) -> Iterator[None]:
     before = torch.get_num_threads()

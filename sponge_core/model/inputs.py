@@ -75,9 +75,12 @@ class InputSubnetworks:
         projected = [features @ matrix for features in whitened for matrix in self.projections]
         return functional.normalize(torch.stack(projected), dim=-1)
 
-    def top_layer(self, encoding: Encoding, adapter: int) -> Tensor:
+    def top_layer(self, encoding: Encoding, tokens: Tensor, adapter: int) -> Tensor:
         """`[tokens, hidden]`: the backbone's output with one adapter active."""
-        state = encoding.state.to(self.device, torch.float32)
+        # Only a layer above the lowest adapter attends to the other tokens.
+        alone = len(self.layers) == 1
+        kept = encoding.state.index_select(0, tokens) if alone else encoding.state
+        state = kept.to(self.device, torch.float32)
         output = self.layers[0].output
         with adapters.AdapterSetup(adapter_name(adapter)):
             # The layer's residual is part of the cached state already.
@@ -88,9 +91,9 @@ class InputSubnetworks:
                 hidden = torch.cat(
                     [layer(own[None], None)[0][0] for own in hidden.split(encoding.windows)]
                 )
-        top: Tensor = hidden
+        top: Tensor = hidden if alone else hidden.index_select(0, tokens.to(self.device))
         return top
 
     def _whitened(self, encoding: Encoding, tokens: Tensor, adapter: int) -> Tensor:
-        top = self.top_layer(encoding, adapter).index_select(0, tokens.to(self.device))
+        top = self.top_layer(encoding, tokens, adapter)
         return self.whitening.upper(top) + encoding.fixed.index_select(0, tokens).to(top)

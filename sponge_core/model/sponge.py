@@ -1,30 +1,20 @@
 """The whole model: one frozen encoder, competing input subnetworks, and a head for each site."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
-
-import torch
-from torch import Tensor
+from typing import Self
 
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
 from sponge_core.model.backbone import Backbone, load_backbone
 from sponge_core.model.encoder import Encoder, FrozenLayers
-from sponge_core.model.encoding import Encoding
 from sponge_core.model.folder import ModelFiles
-from sponge_core.model.head import Head, logits
+from sponge_core.model.head import Head
 from sponge_core.model.inputs import InputSubnetworks
 from sponge_core.model.tensors import fill, to_bytes
 from sponge_core.model.whitening import Whitening
-from sponge_core.model.winners import Winner, choose
 from sponge_core.settings import ModelSettings
 
-
-class Verdict(NamedTuple):
-    logits: Tensor
-    """`[categories]`"""
-    winner: Winner
+GENESIS_HEAD = "genesis"
 
 
 class Sponge:
@@ -83,33 +73,17 @@ class Sponge:
         return next(reversed(self.heads))
 
     def blank_head(self) -> Head:
-        head = Head(self.settings.prototypes, len(self.labels), self.settings.dimensions)
-        return head.to(self.backbone.device)
+        return Head(self.settings, len(self.labels)).to(self.backbone.device)
 
     def branch(self, name: str) -> Head:
-        """Add a copy of the newest head as `name`. It replaces an earlier head of that name."""
+        """Add a copy of the newest head as `name`. It replaces an earlier head of that name.
+
+        Past `most_heads`, the oldest after the genesis's goes.
+        """
         head = self.blank_head()
         head.load_state_dict(self.heads[self.newest].state_dict())
         self.heads.pop(name, None)
         self.heads[name] = head
+        if (most := self.settings.most_heads) and len(self.heads) > 1 + most:
+            del self.heads[list(self.heads)[1]]
         return head
-
-    @torch.no_grad()
-    def distances(self, encoding: Encoding, heads: Sequence[str]) -> dict[str, Tensor]:
-        """`[subnetworks, Γ, categories]` for each of `heads`, over all of a note's words."""
-        psi = self.inputs.every(encoding, encoding.words())
-        return {name: self.heads[name].distances(psi) for name in heads}
-
-    @torch.no_grad()
-    def verdict(self, distances: Mapping[str, Tensor]) -> Verdict:
-        """Let the heads in `distances` compete: one alone, or several as Hydra.
-
-        Their output subnetworks compete as if they were one head's, by distance, and the winner is
-        scored with the heads' mean bias and scale. So no head wins by its site's base rates.
-        """
-        heads = [self.heads[name] for name in distances]
-        rivals = torch.cat(list(distances.values()), dim=1)
-        winner = choose(rivals)
-        bias = torch.stack([head.bias for head in heads]).mean(dim=0)
-        scale = torch.stack([head.scale for head in heads]).mean()
-        return Verdict(logits(rivals[winner.subnetwork].amin(dim=0), bias, scale), winner)

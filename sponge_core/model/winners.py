@@ -1,18 +1,17 @@
 """Winner takes all. These are pure functions of distances, and never see a label."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+_VOTING_TOKENS = 128
 
-class Winner(NamedTuple):
-    subnetwork: int
-    """The note's input subnetwork."""
-    outputs: Tensor
-    """`[categories]`: each category's output subnetwork."""
+
+def voting_tokens(tokens: Tensor, voters: int) -> Tensor:
+    """A vote by a few categories is also on an even sample of the tokens. Both save time."""
+    return tokens[:: math.ceil(len(tokens) / _VOTING_TOKENS)] if voters else tokens
 
 
 def ranked_subnetworks(distances: Tensor) -> list[int]:
@@ -25,19 +24,17 @@ def ranked_subnetworks(distances: Tensor) -> list[int]:
     return sorted(range(len(votes)), key=lambda subnetwork: -votes[subnetwork])
 
 
-def choose(distances: Tensor) -> Winner:
-    """The input subnetwork with most votes, and there each category's nearest prototype."""
-    subnetwork = ranked_subnetworks(distances)[0]
-    return Winner(subnetwork, distances[subnetwork].argmin(dim=0))
+def draw_subnetwork(distances: Tensor, reach: float, random: np.random.Generator) -> int:
+    """Evenly from the top k, where k is the share `reach` of its rivals."""
+    return ranked_subnetworks(distances)[random.integers(top_k(len(distances), reach))]
 
 
-def explore(distances: Tensor, reach: float, random: np.random.Generator) -> Winner:
-    """Draw each winner evenly from the top k, where k is the share `reach` of its rivals."""
-    subnetworks, outputs, categories = distances.shape
-    subnetwork = ranked_subnetworks(distances)[random.integers(top_k(subnetworks, reach))]
+def draw_outputs(distances: Tensor, reach: float, random: np.random.Generator) -> Tensor:
+    """`[categories]`, likewise, from `[outputs, categories]`."""
+    outputs, categories = distances.shape
     places = torch.from_numpy(random.integers(top_k(outputs, reach), size=(1, categories)))
-    ranked = distances[subnetwork].argsort(dim=0, stable=True)
-    return Winner(subnetwork, ranked.gather(0, places.to(ranked.device))[0])
+    ranked = distances.argsort(dim=0, stable=True)
+    return ranked.gather(0, places.to(ranked.device))[0]
 
 
 def top_k(rivals: int, reach: float) -> int:

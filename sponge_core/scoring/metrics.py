@@ -1,10 +1,18 @@
-"""Ranking metrics, from scikit-learn."""
+"""Metrics of rankings and of decisions, from scikit-learn."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_auc_score
+from sklearn.metrics import (
+    auc,
+    average_precision_score,
+    f1_score,
+    precision_recall_curve,
+    roc_auc_score,
+)
+
+from sponge_core.scoring.calibration import calibration_error, probabilities, top_pairs
 
 
 @dataclass(frozen=True)
@@ -22,9 +30,43 @@ class Metrics:
     macro_prauc: float | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class FullMetrics(Metrics):
+    """Macro F1 is over the same categories. The others count every category, as a user would."""
+
+    micro_f1: float
+    macro_f1: float
+    precision_at_5: float
+    precision_at_8: float
+    calibration_error: float
+    threshold: float
+
+
+def measure_fully(
+    targets: NDArray[np.bool_], logits: NDArray[np.floating], threshold: float
+) -> FullMetrics:
+    """Both are `[notes, categories]`, and some category can be scored."""
+    said, scored = probabilities(logits) >= threshold, np.flatnonzero(can_be_scored(targets))
+    each = [f1_score(targets[:, column], said[:, column]) for column in scored]
+    return FullMetrics(
+        **asdict(measure(targets, logits)),
+        micro_f1=float(f1_score(targets.ravel(), said.ravel())),
+        macro_f1=float(np.mean(each)),
+        precision_at_5=float(top_pairs(targets, logits, 5)[0].mean()),
+        precision_at_8=float(top_pairs(targets, logits, 8)[0].mean()),
+        calibration_error=calibration_error(targets, logits),
+        threshold=threshold,
+    )
+
+
+def can_be_scored(targets: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """`[categories]`: those with both a positive and a negative note."""
+    return np.asarray(targets.any(axis=0) & ~targets.all(axis=0))
+
+
 def measure(targets: NDArray[np.bool_], scores: NDArray[np.floating]) -> Metrics:
     """Both are `[notes, categories]`."""
-    scored = targets.any(axis=0) & ~targets.all(axis=0)
+    scored = can_be_scored(targets)
     if not scored.any():
         return Metrics(notes=len(targets), categories=0)
     targets, scores = targets[:, scored], scores[:, scored]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,8 @@ from sponge_core.data.reading import Reading
 from sponge_core.errors import InputError, suggestion
 from sponge_core.model.folder import ModelFiles
 from sponge_core.progress import Progress, silent, track
-from sponge_core.scoring.metrics import Metrics, measure
+from sponge_core.scoring.calibration import Calibration, probabilities
+from sponge_core.scoring.metrics import FullMetrics, can_be_scored, measure_fully
 from sponge_core.scoring.predictions import Prediction
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ class Predictor:
         """Read with `head`, with the way that did best on the dev set `best_on`, or with Hydra."""
         self.files = ModelFiles.load(folder)
         self.head = chosen_head(self.files, head, best_on)
+        self.calibration = chosen_calibration(self.files, best_on)
         self.backbone = backbone
 
     def predict(
@@ -50,16 +53,22 @@ class Predictor:
                 code, title = categories[column]
                 yield Prediction(note.id, code, title, likely[column], rank)
 
-    def evaluate(self, file: NoteFile, split: str | None, progress: Progress = silent) -> Metrics:
+    def evaluate(
+        self,
+        file: NoteFile,
+        split: str | None,
+        threshold: float | None,
+        progress: Progress = silent,
+    ) -> FullMetrics:
         notes = in_split([note for note in file.notes if note.usable], split, file.origin.name)
         targets = self.files.labels.targets([note.categories for note in notes])
-        if not (targets.any(axis=0) & ~targets.all(axis=0)).any():
+        if not can_be_scored(targets).any():
             raise InputError(
                 f"{file.origin.name}: none of the model's categories has both a note with it and a "
                 "note without it, so there is nothing to score. Give more notes."
             )
         rows = [logits for _, logits in self._logits(file, notes, progress) if logits is not None]
-        return measure(targets, np.stack(rows))
+        return measure_fully(targets, np.stack(rows), threshold or self.calibration.threshold)
 
     def notes_to_predict(self, path: Path, reading: Reading, split: str | None) -> NoteFile:
         """Their codes are read only if a split is asked for, and must be made from them."""
@@ -82,7 +91,7 @@ class Predictor:
 
     def _logits(
         self, file: NoteFile, chosen: Sequence[Note], progress: Progress
-    ) -> Iterator[tuple[Note, NDArray[np.float32] | None]]:
+    ) -> Iterator[tuple[Note, NDArray[np.float64] | None]]:
         """One text at a time is in memory."""
         from sponge_core.scoring.scores import score
 
@@ -90,11 +99,14 @@ class Predictor:
         texts = (note for note in file.with_texts() if note.id in ids)
         for _, note in zip(track(chosen, "reading notes", progress), texts, strict=True):
             found = score(model, [note.text], [head], model.encoder.note) if note.text else None
-            yield note, found[head].logits[0] if found else None
+            yield note, self.calibration.scaled(found[head].logits[0]) if found else None
 
 
-def probabilities(logits: NDArray[np.float32]) -> NDArray[np.float64]:
-    return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
+def chosen_calibration(files: ModelFiles, best_on: str | None) -> Calibration:
+    """That of the dev set `best_on`. With none, each head's own scaling is left to stand."""
+    thresholds = [one.threshold for one in files.calibrations.values()]
+    usual = Calibration(threshold=round(fmean(thresholds), 2)) if thresholds else Calibration()
+    return files.calibrations.get(best_on or "", usual)
 
 
 def chosen_head(files: ModelFiles, head: str | None, best_on: str | None) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sponge_core.model.contest import Contest
 from sponge_core.model.encoding import Encoding
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress, silent, track
@@ -29,8 +30,7 @@ def score(
     progress: Progress = silent,
     task: str = "scoring",
 ) -> dict[str | None, Scores]:
-    """Scores with each of `heads`, where None is Hydra. No head is run twice on a note."""
-    needed = [name for name in model.heads if name in heads or None in heads]
+    """Scores with each of `heads`, where None is Hydra."""
     prototypes = model.settings.prototypes
     results = {
         head: Scores(
@@ -41,11 +41,11 @@ def score(
         for head in heads
     }
     for row, text in enumerate(track(texts, task, progress)):
-        distances = model.distances(encode(text), needed)
+        contest = Contest(model, encode(text))
         for head, scores in results.items():
-            logits, winner = model.verdict(distances if head is None else {head: distances[head]})
+            logits, subnetwork, outputs = contest.verdict(head)
             scores.logits[row] = logits.cpu().numpy()
-            scores.wins[winner.subnetwork] += 1
+            scores.wins[subnetwork] += 1
             for output in range(prototypes):
-                scores.prototype_wins[output] += int((winner.outputs % prototypes == output).sum())
+                scores.prototype_wins[output] += int((outputs % prototypes == output).sum())
     return results

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from sponge_core.data.notes import Note
 from sponge_core.model.cache import EncodingCache
-from sponge_core.model.sponge import Sponge
+from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.progress import Progress, silent, track
-from sponge_core.training.genesis import GENESIS_HEAD
+from sponge_core.scoring.calibration import Calibration
+from sponge_core.scoring.scores import score
+from sponge_core.training.optimizer import Rates
 from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Example, Trainer
 
@@ -66,7 +68,8 @@ def finetune(
         for epoch in range(settings.epochs)
         for rows in np.array_split(random.permutation(len(notes)), in_epoch)
     ]
-    trainer = Trainer(model, head, len(batches), exploring=first, random=random, fixed_biases=rare)
+    rates = Rates.of(settings, first)
+    trainer = Trainer(model, head, len(batches), first, random, fixed_biases=rare, rates=rates)
     losses, wins = [0.0] * settings.epochs, [0] * len(model.inputs)
     for epoch, rows in track(batches, "training", progress):
         batch = [
@@ -78,8 +81,25 @@ def finetune(
             batch += [replay.draw(weight, random) for _ in range(settings.replay_notes)]
         for lesson in trainer.step(batch)[: len(rows)]:
             losses[epoch] += lesson.loss / len(notes)
-            wins[lesson.winner.subnetwork] += 1
+            wins[lesson.subnetwork] += 1
     return TrainingSummary(len(batches), tuple(losses), tuple(wins))
+
+
+def calibrate(
+    model: Sponge,
+    notes: Sequence[Note],
+    categories: NDArray[np.bool_],
+    cache: EncodingCache,
+    progress: Progress = silent,
+) -> None:
+    """Fit the newest head's two numbers of calibration, on held-out notes and these categories."""
+    texts, head = [note.text for note in notes], model.heads[model.newest]
+    cache.fill(texts, progress)
+    head.set_calibration(1, 0)
+    logits = score(model, texts, [model.newest], cache.note, progress, "calibrating")[model.newest]
+    targets = model.labels.targets([note.categories for note in notes])
+    found = Calibration.fit(targets[:, categories], logits.logits[:, categories])
+    head.set_calibration(found.slope, found.shift)
 
 
 def log_odds(targets: NDArray[np.bool_], rare: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -20,22 +20,22 @@ from sponge_core.model.backbone import Backbone
 from sponge_core.model.encoder import FrozenLayers
 from sponge_core.model.encoding import Encoding
 from sponge_core.model.folder import ModelFiles
-from sponge_core.model.hardware import arithmetic
 from sponge_core.model.head import Head
-from sponge_core.model.sponge import Sponge
+from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.model.whitening import Whitening
 from sponge_core.progress import Progress, silent, track
 from sponge_core.settings import FINE_TUNING_ONLY, ModelSettings
+from sponge_core.training.optimizer import Rates
 from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Trainer
 
-GENESIS_HEAD = "genesis"
-
 # Raise this when the same settings come to give another genesis, so that no cached one is taken.
-_RECIPE_VERSION = 1
+_RECIPE_VERSION = 2
 _WHITENING_TITLES = 4096
 _WHITENING_BATCH = 256
 _PROTOTYPE_LENGTH = 0.6
+# Titles are easier than notes. At a site's rates, the model would learn them by heart.
+_HEAD_LR, _BIAS_LR, _INPUT_LR = 3e-3, 9e-3, 3e-4
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,7 @@ class Genesis:
         facts = [
             _RECIPE_VERSION,
             self.settings.model_dump(exclude={"backbone", *FINE_TUNING_ONLY}),
-            self.backbone.files.fingerprint,
-            arithmetic(self.backbone.device),
+            FrozenLayers(self.backbone, self.settings).facts,
             self.labels.model_dump(),
             self.titles.model_dump(),
             self.seed,
@@ -82,7 +81,8 @@ class Genesis:
         model.inputs.seed_apart(int(random.integers(2**63)))
         pseudo_notes = PseudoNotes(model, progress)
         head = model.heads[GENESIS_HEAD] = _head_from_titles(model, pseudo_notes, random)
-        trainer = Trainer(model, head, settings.pretrain_steps, exploring=True, random=random)
+        rates = Rates(_HEAD_LR, _BIAS_LR, 0, _INPUT_LR, settings.warmup_steps)
+        trainer = Trainer(model, head, settings.pretrain_steps, True, random, rates=rates)
         size = settings.batch_size
         for _ in track(range(settings.pretrain_steps), "ontology pre-training", progress):
             trainer.step([pseudo_notes.draw(1 / size, random) for _ in range(size)])

@@ -1,12 +1,28 @@
 """Adam that moves winners only."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from sponge_core.model.head import Head
 from sponge_core.settings import ModelSettings
+
+
+class Rates(NamedTuple):
+    head: float
+    bias: float
+    lens: float
+    inputs: float
+    warmup_steps: int
+
+    @classmethod
+    def of(cls, own: ModelSettings, first: bool = True) -> "Rates":
+        """A later site has more to keep, and above all the inputs under the earlier heads."""
+        head = own.head_lr * (1 if first else own.later_head_share)
+        inputs = own.input_lr * (1 if first else own.later_input_share)
+        return cls(head, own.bias_lr, own.lens_lr, inputs, own.warmup_steps)
 
 
 class WinnerAdam:
@@ -17,20 +33,21 @@ class WinnerAdam:
     """
 
     def __init__(
-        self, inputs: Iterable[nn.Parameter], head: Head, settings: ModelSettings, steps: int
+        self, inputs: Iterable[nn.Parameter], head: Head, rates: Rates, steps: int
     ) -> None:
         self.matrices = [head.attention, head.prototypes]
         groups = [
-            {"params": list(inputs), "lr": settings.input_lr},
-            {"params": [head.bias, head.scale], "lr": settings.bias_lr},
+            {"params": list(inputs), "lr": rates.inputs},
+            {"params": [head.bias, head.scale], "lr": rates.bias},
+            {"params": [] if head.lens is None else [head.lens], "lr": rates.lens},
         ]
         self.optimizers = [
             torch.optim.AdamW(groups, weight_decay=0),
-            torch.optim.SparseAdam(self.matrices, lr=settings.head_lr),
+            torch.optim.SparseAdam(self.matrices, lr=rates.head),
         ]
         self.schedules = [
             torch.optim.lr_scheduler.LambdaLR(
-                optimizer, lambda step: rate_factor(step, settings.warmup_steps, steps)
+                optimizer, lambda step: rate_factor(step, rates.warmup_steps, steps)
             )
             for optimizer in self.optimizers
         ]

@@ -11,10 +11,10 @@ from torch.nn import functional
 
 from sponge_core.errors import TrainingError
 from sponge_core.model.encoding import Encoding
-from sponge_core.model.head import Head
+from sponge_core.model.head import Head, logits
 from sponge_core.model.sponge import Sponge
-from sponge_core.model.winners import Winner, explore
-from sponge_core.training.optimizer import WinnerAdam
+from sponge_core.model.winners import draw_outputs, draw_subnetwork, voting_tokens
+from sponge_core.training.optimizer import Rates, WinnerAdam
 
 
 class Example(NamedTuple):
@@ -30,7 +30,9 @@ class Example(NamedTuple):
 class Lesson(NamedTuple):
     loss: float
     """Summed over categories, before the example's weight."""
-    winner: Winner
+    subnetwork: int
+    rows: Tensor
+    """Of the head: the winning one of each category that was trained."""
 
 
 class Trainer:
@@ -44,6 +46,7 @@ class Trainer:
         exploring: bool,
         random: np.random.Generator,
         fixed_biases: NDArray[np.bool_] | None = None,
+        rates: Rates | None = None,
     ) -> None:
         self.fixed_biases = (
             None if fixed_biases is None else torch.from_numpy(fixed_biases).to(head.bias.device)
@@ -52,8 +55,9 @@ class Trainer:
         self.head = head
         self.random = random
         self.done = 0
+        self._inputs = list(model.inputs.tensors().values())
         self.exploring_steps = model.settings.exploration * steps if exploring else 0
-        self.optimizer = WinnerAdam(model.inputs.tensors().values(), head, model.settings, steps)
+        self.optimizer = WinnerAdam(self._inputs, head, rates or Rates.of(model.settings), steps)
 
     @property
     def reach(self) -> float:
@@ -65,27 +69,42 @@ class Trainer:
         if self.fixed_biases is not None and self.head.bias.grad is not None:
             # Adam leaves a value as it is while its gradient has always been zero.
             self.head.bias.grad.masked_fill_(self.fixed_biases, 0)
-        self.optimizer.step(torch.cat([self.head.rows(one.winner.outputs) for one in lessons]))
+        self.optimizer.step(torch.cat([one.rows for one in lessons]))
         self.done += 1
-        self._require_finite("a weight", *self.model.inputs.tensors().values())
-        self._require_finite("a weight", *self.head.parameters())
+        self._require_finite("a weight", *self._inputs, *self.head.parameters())
         return lessons
 
     def backward(self, example: Example) -> Lesson:
         """Add one example's gradients."""
-        inputs, encoding = self.model.inputs, example.encoding
-        tokens = self._kept_tokens(encoding)
+        inputs, encoding, head = self.model.inputs, example.encoding, self.head
+        tokens, voters = self._kept_tokens(encoding), self.model.settings.voters
         with torch.no_grad():
-            distances = self.head.distances(inputs.every(encoding, tokens))
-        winner = explore(distances, self.reach, self.random)
-        psi = inputs.one(encoding, tokens, winner.subnetwork)
-        logits = self.head(psi, self.head.rows(winner.outputs))
-        targets = torch.from_numpy(example.targets).to(logits)
-        kept = None if example.ignored is None else torch.from_numpy(~example.ignored).to(logits)
-        loss = functional.binary_cross_entropy_with_logits(logits, targets, kept, reduction="sum")
+            sample = head.seen(inputs.every(encoding, voting_tokens(tokens, voters)))
+            votes = head.distances(sample, head.voters(sample, voters))
+        subnetwork = draw_subnetwork(votes, self.reach, self.random)
+        psi = head.seen(inputs.one(encoding, tokens, subnetwork))
+        with torch.no_grad():
+            distances = head.distances(psi[None], head.every_category)[0]
+            taught = self._taught(example, logits(distances.amin(dim=0), head.bias, head.scale))
+        rows = head.rows(draw_outputs(distances, self.reach, self.random)[taught], taught)
+        targets = torch.from_numpy(example.targets).to(psi)[taught]
+        loss = functional.binary_cross_entropy_with_logits(
+            head(psi, rows), targets, reduction="sum"
+        )
         self._require_finite("the loss", loss)
         (example.weight * loss).backward()
-        return Lesson(loss.item(), winner)
+        return Lesson(loss.item(), subnetwork, rows)
+
+    def _taught(self, example: Example, found: Tensor) -> Tensor:
+        """Its own categories, and those that it is likeliest to be mistaken for.
+
+        The rest would add little to the gradient, and most of the time.
+        """
+        counted = np.ones_like(example.targets) if example.ignored is None else ~example.ignored
+        likeliest = found.argsort(descending=True, stable=True).cpu().numpy()
+        taught = example.targets & counted
+        taught[likeliest[counted[likeliest]][: self.model.settings.shortlist or None]] = True
+        return torch.from_numpy(np.flatnonzero(taught)).to(found.device)
 
     def _kept_tokens(self, encoding: Encoding) -> Tensor:
         words = encoding.words()

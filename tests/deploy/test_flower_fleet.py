@@ -18,17 +18,18 @@ import pytest
 import deploy
 from coordinator.run_folder import RunFolder
 from tests.support.direct import weights_of
-from tests.support.processes import alive, command, run_sponge, wait_until
+from tests.support.processes import (
+    alive,
+    command,
+    jobs_done,
+    require_loopback,
+    run_sponge,
+    tracer,
+    wait_until,
+)
 from tests.support.studies import markers_in, write_study
 
 pytestmark = pytest.mark.fleet
-
-
-def tracer(log):
-    """A prefix that logs a command's sockets and opened files, or none if that cannot be done."""
-    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", log]
-    works = shutil.which("strace") and not subprocess.run([*strace, "true"]).returncode
-    return strace if works else []
 
 
 @pytest.fixture(scope="module")
@@ -40,11 +41,6 @@ def flown(study, tmp_path_factory):
     done = subprocess.run([*prefix, *arguments], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return SimpleNamespace(run=run, done=done, trace=trace.read_text() if prefix else None)
-
-
-def jobs_done(run):
-    started = (run / "nodes").exists()
-    return len(RunFolder(run).history().jobs) if started else -1
 
 
 @contextmanager
@@ -88,9 +84,7 @@ def test_each_node_has_receipts_that_prove_the_run(flown):
 def test_every_socket_is_on_loopback(flown):
     if flown.trace is None:
         pytest.skip("needs strace")
-    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', flown.trace))
-    assert addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    require_loopback(flown.trace)
 
 
 def test_ui_serves_the_lineage_on_loopback_and_stops_whole(flown):

@@ -60,6 +60,26 @@ def test_evaluate_gives_what_the_clinic_reported(
     assert {name: found[name] for name in METRICS} == pytest.approx(score.metrics)
 
 
+def test_evaluate_uses_the_calibration_that_the_clinic_fitted(sponge, finished, exported, north):
+    fitted = finished.history.calibrations(finished.history.latest)["north"]
+    options = ("evaluate", exported, north, "--split=dev", "--clinic=north", "--json")
+    found = json.loads(sponge(*options).out)
+    assert found["threshold"] == fitted.threshold
+    for other in (0.04, 0.3, 0.9):
+        assert (
+            json.loads(sponge(*options, "--threshold", other).out)["micro_f1"] <= found["micro_f1"]
+        )
+    assert {"macro_f1", "precision_at_5", "precision_at_8", "calibration_error"} < found.keys()
+    sponge(*options, "--threshold", 2).refused("between 0 and 1")
+
+
+def test_a_notes_probabilities_do_not_depend_on_the_others(exported, north, tmp_path):
+    note = read_notes(north)[5]
+    alone = write_notes(tmp_path / "one.jsonl", [{"id": note.id, "text": note.text}])
+    among = [row for row in deploy.predict(exported, north) if row.id == note.id]
+    assert deploy.predict(exported, alone) == among
+
+
 def test_predict_ranks_each_note_of_a_split(sponge, exported, north, tmp_path):
     for name, options in (("top.csv", ["--top", 3]), ("all.jsonl", ["--all"])):
         answer = sponge(

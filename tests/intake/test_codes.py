@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sponge_core.codes.ccsr import category_titles, ccsr_map, default_map
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import read_ontology
+from sponge_core.codes.ontology import read_ontology, read_synonyms
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
@@ -156,6 +156,12 @@ def test_ontology_layouts(tmp_path, content):
     path.write_bytes(gzip.compress(content.encode()))
     terms = [(term.category, term.title) for term in read_ontology(str(path))]
     assert terms == [("CIR007", "Hipertensión"), ("CIR019", "Fallo, cardíaco")]
+
+
+def test_the_tabular_list_gives_headings_and_inclusion_terms_without_asides():
+    found = {(term.title, term.category) for term in read_synonyms()}
+    assert {("high blood pressure", "CIR007"), ("Heart failure", "CIR019")} <= found
+    assert not any("NOS" in title.split() for title, _ in found)
 
 
 def test_every_category_has_its_own_title_and_a_limited_number_of_others():

@@ -156,15 +156,15 @@ def test_check_passes_and_then_names_each_local_fault(
         *("studies", "backbone", "label space", "data", "disk"),
     ]
     other = write_backbone(tmp_path / "other", seed=1)
-    node = change(live, backbone=str(other), data="none.csv", max_epochs=1, ccsr_file="map.csv")
     (live.folder / "south/map.csv").write_text("ICD-10-CM Code,CCSR Category\nI10,CIR007\n")
+    assert "Leave out `ccsr_file`" in failures(change(live, ccsr_file="map.csv"))["label space"]
+    node = change(live, backbone=str(other), data="none.csv", max_epochs=1, ccsr_file=None)
     monkeypatch.setattr(checks, "time", SimpleNamespace(time=lambda: time.time() + 900))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5))
     fixes = {
         "clock": "NTP",
         "studies": "node.yaml",
         "backbone": "Name a copy",
-        "label space": "Leave out `ccsr_file`",
         "data": "Check the path",
         "disk": "Free some space",
     }

@@ -28,10 +28,21 @@ def token_vectors(model, text, adapter, projection):
     return torch.stack(vectors)
 
 
-def distance(psi, attention, prototype):
-    weights = torch.exp(12 * (psi * attention).sum(dim=1))
+def seen(psi, head):
+    through = psi if head.lens is None else psi @ head.lens
+    return through / through.square().sum(dim=1, keepdim=True).sqrt()
+
+
+def distance(psi, head, row):
+    weights = torch.exp(head.sharpness * (psi * head.attention[row]).sum(dim=1))
     v = (weights[:, None] * psi).sum(dim=0) / weights.sum()
-    return (prototype - v).square().sum().sqrt()
+    return (head.prototypes[row] - v).square().sum().sqrt()
+
+
+def voters(model, every, head):
+    categories, psi = len(model.labels), sum(seen(one, head) for one in every) / len(every)
+    best = [(psi @ head.attention[c::categories].T).max().item() for c in range(categories)]
+    return sorted(range(categories), key=lambda c: -best[c])[: model.settings.voters or None]
 
 
 def forward(model, text, head_names):
@@ -39,23 +50,34 @@ def forward(model, text, head_names):
     settings, categories = model.settings, len(model.labels)
     heads = [model.heads[name] for name in head_names]
     pairs = [(t, p) for t in range(settings.adapters) for p in range(settings.projections)]
-    nearest = {}
-    for pair in pairs:
-        psi = token_vectors(model, text, *pair)
-        for c in range(categories):
-            rows = [(h, g * categories + c) for h in heads for g in range(settings.prototypes)]
-            found = [distance(psi, h.attention[row], h.prototypes[row]) for h, row in rows]
-            best = min(range(len(found)), key=lambda output: found[output].item())
-            nearest[pair, c] = (found[best], best)
-    votes = [min(pairs, key=lambda pair: nearest[pair, c][0].item()) for c in range(categories)]
-    winner = max(pairs, key=votes.count)
-    scale = sum(head.scale for head in heads) / len(heads)
-    logits = [
-        sum(head.bias[c] for head in heads) / len(heads) + scale * (0.9 - nearest[winner, c][0])
+    every = {pair: token_vectors(model, text, *pair) for pair in pairs}
+    found = {
+        (pair, c): torch.stack(
+            [
+                distance(seen(every[pair], head), head, g * categories + c)
+                for head in heads
+                for g in range(settings.prototypes)
+            ]
+        )
+        for pair in pairs
         for c in range(categories)
-    ]
-    outputs = [nearest[winner, c][1] for c in range(categories)]
+    }
+    voting = voters(model, every.values(), heads[-1])
+    votes = [min(pairs, key=lambda pair: found[pair, c].min().item()) for c in voting]
+    winner = max(pairs, key=votes.count)
+    logits = [logit(model, heads, c, found[winner, c]) for c in range(categories)]
+    outputs = [found[winner, c].argmin().item() for c in range(categories)]
     return torch.stack(logits), pairs.index(winner), outputs
+
+
+def logit(model, heads, c, distances):
+    if model.settings.hydra == "nearest":
+        bias, scale = sum(h.bias[c] for h in heads), sum(h.scale for h in heads)
+        return (bias + scale * (0.9 - distances.min())) / len(heads)
+    return sum(
+        head.calibration[0] * (head.bias[c] + head.scale * (0.9 - own.min())) + head.calibration[1]
+        for head, own in zip(heads, distances.view(len(heads), -1), strict=True)
+    ) / len(heads)
 
 
 def loss(logits, targets):

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from sponge_core.model.contest import Contest
 from sponge_core.model.sponge import Sponge
 
 
@@ -43,7 +44,10 @@ def test_heads_start_from_titles_and_subnetworks_start_apart(recipe):
     torch.testing.assert_close(head.prototypes, 0.6 * head.attention)
     hits = 0
     for row, title in enumerate(model.labels.titles.values()):
-        distances = model.distances(model.encoder.note(title), ["genesis"])
-        hits += model.verdict(distances).logits.argmax().item() == row
-        assert len(distances["genesis"][:, 0, row].unique()) == len(model.inputs)
+        encoding = model.encoder.note(title)
+        hits += Contest(model, encoding).verdict(None).logits.argmax().item() == row
+        distances = head.distances(
+            model.inputs.every(encoding, encoding.words()), head.every_category
+        )
+        assert len(distances[:, 0, row].unique()) == len(model.inputs)
     assert hits > len(model.labels) / 3

@@ -33,6 +33,19 @@ def test_a_damaged_encoding_is_made_again(model, tmp_path, damage):
     assert path.read_bytes() == sound
 
 
+def test_a_full_cache_drops_old_files_but_none_that_it_is_reading(model, tmp_path):
+    def kept(texts, most):
+        cache = EncodingCache(tmp_path, model.encoder, most)
+        cache.fill(texts, lambda *_: None)
+        assert all(torch.equal(cache.note(t).state, model.encoder.note(t).state) for t in texts)
+        return {path: path.stat().st_size for path in tmp_path.iterdir()}
+
+    old = kept(["gout", "asthma"], 1e9)
+    new = kept(["cough", "fever", "migraine"], most := sum(old.values()))
+    assert (len(new), old.keys() & new.keys(), sum(new.values())) == (2, set(), most)
+    assert kept(["cough", "fever", "migraine"], most) == new
+
+
 def test_other_settings_do_not_share_encodings(recipe, tmp_path):
     for window in (24, 8):
         EncodingCache(tmp_path, recipe(window=window, pretrain_steps=0).build().encoder).note("a")

@@ -12,7 +12,7 @@ from sponge_core.errors import TrainingError
 from sponge_core.model.cache import EncodingCache
 from sponge_core.model.hardware import best_device
 from sponge_core.model.sponge import Sponge
-from sponge_core.model.winners import choose, explore
+from sponge_core.model.winners import draw_outputs, draw_subnetwork, ranked_subnetworks
 from sponge_core.scoring.metrics import measure
 from sponge_core.scoring.scores import score
 from sponge_core.settings import ModelSettings
@@ -41,14 +41,14 @@ def test_losers_are_unchanged_bit_for_bit_even_if_they_won_before(model, notes):
     ):
         before = {name: tensor.detach().clone() for name, tensor in tensors.items()}
         (lesson,) = trainer.step([Example(model.encoder.note(note.text), targets, 1.0)])
-        adapter, projection = divmod(lesson.winner.subnetwork, projections)
-        winners.add(lesson.winner.subnetwork)
+        adapter, projection = divmod(lesson.subnetwork, projections)
+        winners.add(lesson.subnetwork)
         for name in model.inputs.tensors():
             won = name.startswith(f"adapter.{adapter}.") or name == f"projection.{projection}"
             assert torch.equal(tensors[name], before[name]) != won, name
         for name in "Wu":
             moved = (tensors[name] != before[name]).any(dim=1).nonzero()[:, 0]
-            assert moved.tolist() == sorted(head.rows(lesson.winner.outputs).tolist())
+            assert moved.tolist() == sorted(lesson.rows.tolist())
     assert len(winners) > 3
 
 
@@ -102,11 +102,11 @@ def test_only_the_first_clinic_explores(recipe, notes, tmp_path):
 
 def test_exploration_narrows_from_all_rivals_to_the_best():
     distances = torch.rand((6, 3, 40), generator=torch.Generator().manual_seed(0))
-    random, best = np.random.default_rng(0), choose(distances)
-    drawn = [{explore(distances, r, random).subnetwork for _ in range(200)} for r in (1, 0.4, 0)]
+    random = np.random.default_rng(0)
+    drawn = [{draw_subnetwork(distances, r, random) for _ in range(200)} for r in (1, 0.4, 0)]
     assert [len(one) for one in drawn] == [6, 3, 1]
-    assert drawn[2] == {best.subnetwork}
-    assert torch.equal(explore(distances, 0, random).outputs, best.outputs)
+    assert drawn[2] == {ranked_subnetworks(distances)[0]}
+    assert torch.equal(draw_outputs(distances[0], 0, random), distances[0].argmin(dim=0))
 
 
 def test_a_loss_that_is_not_finite_stops_training(recipe, notes, tmp_path):

@@ -7,19 +7,20 @@ from deploy.simulation.launch import set_up_nodes
 from deploy.study_file import StudyFile
 from deploy.submission import Draft
 from protocol.release import Release
-from protocol.study import Privacy
+from protocol.study import CACHE_GB, Privacy
 from sponge_core.progress import silent
 
 
 class DirectRun:
     def __init__(self, study, path, database=None):
-        file = StudyFile.read(study)
         if database:
             path.mkdir()
             (path / "coordinator.yaml").write_text(f"database: {database}")
         self.path, self.folder = path, RunFolder(path)
+        earlier = None if database else self.folder.earlier_history()
+        file = StudyFile.read(study, begun=earlier and earlier.submission)
         draft = Draft.of(file, threads=1)
-        if not database and (earlier := self.folder.earlier_history()):
+        if earlier:
             self.folder.require_same_study(earlier.submission, draft.submission)
         else:
             self.submit(draft)
@@ -33,6 +34,7 @@ class DirectRun:
                 backbone=file.settings.backbone,
                 threads=1,
                 privacy=clinic.privacy or Privacy(),
+                max_cache_gb=clinic.max_cache_gb or CACHE_GB,
                 authority=self.registry.authority().signer.public,
             )
             for name, clinic in file.study.clinics.items()

@@ -1,0 +1,28 @@
+"""`cache clear`: remove what can be made again, and nothing else."""
+
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+
+from clinic_node.pilot.folder import NodeFolder
+from protocol.errors import RefusedError
+from sponge_core.files import user_cache
+
+
+def clear_cache(folder: str | PathLike[str] | None = None) -> int:
+    """Of a node, of a run's nodes, or else the user's own. Returns the bytes that it freed."""
+    if folder is None:
+        files = [*user_cache().glob("titles/*.safetensors"), *user_cache().glob("genesis/*/*")]
+    else:
+        nodes = map(NodeFolder, (Path(folder), *Path(folder).glob("nodes/*")))
+        caches = [node.state.encodings for node in nodes if node.settings_file.is_file()]
+        if not caches:
+            raise RefusedError(f"{folder} is no node's folder, and no simulation's. Name one.")
+        files = [path for cache in caches for path in cache.glob("*.safetensors")]
+    freed = 0
+    for path in files:
+        with suppress(FileNotFoundError):
+            size = path.stat().st_size
+            path.unlink()
+            freed += size
+    return freed

@@ -1,0 +1,47 @@
+"""Where a simulation's clinics run: on this machine, or on a Ray cluster that the user names."""
+
+import re
+import socket
+
+from protocol.errors import RefusedError
+from protocol.records import Record
+
+
+class Placement(Record):
+    ray_address: str | None = None
+    gpu_share: float | None = None
+    """Of one GPU, for each clinic. By default a whole one, if there is any."""
+
+    @classmethod
+    def of(cls, engine: str, ray_address: str | None, gpu_share: float | None) -> "Placement":
+        if engine != "flower" and (ray_address is not None or gpu_share is not None):
+            raise RefusedError("--ray-address and --gpu-share are only for --engine flower.")
+        if ray_address is not None and not re.fullmatch(r"[\w.-]+:\d{1,5}", ray_address):
+            raise RefusedError(
+                f"--ray-address is '{ray_address}'. Give the head's HOST:PORT, as `ray start` "
+                "prints it."
+            )
+        if gpu_share is not None and not 0 <= gpu_share <= 1:
+            raise RefusedError(f"--gpu-share is {gpu_share}. Give a number from 0 to 1.")
+        return cls(ray_address=ray_address, gpu_share=gpu_share)
+
+    def gpu_for_each(self, gpus: float) -> float:
+        if self.gpu_share and not gpus:
+            raise RefusedError("--gpu-share is given, and there is no GPU. Leave it out.")
+        return min(gpus, 1) if self.gpu_share is None else self.gpu_share
+
+
+def require_answer(address: str) -> None:
+    """Ray would try a wrong address for many minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host, int(port)), timeout=10).close()
+    except (OSError, OverflowError, UnicodeError):
+        raise RefusedError(
+            f"No Ray cluster answers at {address}. Start it, or check --ray-address."
+        ) from None
+
+
+def clinics_at_once(cpus: float, gpus: float, threads: int, gpu_share: float) -> int:
+    """On one machine."""
+    return int(min(cpus // threads, gpus / gpu_share) if gpu_share else cpus // threads)
