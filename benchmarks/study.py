@@ -1,21 +1,18 @@
-"""A study as a user runs it: its scores beside the peer's, its memory, and its checkpoint's size.
+"""A study as a user runs it: its time outside jobs, its memory, and its checkpoint's size.
 
 python -m benchmarks.study DATA/benchmark/fleet.yaml --out runs/fleet
 """
 
 import argparse
 import sys
+import time
 from pathlib import Path
 
-from benchmarks.peer import tuned_peer
-from benchmarks.processes import run_measured
-from coordinator.gains import gains
+from benchmarks.processes import SPONGE, run_measured
+from coordinator.registry.history import History
 from coordinator.run_folder import RunFolder
-from deploy.cli.printing import fraction, print_table
 from deploy.study_file import StudyFile
-from protocol.results import METRICS, Score
 from sponge_core.model.hub import find_backbone
-from sponge_core.scoring.metrics import Metrics
 
 # The least that any program needs: one process that loads the backbone and reads a full window.
 _PLAIN = """
@@ -28,39 +25,38 @@ time.sleep(1)
 """
 
 
+def seconds_with_no_job(history: History, ended: float) -> float:
+    """All that Flower, Ray, the registry, MLflow and the report keep the study waiting."""
+    ends = [(history.times[one.job.id].timestamp(), one.result.seconds) for one in history.jobs]
+    idle, busy_until = 0.0, history.times[history.genesis.id].timestamp()
+    for start, end in sorted((end - seconds, end) for end, seconds in ends):
+        idle, busy_until = idle + max(0, start - busy_until), max(busy_until, end)
+    return idle + ended - busy_until
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", type=Path)
     parser.add_argument("--out", type=Path, required=True, help="a new run folder")
     parser.add_argument("--seed", default="0")
+    parser.add_argument("--threads", default="1")
     given = parser.parse_args()
     if given.out.exists():
         parser.error(f"{given.out} exists, and a resumed run would understate time and memory")
 
-    simulate = ["simulate", str(given.study), "--out", str(given.out), "--seed", given.seed]
-    usage = run_measured([sys.executable, "-m", "deploy", *simulate])
+    options = ["--out", str(given.out), "--seed", given.seed, "--threads", given.threads]
+    usage = run_measured([*SPONGE, "simulate", str(given.study), *options])
+    ended = time.time()
     file, history = StudyFile.read(given.study), RunFolder(given.out).history()
     backbone = find_backbone(file.settings.backbone).folder
     plain = run_measured([sys.executable, "-c", _PLAIN, str(backbone)])
 
-    rows: list[list[object]] = [["clinic", "model", *METRICS, "notes", "categories"]]
-    for gain in gains(history):
-        scores: dict[str, Score | Metrics | None] = {"genesis": gain.genesis}
-        for name, score in (("alone", gain.alone), ("with the fleet", gain.fleet)):
-            if score:
-                scores[f"{name} ({score.reading})"] = score
-        if gain.role == "train":
-            peer = tuned_peer(file.data_of(gain.clinic))
-            scores[f"TF-IDF, ridge ({peer.settings})"] = peer.test
-        for name, one in scores.items():
-            if one:
-                metrics = (fraction(getattr(one, metric)) for metric in METRICS)
-                rows.append([gain.clinic, name, *metrics, one.notes, one.categories])
-    print_table(rows, left=2)
-
     weights = sum(path.stat().st_size for path in backbone.glob("model*.safetensors"))
-    last, at_work = history.latest, sum(job.result.seconds for job in history.jobs)
-    print(f"\nTime: {usage.seconds:.0f} s, of which {at_work:.0f} s in clinics' jobs")
+    last, idle = history.latest, seconds_with_no_job(history, ended)
+    print(
+        f"Time: {usage.seconds:.0f} s. After the genesis, no job was running for {idle:.0f} s, "
+        f"or {idle / usage.seconds:.1%}"
+    )
     print(
         f"Peak memory of all processes: {usage.peak_bytes / 1e9:.2f} GB, "
         f"{usage.peak_bytes / plain.peak_bytes:.1f} times a plain forward pass's"

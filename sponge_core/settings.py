@@ -68,7 +68,7 @@ class ModelSettings(BaseModel):
     titles_per_language: int = Field(40, ge=1)
     pretrain_steps: int = Field(300, ge=0)
 
-    epochs: int = Field(6, ge=1)
+    epochs: int = Field(5, ge=1)
     batch_size: int = Field(8, ge=1)
     head_lr: Rate = 5e-3
     bias_lr: Rate = 9e-3

@@ -33,10 +33,14 @@ class Backbone:
         return int(self.model.config.hidden_size)
 
     @property
-    def longest_window(self) -> int:
+    def first_position(self) -> int:
         config = self.model.config
-        # RoBERTa counts positions from 2, and every window has two special tokens.
-        return int(config.max_position_embeddings) - (2 if config.model_type == "bert" else 4)
+        return 0 if config.model_type == "bert" else int(config.pad_token_id) + 1
+
+    @property
+    def longest_window(self) -> int:
+        """Without its two special tokens."""
+        return int(self.model.config.max_position_embeddings) - self.first_position - 2
 
     def twin(self) -> Any:
         """A model that shares these frozen weights, and to which adapters can be added."""

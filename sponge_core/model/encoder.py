@@ -96,8 +96,9 @@ class FrozenLayers:
     def _forward(self, windows: Sequence[Window], lowest: int) -> _Layers:
         model, device = self.backbone.model, self.backbone.device
         packing, layers = Packing([*map(len, windows)], device), packed_layers(model, self.int8)
-        ids = packing.padded(torch.tensor([*chain(*windows)], device=device))
-        states = [packing.packed(model.embeddings(input_ids=ids))]
+        ids = torch.tensor([[*chain(*windows)]], device=device)
+        positions = packing.positions[None] + self.backbone.first_position
+        states = [model.embeddings(ids, torch.zeros_like(ids), positions)[0]]
         with mixed_precision(device, self.reduced):
             for layer in layers[:lowest]:
                 states.append(layer.norm(layer.before_norm(states[-1], packing)))

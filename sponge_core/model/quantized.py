@@ -26,8 +26,8 @@ class Int8Linear:
         peak = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))
         scale = peak.clamp_(min=1e-12).div_(_ZERO - 1)
         padded = torch.empty(len(rows) + -len(rows) % _ROW_STEP, rows.shape[1], dtype=torch.uint8)
-        # The cast cuts towards zero, so the half makes it round.
-        padded[: len(rows)] = rows.mul(scale.reciprocal()).add_(_ZERO + 0.5)
+        # The cast cuts towards zero, so the half makes it round. It is far quicker by way of int16.
+        padded[: len(rows)] = rows.mul(scale.reciprocal()).add_(_ZERO + 0.5).short()
         product = _product(padded, self._packed, self._scales)[: len(rows)]
         return torch.addcmul(self._bias, product, scale, out=product)
 

@@ -1,0 +1,1 @@
+"""The quality tables: `python -m benchmarks.quality DATA/benchmark --out runs/quality`."""
