@@ -21,27 +21,34 @@ class Usage:
     seconds: float
     peak_bytes: int
     """The highest sum of resident sizes. Shared pages count once in each process that has them."""
+    largest_bytes: int = 0
+    """Of any one of them."""
 
 
-def resident_bytes(pid: int) -> int:
-    total = 0
+def resident_sizes(pid: int) -> list[int]:
+    sizes = []
     with suppress(psutil.Error):
         root = psutil.Process(pid)
         for process in (root, *root.children(recursive=True)):
             with suppress(psutil.Error):
-                total += process.memory_info().rss
-    return total
+                sizes.append(process.memory_info().rss)
+    return sizes
+
+
+def resident_bytes(pid: int) -> int:
+    return sum(resident_sizes(pid))
 
 
 def run_measured(command: Sequence[str]) -> Usage:
-    started, peak = time.monotonic(), 0
+    started, peak, largest = time.monotonic(), 0, 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            peak = max(peak, resident_bytes(process.pid))
+            sizes = resident_sizes(process.pid)
+            peak, largest = max(peak, sum(sizes)), max([largest, *sizes])
             time.sleep(_SAMPLE_SECONDS)
     if process.returncode:
         raise SystemExit(f"`{' '.join(command)}` ended with status {process.returncode}.")
-    return Usage(time.monotonic() - started, peak)
+    return Usage(time.monotonic() - started, peak, largest)
 
 
 def once(command: Sequence[object]) -> Usage:

@@ -26,7 +26,7 @@ def test_a_study_outlives_one_of_two_machines(study, finished, tmp_path):
     with ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp"))
         own, piped = isolated_environment(Path(home)), {"text": True, "start_new_session": True}
-        start = [*tracer(traces[0]), sys.executable, "-m", "tests.support.ray_cluster", home]
+        start = [*tracer(traces[0]), sys.executable, "-m", "tests.support.ray_cluster"]
         cluster = psutil.Popen(start, env=own, cwd=ROOT, stdin=PIPE, stdout=PIPE, **piped)
         stack.callback(os.killpg, cluster.pid, signal.SIGKILL)
         options = ("--threads", 1, "--ray-address", cluster.stdout.readline().strip())

@@ -9,7 +9,7 @@ if __name__ == "__main__":
     from ray.cluster_utils import Cluster
 
     each = {"num_cpus": 1, "object_store_memory": 100 * 2**20, "include_dashboard": False}
-    cluster = Cluster(initialize_head=True, head_node_args={**each, "temp_dir": sys.argv[1]})
+    cluster = Cluster(initialize_head=True, head_node_args=each)
     other = cluster.add_node(**each)
     print(cluster.address, flush=True)
     for _ in sys.stdin:

@@ -1,0 +1,52 @@
+"""How time and memory grow with a node's notes and with a fleet's clinics, all synthetic.
+
+python -m benchmarks.scale notes
+python -m benchmarks.scale clinics
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import yaml
+
+import deploy
+from benchmarks.processes import SPONGE, run_measured
+from coordinator.run_folder import RunFolder
+from deploy.cli.printing import print_table
+from deploy.study_file import StudyFile
+from deploy.submission import Draft
+
+
+def measured(folder: Path, clinics: int, notes: int, epochs: int) -> tuple[float, ...]:
+    """A chain on Flower, from a genesis that is built already."""
+    path = deploy.synthesize(folder / "clinics", clinics=clinics, notes=notes)
+    study = yaml.safe_load(path.read_text()) | {"compare": [], "evaluations": {"judges": 1}}
+    study["model"] |= {"epochs": epochs, "most_heads": 4}
+    path.write_text(yaml.safe_dump(study, sort_keys=False))
+    Draft.of(StudyFile.read(path), threads=1).genesis(lambda *_: None)
+    usage = run_measured([*SPONGE, "simulate", str(path), f"--out={folder}/run", "--threads=1"])
+    jobs = RunFolder(folder / "run").history().jobs
+    at_work = sum(job.result.seconds for job in jobs)
+    return len(jobs), usage.seconds, at_work, usage.peak_bytes / 1e9, usage.largest_bytes / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("notes", "clinics"))
+    parser.add_argument("--notes", type=int, default=300, help="of the smaller node")
+    parser.add_argument("--epochs", type=int, default=2)
+    given, found = parser.parse_args(), {}
+    for times in (1, 10):
+        clinics, notes = (1, given.notes * times) if given.what == "notes" else (10 * times, 30)
+        with tempfile.TemporaryDirectory() as work:
+            found[str(notes if clinics == 1 else clinics)] = measured(
+                Path(work), clinics, notes, given.epochs
+            )
+    found["ratio"] = tuple(large / small for small, large in zip(*found.values(), strict=True))
+    header = (given.what, "jobs", "s", "s in jobs", "GB, all processes", "GB, the largest")
+    print_table([header, *((name, *(f"{v:.3g}" for v in own)) for name, own in found.items())])
+
+
+if __name__ == "__main__":
+    main()
