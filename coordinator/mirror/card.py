@@ -17,7 +17,7 @@ _NOTICES = {
 }
 _USE = (
     "It ranks diagnosis categories for a clinical note. It is research software, not a "
-    "medical device, and its probabilities are not calibrated. Clinics' updates carry no "
+    "medical device, and its probabilities may be off at another clinic. Clinics' updates carry no "
     "differential privacy. This page is a copy: `sponge audit verify` is the proof."
 )
 # MLflow sets a table's columns with no room between them.
