@@ -4,13 +4,9 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import (
-    auc,
-    average_precision_score,
-    f1_score,
-    precision_recall_curve,
-    roc_auc_score,
-)
+from scipy.stats import rankdata
+from sklearn import config_context
+from sklearn.metrics import f1_score, precision_recall_curve, roc_auc_score
 
 from sponge_core.scoring.calibration import calibration_error, probabilities, top_pairs
 
@@ -70,13 +66,24 @@ def measure(targets: NDArray[np.bool_], scores: NDArray[np.floating]) -> Metrics
     if not scored.any():
         return Metrics(notes=len(targets), categories=0)
     targets, scores = targets[:, scored], scores[:, scored]
-    columns = list(zip(targets.T, scores.T, strict=True))
-    curves = [precision_recall_curve(*column) for column in columns]
+    # Checking the arguments costs more than a curve, so each category gets one call for all.
+    with config_context(skip_parameter_validation=True):
+        curves = [precision_recall_curve(*own)[:2] for own in zip(targets.T, scores.T, strict=True)]
     return Metrics(
         notes=len(targets),
-        categories=len(columns),
-        macro_auroc=float(np.mean([roc_auc_score(*column) for column in columns])),
+        categories=len(curves),
+        macro_auroc=float(_aurocs(targets, scores).mean()),
         micro_auroc=float(roc_auc_score(targets.ravel(), scores.ravel())),
-        macro_ap=float(np.mean([average_precision_score(*column) for column in columns])),
-        macro_prauc=float(np.mean([auc(recall, precision) for precision, recall, _ in curves])),
+        macro_ap=float(
+            np.mean([-np.diff(recall) @ precision[:-1] for precision, recall in curves])
+        ),
+        macro_prauc=float(np.mean([-np.trapezoid(*curve) for curve in curves])),
     )
+
+
+def _aurocs(targets: NDArray[np.bool_], scores: NDArray[np.floating]) -> NDArray[np.float64]:
+    """`[categories]`, as the Mann-Whitney statistic."""
+    positives = targets.sum(axis=0)
+    ranks = (rankdata(scores.astype(np.float64), axis=0) * targets).sum(axis=0)
+    wins = ranks - positives * (positives + 1) / 2
+    return np.asarray(wins / (positives * (len(targets) - positives)))

@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as reference
 
 from sponge_core.scoring.metrics import measure
 
@@ -19,3 +22,15 @@ def test_values_worked_out_on_paper():
 def test_no_metric_is_made_up_when_nothing_can_be_scored():
     metrics = measure(np.ones((1, 3), dtype=bool), np.zeros((1, 3)))
     assert (metrics.categories, metrics.macro_ap) == (0, None)
+
+
+@given(st.integers(0, 1000))
+def test_they_are_scikit_learns_with_ties_too(seed):
+    random = np.random.default_rng(seed)
+    targets, scores = random.random((20, 2)) < 0.4, random.integers(5, size=(20, 2)) / 2
+    targets[0], targets[1] = True, False
+    found = measure(targets, scores)
+    curves = [reference.precision_recall_curve(targets[:, n], scores[:, n]) for n in (0, 1)]
+    assert found.macro_auroc == pytest.approx(reference.roc_auc_score(targets, scores))
+    assert found.macro_ap == pytest.approx(reference.average_precision_score(targets, scores))
+    assert found.macro_prauc == pytest.approx(np.mean([reference.auc(r, p) for p, r, _ in curves]))
