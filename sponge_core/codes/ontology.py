@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.resolver import Resolver, Scheme
 from sponge_core.codes.typed import bare
 from sponge_core.errors import InputError
 from sponge_core.tables.files import File
@@ -34,14 +34,9 @@ class Term(NamedTuple):
 def read_ontology(source: str, resolver: Resolver | None = None) -> list[Term]:
     """The titles in `source`, which is `icd10cm` or a file, whose codes have a category."""
     resolver = resolver or Resolver()
-    rows = _icd10cm() if source == BUILT_IN else (row[1:] for row in titled_codes(Path(source)))
-    terms = [
-        Term(bare(code), category, language, " ".join(title.split()))
-        for code, language, title in rows
-        if title.strip() and (found := resolver.resolve(code))
-        for category in found.categories
-    ]
-    if not terms and source != BUILT_IN:
+    if source == BUILT_IN:
+        return _built_in(resolver.scheme)
+    if not (terms := _resolved((row[1:] for row in titled_codes(Path(source))), resolver)):
         raise InputError(
             f"{source}: no row has a title for an ICD-10 code or a category of the study. Give a "
             "table with the columns code and title, or with no header and the code first."
@@ -51,7 +46,26 @@ def read_ontology(source: str, resolver: Resolver | None = None) -> list[Term]:
 
 def read_synonyms(resolver: Resolver | None = None) -> list[Term]:
     """The headings and inclusion terms of ICD-10-CM's tabular list, which read more like notes."""
-    resolver = resolver or Resolver()
+    return _synonyms((resolver or Resolver()).scheme)
+
+
+def _resolved(rows: Iterator[tuple[str, str, str]], resolver: Resolver) -> list[Term]:
+    return [
+        Term(bare(code), category, language, " ".join(title.split()))
+        for code, language, title in rows
+        if title.strip() and (found := resolver.resolve(code))
+        for category in found.categories
+    ]
+
+
+@lru_cache(maxsize=2)
+def _built_in(scheme: Scheme) -> list[Term]:
+    return _resolved(_icd10cm(), Resolver(scheme))
+
+
+@lru_cache(maxsize=2)
+def _synonyms(scheme: Scheme) -> list[Term]:
+    resolver = Resolver(scheme)
     return [
         Term(bare(code), category, "en", title)
         for code, title in _tabular_terms()
