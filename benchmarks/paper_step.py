@@ -1,4 +1,4 @@
-"""A step at the paper's size, beside one that keeps all 90 subnetworks in the graph.
+"""A step of the `paper` profile, beside one that keeps all 90 subnetworks in the graph.
 
 python -m benchmarks.paper_step
 """
@@ -23,28 +23,25 @@ from sponge_core.model.backbone import load_backbone
 from sponge_core.model.hardware import using_threads
 from sponge_core.model.head import Head, logits
 from sponge_core.model.sponge import Sponge
-from sponge_core.model.whitening import Whitening
 from sponge_core.model.winners import ranked_subnetworks
 from sponge_core.settings import ModelSettings
+from sponge_core.training.genesis import Genesis
 from sponge_core.training.trainer import Example, Trainer
 
-_SIZE = {"recipe": 1, "adapters": 6, "projections": 3, "prototypes": 5, "adapter_layers": 12}
+_STEPS = 3
 
 
 def untrained(backbone: str) -> tuple[Sponge, Head]:
-    settings = ModelSettings.model_validate(
-        {**_SIZE, "backbone": backbone, "window": 510, "token_dropout": 0}
+    settings = ModelSettings(profile="paper", backbone=backbone)
+    recipe = Genesis(
+        settings, load_backbone(backbone), LabelSpace.of_ccsr(), Titles(by_category={}), 0
     )
-    frozen, labels = load_backbone(backbone), LabelSpace.of_ccsr()
-    torch.manual_seed(0)
-    whitening = Whitening(frozen.hidden, settings.dimensions)
-    whitening.matrix.normal_(std=frozen.hidden**-0.5)
-    model = Sponge(settings, frozen, labels, Titles(by_category={}), whitening)
-    model.inputs.seed_apart(0)
-    head = model.blank_head()
-    for matrix in (head.attention, head.prototypes):
-        torch.nn.init.normal_(matrix, std=settings.dimensions**-0.5)
-    return model, head
+    return (model := recipe.build()), model.heads[model.newest]
+
+
+def example_of(model: Sponge) -> Example:
+    encoding = model.encoder.note(" ".join(model.labels.titles.values()))
+    return Example(encoding, np.arange(len(model.labels)) % 50 == 0, 1)
 
 
 def all_in_the_graph(model: Sponge, head: Head, example: Example) -> None:
@@ -59,8 +56,7 @@ def all_in_the_graph(model: Sponge, head: Head, example: Example) -> None:
 def step(way: str, backbone: str, out: Path) -> None:
     """On one note of 512 tokens. It leaves its gradients, time and starting memory in `out`."""
     model, head = untrained(backbone)
-    encoding = model.encoder.titles([" ".join(model.labels.titles.values())])
-    example = Example(encoding, np.arange(len(model.labels)) % 50 == 0, 1)
+    encoding = (example := example_of(model)).encoding
     trainer = Trainer(model, head, 1, False, np.random.default_rng(0))
     with torch.no_grad():
         # The backbone's weights are read from disk only when they are first used.
@@ -68,11 +64,20 @@ def step(way: str, backbone: str, out: Path) -> None:
     before, started = resident_bytes(os.getpid()), time.perf_counter()
     trainer.backward(example) if way == "winner alone" else all_in_the_graph(model, head, example)
     about = torch.tensor([time.perf_counter() - started, before])
-    tensors = [*model.inputs.tensors().values(), *head.parameters()]
+    tensors = model.trained_tensors(head)
     gradients = [torch.zeros_like(one) if one.grad is None else one.grad for one in tensors]
     safetensors.torch.save_file(
         {"about": about, "all": torch.cat([g.flatten() for g in gradients])}, out
     )
+
+
+def train(backbone: str) -> None:
+    """Whole steps, with Adam's, on batches of two such notes. A note's graph is freed at once."""
+    model, head = untrained(backbone)
+    trainer = Trainer(model, head, _STEPS, True, np.random.default_rng(0))
+    batch = [example_of(model)] * 2
+    for _ in range(_STEPS):
+        trainer.step(batch)
 
 
 def main() -> None:
@@ -82,14 +87,20 @@ def main() -> None:
     given, rows, gradients = parser.parse_args(), [], []
     if given.only:
         with using_threads(1):
-            step(given.only[0], given.backbone, Path(given.only[1]))
+            way, out = given.only
+            train(given.backbone) if way == "train" else step(way, given.backbone, Path(out))
         return
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.paper_step",
+        "--backbone",
+        given.backbone,
+        "--only",
+    ]
     for way in ("all in the graph", "winner alone"):
         with tempfile.TemporaryDirectory() as work:
-            options = ["--backbone", given.backbone, "--only", way, out := f"{work}/step"]
-            peak = run_measured(
-                [sys.executable, "-m", "benchmarks.paper_step", *options]
-            ).peak_bytes
+            peak = run_measured([*command, way, out := f"{work}/step"]).peak_bytes
             found = safetensors.torch.load_file(out)
             seconds, before = found["about"].tolist()
             gradients.append(found["all"].clone())
@@ -97,6 +108,10 @@ def main() -> None:
     print_table([("", "s", "peak GB", "of which the step's"), *rows])
     every, winner = gradients
     print(f"The gradients differ by {torch.dist(every, winner) / every.norm():.1e} of their norm.")
+    whole = run_measured([*command, "train", "-"])
+    print(
+        f"{_STEPS} whole steps: {whole.seconds:.0f} s with loading, {whole.peak_bytes / 1e9:.2f} GB"
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,15 @@ from collections.abc import Callable
 from importlib.metadata import version
 
 from protocol.exchange import Files, Offer
-from protocol.manifest import BackbonePin, File, HeadFile, LabelSpacePin, Manifest, rounded_count
+from protocol.manifest import (
+    BackbonePin,
+    File,
+    HeadFile,
+    Inheritance,
+    LabelSpacePin,
+    Manifest,
+    rounded_count,
+)
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.model.folder import ModelFiles
@@ -27,7 +35,9 @@ def model_files(manifest: Manifest, read: Callable[[str], bytes]) -> ModelFiles:
     )
 
 
-def genesis_checkpoint(model: ModelFiles) -> tuple[Manifest, Files]:
+def genesis_checkpoint(
+    model: ModelFiles, inherits: Inheritance | None = None
+) -> tuple[Manifest, Files]:
     """The manifest of a genesis, and all its files."""
     labels, titles = (part.model_dump_json().encode() for part in (model.labels, model.titles))
     manifest = Manifest(
@@ -49,13 +59,18 @@ def genesis_checkpoint(model: ModelFiles) -> tuple[Manifest, Files]:
         heads=_heads(model),
         software=_software(),
         train_notes=None,
+        inherits=inherits,
     )
     return manifest, [labels, titles, model.whitening, model.inputs, *model.heads.values()]
 
 
-def child_checkpoint(model: ModelFiles, offer: Offer, notes: int) -> tuple[Manifest, Files]:
+def child_checkpoint(
+    model: ModelFiles, offer: Offer, notes: int, counts: tuple[int, ...] | None = None
+) -> tuple[Manifest, Files]:
     """The manifest of `model`, trained for `offer`, and the files that training changed."""
     job, parent = offer.job, offer.parent
+    *others, own = _heads(model)
+    earlier = {head.name: head for head in parent.heads}
     changes = {
         "parents": (job.parent,),
         "clinic": job.clinic,
@@ -63,7 +78,10 @@ def child_checkpoint(model: ModelFiles, offer: Offer, notes: int) -> tuple[Manif
         "job": job,
         "settings": job.settings,
         "inputs": File.of(model.inputs),
-        "heads": _heads(model),
+        "heads": (
+            *(earlier[head.name] for head in others),
+            own.model_copy(update={"counts": counts}),
+        ),
         "software": _software(),
         "train_notes": rounded_count(notes),
     }

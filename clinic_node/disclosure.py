@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from protocol.manifest import rounded_count
 from protocol.study import Privacy
 
 FEWEST_POOLED = 5
@@ -33,3 +34,19 @@ def calibrated_categories(counts: NDArray[np.integer], privacy: Privacy) -> NDAr
 def may_give_losses(counts: NDArray[np.integer], privacy: Privacy) -> bool:
     """The loss over a few categories tells their base rates. `counts` is of the training notes."""
     return bool((counts > 0).sum() >= FEWEST_POOLED or (counts >= privacy.smallest_count).all())
+
+
+def coarse_counts(counts: NDArray[np.integer], privacy: Privacy) -> tuple[int, ...]:
+    """Of the training notes. A rare category cannot be told from one with none."""
+    return tuple(rounded_count(n) if n >= privacy.smallest_count else 0 for n in counts.tolist())
+
+
+def groups_to_show(sizes: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """`[groups]`, from their numbers of scored categories.
+
+    The mean over all categories leaves too, so what is held back must not be a mean over few.
+    """
+    shown = sizes >= FEWEST_POOLED
+    if 0 < sizes[~shown].sum() < FEWEST_POOLED and shown.any():
+        shown[np.where(shown, sizes, np.inf).argmin()] = False
+    return shown

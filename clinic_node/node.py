@@ -15,16 +15,17 @@ from protocol.exchange import Files, Lacking, Offer
 from protocol.manifest import Manifest
 from protocol.results import Evaluation, Failure, Result, Training
 from sponge_core.codes.labels import LabelSpace
+from sponge_core.data.entries import Split
 from sponge_core.errors import InputError, TrainingError
 from sponge_core.progress import Progress, silent
 from sponge_core.settings import ModelSettings
 
 # Measured on Spanish, English, Italian and Russian clinical text with the default tokenizer.
-_TOKENS_PER_CHARACTER = 0.33
+TOKENS_PER_CHARACTER = 0.33
 
 
 def encoded_size(characters: int, width: int) -> float:
-    return characters * _TOKENS_PER_CHARACTER * width * 2
+    return characters * TOKENS_PER_CHARACTER * width * 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Readiness:
     encoded_bytes: int
     warnings: list[str]
     most_encoded_bytes: float
+    splits: dict[Split, tuple[int, int]]
+    """The notes of each, and their characters."""
 
     def bytes_to_encode(self, width: int) -> float:
         """An estimate. `width` is the backbone's hidden size plus the model's dimensions."""
@@ -57,7 +60,8 @@ class Node:
         notes.require_some_of(labels, self.settings)
         characters = sum(map(len, notes.texts))
         encoded, most = self.state.encoded_bytes(), self.settings.max_cache_gb * 1e9
-        return Readiness(len(notes.texts), characters, encoded, notes.warnings, most)
+        sizes = {s: (len(own), sum(n.length for n in own)) for s, own in notes.splits.items()}
+        return Readiness(len(notes.texts), characters, encoded, notes.warnings, most, sizes)
 
     def lacking(self, offer: Offer) -> Lacking:
         """The parent's files that are not here, or are damaged."""
@@ -112,6 +116,12 @@ class Node:
             raise RefusedError(f"The job is for '{job.clinic}', not for '{self.settings.clinic}'.")
         if job.kind == "train" and self.settings.role != "train":
             raise RefusedError("This clinic only evaluates, and was given a job to train.")
+        trains_backbone = job.kind == "train" and ModelSettings.stored(job.settings).trains_backbone
+        if trains_backbone and not self.settings.simulated:
+            raise RefusedError(
+                "The job trains the backbone, whose changes would show the notes' words. That is "
+                "for simulation only. Ask the operator for a method with adapters."
+            )
         if job.parent != offer.parent.id:
             raise RefusedError("The manifest that came with the job is not that of its parent.")
 
@@ -141,13 +151,15 @@ class Node:
 
         parent = model_files(offer.parent, self.state.files.get)
         settings = ModelSettings.stored(offer.job.settings)
+        for member in self.settings.pool:
+            self.state.share_encodings(NodeState(member.folder))
         with using_threads(self.settings.threads):
             model = Sponge.from_files(replace(parent, settings=settings), self.settings.backbone)
             cache = EncodingCache(
                 self.state.encodings, model.encoder, self.settings.max_cache_gb * 1e9
             )
             if offer.job.kind == "evaluate":
-                return work.evaluate(model, self.settings, notes, cache, progress)
+                return work.evaluate(model, offer, self.settings, notes, cache, progress)
             training, files = work.train(
                 model, offer, self.settings.privacy, notes, cache, progress
             )

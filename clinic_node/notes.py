@@ -24,6 +24,10 @@ class ClinicNotes:
     @classmethod
     def read(cls, settings: NodeSettings, labels: LabelSpace) -> Self:
         """Read the node's file. A clinic that only evaluates needs no more than a test split."""
+        if settings.pool:
+            each = [cls.read(node, labels).splits for node in settings.pool]
+            pooled = {split: [note for own in each for note in own[split]] for split in SPLITS}
+            return cls(pooled, [], settings.privacy)
         file = NoteFile(settings.data, Reading.of(**settings.reading.model_dump()), labels)
         usable = sorted(
             (n for n in file.notes if n.usable), key=lambda n: (n.text, sorted(n.categories))

@@ -24,3 +24,7 @@ class NodeSettings(Record):
     """The public key of the coordinator's authority. With none, no chain is accepted."""
     peers: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """The fingerprints that the clinic has been given for others' signing keys."""
+    simulated: bool = False
+    """Only then does it train a backbone, whose changed rows would show its words."""
+    pool: tuple["NodeSettings", ...] = ()
+    """In a pooled simulation, the nodes whose notes it reads in the place of its own."""

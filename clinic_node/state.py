@@ -1,6 +1,7 @@
 """The node's private folder."""
 
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -67,6 +68,13 @@ class NodeState:
         frames = "".join(traceback.format_tb(error.__traceback__))
         with self.log.open("a", encoding="utf-8") as log:
             log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {type(error).__name__}\n{frames}")
+
+    def share_encodings(self, other: "NodeState") -> None:
+        """Link to those that `other` has made, where the disk allows it."""
+        self.encodings.mkdir(exist_ok=True)
+        for path in other.encodings.glob("*.safetensors"):
+            with suppress(OSError):
+                (self.encodings / path.name).hardlink_to(path)
 
     def encoded_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.encodings.glob("*.safetensors"))

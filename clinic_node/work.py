@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from clinic_node.analyses import Analyst
 from clinic_node.checkpoints import child_checkpoint
-from clinic_node.disclosure import calibrated_categories, may_give_losses, scored_categories
+from clinic_node.disclosure import (
+    calibrated_categories,
+    coarse_counts,
+    may_give_losses,
+    scored_categories,
+)
 from clinic_node.notes import ClinicNotes
 from clinic_node.settings import NodeSettings
 from protocol import results
+from protocol.analysis import Analysis, Reading
 from protocol.exchange import Files, Offer
-from protocol.results import Evaluation, Reading, Score, Split, Training
+from protocol.results import Evaluation, Score, Split, Training
 from protocol.study import Privacy
 from sponge_core.model.cache import EncodingCache
 from sponge_core.model.sponge import Sponge
@@ -38,19 +45,26 @@ def train(
         progress,
         privacy.smallest_count,
         privacy.rare_categories == "learn",
+        notes.splits["dev"],
     )
     counts = model.labels.targets([note.categories for note in own]).sum(axis=0)
     if model.settings.calibrate:
         calibrate(
             model, notes.splits["dev"], calibrated_categories(counts, privacy), cache, progress
         )
-    manifest, files = child_checkpoint(model.to_files(), offer, len(own))
+    released = coarse_counts(counts, privacy) if offer.job.analyse else None
+    manifest, files = child_checkpoint(model.to_files(), offer, len(own), released)
     losses = tuple(round(loss, 3) for loss in summary.losses if may_give_losses(counts, privacy))
     return Training(manifest=manifest, losses=losses, wins=_shares(summary.wins)), files
 
 
 def evaluate(
-    model: Sponge, node: NodeSettings, notes: ClinicNotes, cache: EncodingCache, progress: Progress
+    model: Sponge,
+    offer: Offer,
+    node: NodeSettings,
+    notes: ClinicNotes,
+    cache: EncodingCache,
+    progress: Progress,
 ) -> Evaluation:
     """Score dev and test with each reading. Dev alone chooses among them."""
     clinic, every = node.clinic, [note for own in notes.splits.values() for note in own]
@@ -84,7 +98,19 @@ def evaluate(
             used, best = calibrated_categories(counts, node.privacy), heads[best_reading(scores)]
             fitted = Calibration.fit(targets[:, used], found[best].logits[:, used])
             calibration = results.Calibration(**fitted._asdict())
-    return Evaluation(best=best_reading(scores), scores=tuple(scores), calibration=calibration)
+    chosen, analysis = best_reading(scores), None
+    if offer.job.analyse:
+        analyst = Analyst(model, notes.splits["test"], shown, cache, progress)
+        logits = {reading: found[head].logits for reading, head in heads.items()}
+        analysis = Analysis(
+            macro_ap=analyst.macro_ap(logits[chosen]),
+            ranks=analyst.ranks(heads.get("own") or model.newest),
+            groups=tuple(
+                analyst.groups(offer.parent, {r: own for r, own in logits.items() if r != "own"})
+            ),
+            faithfulness=analyst.faithfulness(heads[chosen], node.privacy),
+        )
+    return Evaluation(best=chosen, scores=tuple(scores), calibration=calibration, analysis=analysis)
 
 
 def best_reading(scores: Sequence[Score]) -> Reading:

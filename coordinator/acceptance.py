@@ -33,7 +33,8 @@ def genesis_fault(submission: Submission, genesis: Manifest) -> str | None:
     expected = (study.model, submission.titles, submission.backbone, sorted(study.clinics))
     given = (genesis.settings, genesis.titles.sha256, genesis.backbone.weights)
     trained = genesis.parents or genesis.sequence or genesis.clinic or genesis.job
-    if trained or (*given, sorted(submission.clinics)) != expected:
+    grown = (genesis.inherits and genesis.inherits.checkpoint) == study.genesis.model
+    if trained or not grown or (*given, sorted(submission.clinics)) != expected:
         return "its genesis was not made for it"
     return None
 
@@ -74,10 +75,14 @@ def _fault(offer: Offer, result: Result, staged: Staged, store: FileStore) -> st
 
 def _figures_fit(offer: Offer, outcome: Training | Evaluation) -> bool:
     adapters, projections, prototypes = (
-        int(str(offer.job.settings.get(key, 1)))
+        int(str(offer.job.settings.get(key, 1))) or 1
         for key in ("adapters", "projections", "prototypes")
     )
     if isinstance(outcome, Training):
         return len(outcome.wins) == adapters * projections
+    if (found := outcome.analysis) and not (
+        offer.job.analyse and len(found.ranks) in (0, adapters * projections * prototypes)
+    ):
+        return False
     shapes = {(len(score.wins), len(score.prototype_wins)) for score in outcome.scores}
     return shapes == {(adapters * projections, prototypes)} and outcome.chosen("test") is not None

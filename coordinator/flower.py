@@ -33,7 +33,7 @@ Tap = Callable[[Message], None]
 
 
 def server_app(run: RunFolder, workers: int, progress: Progress, tap: Tap | None) -> ServerApp:
-    """Runs the study in `run` to its end, with up to `workers` clinics busy at once."""
+    """Runs every arm in `run` to its end, with up to `workers` clinics busy at once."""
     app = ServerApp()
 
     @app.main()
@@ -61,19 +61,21 @@ class _Dispatcher:
         self.waiting: dict[str, _Step] = {}
 
     def run_study(self, workers: int, progress: Progress) -> None:
-        history = self.run.history()
-        self._greet(len(history.plan.clinics))
+        self._greet(len({name for arm in self.run.histories() for name in arm.plan.clinics}))
         while True:
-            progress(JOBS_TASK, len(history.jobs), history.job_count)
-            for offer in history.ready():
+            arms = self.run.histories()
+            progress(JOBS_TASK, sum(len(a.jobs) for a in arms), sum(a.job_count for a in arms))
+            offers = (offer for arm in arms for offer in arm.ready())
+            for offer in offers:
                 busy = {step.offer.job.clinic for step in self.waiting.values()}
-                if len(busy) < workers and offer.job.clinic not in busy:
+                if len(busy) == workers:
+                    break
+                if offer.job.clinic not in busy:
                     sent = self._send(self.nodes[offer.job.clinic], OFFER, pack(offer))
                     self.waiting[sent] = _Step(offer, None)
             if not self.waiting:
                 return
             self._finish_a_job()
-            history = self.run.history()
 
     def _greet(self, clinics: int) -> None:
         """Learn which of Flower's nodes is which clinic."""
@@ -109,7 +111,8 @@ class _Dispatcher:
     def _hand_over(self, offer: Offer, lacking: Lacking) -> None:
         own = dict.fromkeys(file.sha256 for file in offer.parent.files)
         files = [self.run.registry.files.get(digest) for digest in own if digest in lacking.files]
-        chain = self.run.history().chain(offer.parent) if offer.job.kind == "train" else ()
+        history = self.run.registry.histories()[offer.job.study]
+        chain = history.chain(offer.parent) if offer.job.kind == "train" else ()
         whole = Handover(offer=offer, chain=tuple(chain), receipt=self.run.registry.state().receipt)
         sent = self._send(self.nodes[offer.job.clinic], offer.job.kind, pack(whole, files))
         self.waiting[sent] = _Step(offer, len(offer.canonical()) + sum(map(len, files)))

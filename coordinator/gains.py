@@ -1,5 +1,6 @@
 """What each clinic gained: its test score alone, and with the fleet."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from coordinator.registry.history import History
@@ -31,13 +32,17 @@ def fleet_checkpoint(history: History) -> Manifest | None:
     return next((history.checkpoints.get(end) for end in ends), None)
 
 
-def gains(history: History) -> list[Gain]:
-    final = fleet_checkpoint(history)
-
+def gains(history: History, family: Iterable[History] = ()) -> list[Gain]:
+    """A study that averages or pools takes "alone" from the arm of `family` with its genesis."""
+    final, solo = fleet_checkpoint(history), history
+    if not history.takes_turns:
+        alike = (arm for arm in family if arm.genesis.weights == history.genesis.weights)
+        solo = next((arm for arm in alike if arm.takes_turns), history)
     found = []
     for clinic in history.clinics:
         role = history.submission.study.clinics[clinic].role
-        alone = history.checkpoints.get((clinic,) if role == "train" else ())
-        scores = (history.test_score(one, clinic) for one in (history.genesis, alone, final))
-        found.append(Gain(clinic, role, *scores))
+        genesis, fleet = (history.test_score(one, clinic) for one in (history.genesis, final))
+        own = solo.checkpoints.get((clinic,)) if solo.takes_turns else None
+        alone = solo.test_score(own, clinic) if role == "train" else genesis
+        found.append(Gain(clinic, role, genesis, alone, fleet))
     return found

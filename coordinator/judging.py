@@ -8,10 +8,11 @@ import math
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from coordinator.planner import Sequence, Task
+from coordinator.planner import Task
 from coordinator.registry.history import History
 from protocol.amendments import Amendment
 from protocol.results import Evaluation
+from protocol.sequences import Sequence, contributors
 
 FULL_VOTE = 50
 """A judge with fewer dev notes counts for less. One with more does not drown the others."""
@@ -58,7 +59,7 @@ def verdicts_without(history: History, clinic: str) -> list[Amendment]:
     return [
         again
         for sequence, earlier in history.verdicts.items()
-        if earlier.action != "admit" and set(sequence) <= set(judges)
+        if earlier.action != "admit" and set(contributors(sequence)) <= set(judges)
         if (again := _verdict(history, sequence, judges, ())).action != earlier.action
     ]
 

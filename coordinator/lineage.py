@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Self
 
 from protocol.manifest import Manifest
@@ -14,7 +15,7 @@ class Checkpoint:
     id: str
     parents: tuple[str, ...]
     clinic: str | None
-    """Who trained it. None for the genesis."""
+    """Who trained it. None for the genesis and for an average."""
     sequence: str
     """The clinics that trained it, in order, as in `es/en/it`. Empty for the genesis."""
     method: str
@@ -22,9 +23,11 @@ class Checkpoint:
     bytes: int
     status: str = "accepted"
     """Or `unjudged`, `held` or `withdrawn`."""
+    study: str | None = None
+    """The name of its arm, if that is not the first."""
 
     @classmethod
-    def of(cls, manifest: Manifest, status: str = "accepted") -> Self:
+    def of(cls, manifest: Manifest, status: str = "accepted", study: str | None = None) -> Self:
         return cls(
             id=manifest.id,
             parents=manifest.parents,
@@ -34,14 +37,20 @@ class Checkpoint:
             weights=manifest.weights,
             bytes=manifest.size,
             status=status,
+            study=study,
         )
 
 
 def tree(checkpoints: Sequence[Checkpoint]) -> str:
-    """A line for each checkpoint, indented under its parent. The genesis comes first."""
+    """A line for each checkpoint, indented under its last parent. Parents come first."""
+    arms = [list(own) for _, own in groupby(checkpoints, lambda one: one.study)]
+    return "\n\n".join(f"{arm[0].study}:\n" * bool(arm[0].study) + _tree(arm) for arm in arms)
+
+
+def _tree(checkpoints: Sequence[Checkpoint]) -> str:
     children = defaultdict(list)
     for checkpoint in checkpoints[1:]:
-        children[checkpoint.parents[0]].append(checkpoint)
+        children[checkpoint.parents[-1]].append(checkpoint)
     lines, waiting = [], [(checkpoints[0], "", "")]
     while waiting:
         one, lead, indent = waiting.pop()

@@ -11,6 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from coordinator.mirror.findings import Finding
 from coordinator.mirror.follower import following
+from coordinator.registry.families import family_of
 from coordinator.registry.history import History
 from coordinator.results import results_json
 from coordinator.run_folder import RunFolder
@@ -19,17 +20,22 @@ from protocol.store import write_whole
 
 
 def write_report(run: RunFolder, history: History) -> Path:
-    """`report.html` and `results.json`, of a finished study or of what there is so far.
+    """`report.html`, `results.json` and `tables/`, of all the study's arms as far as they are.
 
     Those at the top of the folder are of the newest study. In a pilot each study also has its own.
     """
+    from coordinator.analyses.export import write_tables
+    from coordinator.analyses.tables import tables_of
     from coordinator.report.page import report_html
 
-    folders = [run.path] if history.id == run.histories()[-1].id else []
+    family = family_of(histories := run.histories(), history)
+    folders = [run.path] if history.family == histories[-1].family else []
     if run.settings_file.exists():
-        folders.append(run.path / "studies" / history.submission.study.slug)
-    results, page = results_json(history), report_html(history)
+        folders.append(run.path / "studies" / family[0].submission.study.slug)
+    tables = tables_of(family)
+    results, page = results_json(family), report_html(family, tables)
     for folder in folders:
+        write_tables(folder / "tables", tables)
         write_whole(folder / run.results.name, results)
         write_whole(folder / run.report.name, page)
     return folders[0] / run.report.name

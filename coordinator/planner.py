@@ -3,18 +3,26 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, permutations
 from typing import Literal, NamedTuple, Self
 
 from protocol.amendments import Amendment
 from protocol.exchange import Offer
 from protocol.jobs import Job, Kind, job_seed
-from protocol.manifest import Manifest, sequence_name
-from protocol.study import Evaluations, Schedule, Study, Submission
+from protocol.manifest import Manifest
+from protocol.schedule import DEFAULT_LAPS, DEFAULT_ROUNDS, POOL, Schedule
+from protocol.sequences import (
+    Sequence,
+    ancestors,
+    contributors,
+    is_average,
+    members,
+    sequence_name,
+    turn_of,
+)
+from protocol.study import Evaluations, Study, Submission
 
-Sequence = tuple[str, ...]
 Standing = Literal["accepted", "unjudged", "held", "withdrawn"]
-
-DEFAULT_LAPS = 2
 
 
 class Made(NamedTuple):
@@ -40,7 +48,7 @@ class Task(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     turns: tuple[tuple[Sequence, ...], ...]
-    """For each schedule, each of its orders of clinics."""
+    """For each schedule, each of its orders of turns."""
     clinics: tuple[str, ...]
     """Those that still take part."""
     dropped: frozenset[Task] = frozenset()
@@ -53,36 +61,51 @@ class Plan:
     final: int | None = None
     """The first schedule that is not `local`."""
 
+    analyses: tuple[str, ...] = ()
+    pooled: bool = False
+
     @classmethod
     def of(cls, submission: Submission) -> Self:
-        study = submission.study
-        turns = tuple(_turns(study, one) for one in study.schedules)
-        final = next((n for n, one in enumerate(study.schedules) if one.kind != "local"), None)
-        return cls(turns, submission.clinics, evaluations=study.evaluations, final=final)
+        return cls.of_study(submission.study, submission.clinics)
+
+    @classmethod
+    def of_study(cls, study: Study, clinics: tuple[str, ...]) -> Self:
+        return cls(
+            tuple(_turns(study, one) for one in study.schedules),
+            clinics,
+            evaluations=study.evaluations,
+            final=next((n for n, one in enumerate(study.schedules) if one.kind != "local"), None),
+            analyses=study.analyses or (),
+            pooled=study.schedule.kind == "pooled",
+        )
 
     @cached_property
     def routes(self) -> tuple[tuple[Sequence, ...], ...]:
         """For each schedule, the sequences at which it ends."""
-
-        def end(order: Sequence) -> Sequence:
-            return next((s for s in reversed(self._tried(order)) if s not in self.held), ())
-
-        return tuple(tuple(map(end, orders)) for orders in self.turns)
+        return tuple(tuple(self._parents(one)[-1] for one in orders) for orders in self.turns)
 
     @cached_property
     def sequences(self) -> list[Sequence]:
-        """The genesis, then each after its parent. Routes that start alike share checkpoints."""
-        tried = (s for orders in self.turns for order in orders for s in self._tried(order))
-        return list(dict.fromkeys([(), *tried]))
+        """The genesis, then each after its parents. Routes that start alike share checkpoints."""
+        found: dict[Sequence, None] = {(): None}
+        for order in (order for orders in self.turns for order in orders):
+            for turn, parent in zip(order, self._parents(order), strict=False):
+                found |= dict.fromkeys((*parent, clinic) for clinic in members(turn))
+                found[self._after(parent, turn)] = None
+        return list(found)
 
-    def _tried(self, order: Sequence) -> list[Sequence]:
-        """The checkpoint of each turn."""
-        tried: list[Sequence] = []
-        parent: Sequence = ()
-        for clinic in order:
-            tried.append(child := (*parent, clinic))
-            parent = parent if child in self.held else child
-        return tried
+    @cached_property
+    def averages(self) -> list[Sequence]:
+        return list(filter(is_average, self.sequences))
+
+    def _parents(self, order: Sequence) -> list[Sequence]:
+        """What each turn trains on, and then where the order ends."""
+        return list(accumulate(order, self._after, initial=tuple[str, ...]()))
+
+    def _after(self, parent: Sequence, turn: str) -> Sequence:
+        """A checkpoint that is held is left out."""
+        kept = [clinic for clinic in members(turn) if (*parent, clinic) not in self.held]
+        return (*parent, turn_of(kept)) if kept else parent
 
     def tasks(self, clinic: str | None = None) -> Iterator[Task]:
         """Of one clinic or of all, with training first."""
@@ -97,18 +120,32 @@ class Plan:
         place = clinics.index(sequence[-1]) if sequence[-1] in clinics else len(clinics)
         return (*clinics[place + 1 :], *clinics[:place])[: self.evaluations.judges]
 
+    def analyses_in(self, task: Task) -> bool:
+        return bool(self.analyses) and (task.kind == "train" or task.parent in self._analysed)
+
+    @cached_property
+    def _analysed(self) -> set[Sequence]:
+        return self._named(self.analyses)
+
+    def _named(self, names: Collection[str]) -> set[Sequence]:
+        finals = self.routes[self.final] if "final" in names and self.final is not None else ()
+        return {
+            *finals,
+            *(s for s in self.sequences if "all" in names or sequence_name(s) in names),
+        }
+
     @cached_property
     def _evaluations(self) -> list[Task]:
-        named = set(self.evaluations.everywhere if self.evaluations else ["all"])
-        finals = self.routes[self.final] if "final" in named and self.final is not None else ()
+        everywhere = self._named(self.evaluations.everywhere if self.evaluations else ["all"])
         places = {
-            s: set(self.clinics if named & {"all", sequence_name(s)} or s in finals else s[-1:])
+            s: set(self.clinics if s in everywhere or s in self._analysed else s[-1:])
             for s in self.sequences
         }
-        for sequence in self.sequences[1:]:
+        for sequence in (s for s in self.sequences[1:] if not is_average(s)):
             for judged in (sequence, sequence[:-1]):
                 places[judged].update(self.judges(sequence, self.clinics))
-        tasks = (Task("evaluate", s, c) for s in places for c in self.clinics if c in places[s])
+        clinics = [name for name in self.clinics if not (self.pooled and name == POOL)]
+        tasks = (Task("evaluate", s, c) for s in places for c in clinics if c in places[s])
         return [task for task in tasks if task not in self.dropped]
 
     def amended(self, amendment: Amendment, made: Mapping[Sequence, Made]) -> Self:
@@ -131,10 +168,12 @@ class Plan:
             return replace(self, dropped=self.dropped | {Task("evaluate", parent, clinic)})
 
         def changed(order: Sequence) -> Sequence:
-            if (*parent, clinic) not in (tried := self._tried(order)):
-                return order
-            place, again = tried.index((*parent, clinic)), amendment.action == "later"
-            return (*order[:place], *order[place + 1 :], *([clinic] if again else []))
+            for place, (turn, start) in enumerate(zip(order, self._parents(order), strict=False)):
+                if start == parent and clinic in members(turn):
+                    others = turn_of(name for name in members(turn) if name != clinic)
+                    again = clinic if amendment.action == "later" else ""
+                    return tuple(filter(None, (*order[:place], others, *order[place + 1 :], again)))
+            return order
 
         return self._with_turns(changed)
 
@@ -142,11 +181,19 @@ class Plan:
         """Without the turns of withdrawn clinics, and those that a skipped one has yet to take."""
 
         def kept(order: Sequence) -> Sequence:
-            order = tuple(clinic for clinic in order if clinic not in self.withdrawn)
-            for place, child in enumerate(self._tried(order)):
-                if child[-1] not in self.clinics and child not in made:
-                    return (*order[:place], *(c for c in order[place:] if c in self.clinics))
-            return order
+            turns: list[str] = []
+            parent: Sequence = ()
+            is_past = True
+            for turn in order:
+                wanted = [name for name in members(turn) if name not in self.withdrawn]
+                staying = [
+                    c for c in wanted if c in self.clinics or (is_past and (*parent, c) in made)
+                ]
+                is_past = is_past and staying == wanted
+                if staying:
+                    turns.append(turn_of(staying))
+                    parent = self._after(parent, turns[-1])
+            return tuple(turns)
 
         return self._with_turns(kept)
 
@@ -157,7 +204,7 @@ class Plan:
         """The other clinics whose turn comes after the training `task`."""
         start = (*task.parent, task.clinic)
         ends = [end for routes in self.routes for end in routes if end[: len(start)] == start]
-        return {name for end in ends for name in end[len(start) :]} - {task.clinic}
+        return {name for end in ends for name in contributors(end[len(start) :])} - {task.clinic}
 
 
 def standing(
@@ -167,9 +214,9 @@ def standing(
     unjudged: Set[Sequence] = frozenset(),
 ) -> Standing:
     """A withdrawal and a hold each reach all of a checkpoint's descendants."""
-    if not withdrawn.isdisjoint(sequence):
+    if not withdrawn.isdisjoint(contributors(sequence)):
         return "withdrawn"
-    if held and any(sequence[: n + 1] in held for n in range(len(sequence))):
+    if held and not held.isdisjoint(ancestors(sequence)):
         return "held"
     return "unjudged" if sequence in unjudged else "accepted"
 
@@ -199,6 +246,7 @@ def ready(
                 parent=parent.id,
                 settings=study.model,
                 seed=job_seed(study.seed, parent.weights, task.clinic),
+                analyse=plan.analyses_in(task),
             ),
         )
         for task in plan.tasks(clinic)
@@ -210,6 +258,14 @@ def ready(
 
 def _turns(study: Study, schedule: Schedule) -> tuple[Sequence, ...]:
     order = study.order_of(schedule)
-    if schedule.kind == "local":
-        return tuple((clinic,) for clinic in order)
-    return (order * (schedule.laps or DEFAULT_LAPS) if schedule.kind == "ring" else order,)
+    match schedule.kind:
+        case "local":
+            return tuple((clinic,) for clinic in order)
+        case "ring":
+            return (order * (schedule.laps or DEFAULT_LAPS),)
+        case "all_orders":
+            fixed = bool(schedule.first)
+            return tuple((*order[:fixed], *rest) for rest in permutations(order[fixed:]))
+        case "fedavg" | "fedprox":
+            return ((turn_of(order),) * (schedule.rounds or DEFAULT_ROUNDS),)
+    return (order,)

@@ -1,17 +1,21 @@
 """`results.json`: a row for each checkpoint and each clinic that evaluated it."""
 
 import json
+from collections.abc import Sequence
 
 from coordinator.registry.history import History
 
 FORMAT_VERSION = 1
 
 
-def results_json(history: History) -> bytes:
+def results_json(family: Sequence[History]) -> bytes:
     """A row's metrics are of the test split, read in the way that did best on dev."""
     rows = [
         {
             "format_version": FORMAT_VERSION,
+            "study": history.name,
+            "label": history.submission.label,
+            "seed": history.submission.study.seed,
             "checkpoint": checkpoint.id,
             "sequence": "/".join(checkpoint.sequence),
             "method": checkpoint.method,
@@ -19,7 +23,9 @@ def results_json(history: History) -> bytes:
             "clinic": clinic,
             **chosen.model_dump(mode="json"),
             "readings": [score.model_dump(mode="json") for score in evaluation.scores],
+            "analysis": evaluation.analysis and evaluation.analysis.model_dump(mode="json"),
         }
+        for history in family
         for checkpoint in history.checkpoints.values()
         for clinic in history.clinics
         if (evaluation := history.evaluations.get((checkpoint.id, clinic)))

@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from coordinator.registry.history import History, study_named
+from coordinator.registry.families import study_named
+from coordinator.registry.history import History
 from coordinator.registry.registry import Registry
 from coordinator.settings import CoordinatorSettings, checked_server
 from protocol.errors import RefusedError
@@ -69,12 +70,16 @@ class RunFolder:
         return list(self.registry.histories().values())
 
     def history(self, study: str | None = None) -> History:
-        """Of the study with this name, or of the only one."""
+        """Of the study with this name, or of the first arm of the only family."""
         if not (histories := self.histories()) and self.is_simulation:
             raise RefusedError(
                 f"{self.path} has no checkpoint yet. Run `sponge simulate` again to go on with it."
             )
         return study_named(histories, study)
+
+    @property
+    def complete(self) -> bool:
+        return all(history.complete for history in self.histories())
 
     def earlier_history(self) -> History | None:
         """The history to resume from, or None if the folder is free for a new study."""
@@ -129,4 +134,5 @@ def _comparable(submission: Submission) -> dict[str, object]:
         "the titles of its labels and ontologies": submission.titles,
         "the backbone's weights": submission.backbone,
         "--threads": submission.threads,
+        "compare": [*study.compare, submission.arm],
     }

@@ -1,11 +1,34 @@
-"""What an operator asks of a study, as amendments. These are pure functions."""
+"""What an operator asks of a study, as amendments."""
+
+from functools import partial
 
 from coordinator.judging import verdicts_without
+from coordinator.registry.families import arms_of, checkpoint_named, family_of, study_named
 from coordinator.registry.history import History
+from coordinator.registry.registry import Registry
 from protocol.amendments import Amendment
 from protocol.errors import RefusedError
 from protocol.rpc.sponge_v1_pb2 import Steering
+from protocol.schedule import POOL
 from protocol.validation import suggestion
+
+
+def steer(registry: Registry, operator: str, asked: Steering) -> None:
+    """The name in a study file stands for all its arms. It is refused only if all refuse it."""
+    histories = registry.histories().values()
+    if asked.action == "admit":
+        arms = [checkpoint_named(histories, asked.study, asked.ref)[0]]
+    else:
+        named = study_named(histories, asked.study)
+        arms = (family_of if asked.action == "withdraw" else arms_of)(histories, named)
+    refusals = []
+    for arm in arms:
+        try:
+            registry.amend(arm.id, partial(amendments_for, operator=operator, asked=asked))
+        except RefusedError as refusal:
+            refusals.append(refusal)
+    if len(refusals) == len(arms):
+        raise refusals[0]
 
 
 def amendments_for(history: History, operator: str, asked: Steering) -> list[Amendment]:
@@ -37,8 +60,15 @@ def _switch(history: History, pause: bool, cause: str) -> list[Amendment]:
 def _withdraw(history: History, clinic: str, cause: str) -> list[Amendment]:
     if clinic in history.plan.withdrawn:
         return []
-    withdrawal = Amendment(action="withdraw", clinic=clinic, cause=cause)
-    return [withdrawal, *verdicts_without(history, clinic)]
+    if clinic in history.genesis.contributors:
+        cause += ". The genesis still holds what it taught an earlier study"
+    leaving = [clinic]
+    if history.plan.pooled and clinic in history.submission.study.trainers:
+        leaving = [
+            name for name in dict.fromkeys([clinic, POOL]) if name not in history.plan.withdrawn
+        ]
+    withdrawals = [Amendment(action="withdraw", clinic=name, cause=cause) for name in leaving]
+    return [*withdrawals, *verdicts_without(history, clinic)]
 
 
 def _admit(history: History, ref: str, cause: str) -> list[Amendment]:

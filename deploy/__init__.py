@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from deploy.caches import clear_cache
     from deploy.datasets import check_data, demo, import_data, synthesize
     from deploy.errors import BAD_INPUT, FAILED_RUN
+    from deploy.explanations import explain
+    from deploy.extending import Head, Method, ModelSettings
     from deploy.models import evaluate, predict
     from deploy.partitions import partition
     from deploy.pilot.coordinator import Coordinator
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from deploy.pilot.operator import Operator
     from deploy.privacy import audit_privacy
     from deploy.runs import export, lineage, report, ui
+    from deploy.simulation.forecast import dry_run
     from deploy.simulation.simulate import simulate
 
 __all__ = [
@@ -25,6 +28,9 @@ __all__ = [
     "FAILED_RUN",
     "ClinicNode",
     "Coordinator",
+    "Head",
+    "Method",
+    "ModelSettings",
     "Operator",
     "audit_bundle",
     "audit_privacy",
@@ -33,7 +39,9 @@ __all__ = [
     "check_data",
     "clear_cache",
     "demo",
+    "dry_run",
     "evaluate",
+    "explain",
     "export",
     "import_data",
     "lineage",
@@ -50,6 +58,8 @@ _HOMES = {
     "caches": ("clear_cache",),
     "datasets": ("check_data", "demo", "import_data", "synthesize"),
     "errors": ("BAD_INPUT", "FAILED_RUN"),
+    "explanations": ("explain",),
+    "extending": ("Head", "Method", "ModelSettings"),
     "models": ("evaluate", "predict"),
     "partitions": ("partition",),
     "pilot.coordinator": ("Coordinator",),
@@ -57,6 +67,7 @@ _HOMES = {
     "pilot.operator": ("Operator",),
     "privacy": ("audit_privacy",),
     "runs": ("export", "lineage", "report", "ui"),
+    "simulation.forecast": ("dry_run",),
     "simulation.simulate": ("simulate",),
 }
 

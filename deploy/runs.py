@@ -9,7 +9,10 @@ from pathlib import Path
 from coordinator.gains import Gain, gains
 from coordinator.lineage import Checkpoint
 from coordinator.outputs import sync_mlflow, write_report
+from coordinator.registry.families import arms_of, checkpoint_named
+from coordinator.registry.history import History
 from coordinator.run_folder import RunFolder
+from protocol.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -24,17 +27,25 @@ class Outcome:
 
 def outcome_of(run: RunFolder) -> Outcome:
     history = run.history()
-    return Outcome(run.path, run.report, Checkpoint.of(history.latest), gains(history))
+    return Outcome(
+        run.path, run.report, Checkpoint.of(history.latest), gains(history, run.histories())
+    )
 
 
 def lineage(
     run: str | PathLike[str], ref: str | None = None, *, study: str | None = None
 ) -> list[Checkpoint]:
     """Every checkpoint, or `ref` and its ancestors. Parents come before their children."""
-    history = RunFolder(Path(run)).history(study)
-    every = history.every_checkpoint.values()
-    found = every if ref is None else history.ancestry(history.find(ref, withdrawn_too=True))
-    return [Checkpoint.of(manifest, history.standing(manifest)) for manifest in found]
+    folder = RunFolder(Path(run))
+    arms = arms_of(folder.histories(), folder.history(study))
+    if ref is None:
+        return [_checkpoint(arm, one) for arm in arms for one in arm.every_checkpoint.values()]
+    arm, manifest = checkpoint_named(arms, arms[0].name, ref, withdrawn_too=True)
+    return [_checkpoint(arm, one) for one in arm.ancestry(manifest)]
+
+
+def _checkpoint(arm: History, manifest: Manifest) -> Checkpoint:
+    return Checkpoint.of(manifest, arm.standing(manifest), arm.name if arm.submission.arm else None)
 
 
 def export(
@@ -45,21 +56,20 @@ def export(
     from deploy.exported import as_read_at_clinics, origin_files, warn_of_doubts
 
     folder = RunFolder(Path(run))
-    history = folder.history(study)
-    manifest = history.find(ref)
+    history, manifest = checkpoint_named(folder.histories(), folder.history(study).name, ref)
     model = model_files(manifest, folder.registry.files.get)
     origin = origin_files(manifest, history.chain(manifest), folder.registry.state().authority)
     model = as_read_at_clinics(model, history.best_heads(manifest), history.calibrations(manifest))
     model.save(Path(out), origin)
-    warn_of_doubts(manifest, status := history.standing(manifest))
-    return Checkpoint.of(manifest, status)
+    warn_of_doubts(manifest, history.standing(manifest))
+    return _checkpoint(history, manifest)
 
 
 def report(run: str | PathLike[str], *, study: str | None = None) -> Path:
     """Write `report.html` and `results.json` again: of one study, or of each."""
     folder = RunFolder(Path(run))
     histories = ([] if study else folder.histories()) or [folder.history(study)]
-    return [write_report(folder, history) for history in histories][-1]
+    return [write_report(folder, one) for one in {h.family: h for h in histories}.values()][-1]
 
 
 @contextmanager

@@ -1,18 +1,21 @@
 """A study file, with its paths resolved and its model settings checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
+from deploy.arms import split_into_arms
+from deploy.earlier_model import EarlierModel
 from protocol.errors import RefusedError
+from protocol.schedule import Schedule
 from protocol.study import (
     MANY_CLINICS,
+    Arm,
     Clinic,
     DataSettings,
     Evaluations,
     GenesisSources,
     Judging,
-    Schedule,
     Study,
     Submission,
 )
@@ -27,35 +30,57 @@ from sponge_core.errors import InputError
 from sponge_core.settings import ModelSettings
 from sponge_core.tables.reading import TABLE_SUFFIXES
 
+Kind = TypeVar("Kind", bound=Schedule)
+
 
 @dataclass(frozen=True)
 class StudyFile:
+    """Its first arm, which knows of the others."""
+
     source: YamlFile
     study: Study
-    """As it was written."""
+    """As it was written, but with this arm's schedules and seed alone."""
     settings: ModelSettings
     labels: LabelSpace
+    earlier: EarlierModel | None = None
+    arm: Arm | None = None
+    others: tuple["StudyFile", ...] = ()
+    _titles: dict[tuple[bool, int], Titles] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path, seed: int | None = None, begun: Submission | None = None) -> Self:
         """A study that has `begun` keeps the recipe that it began with."""
         source = YamlFile(path)
-        if begun and isinstance(model := source.content.setdefault("model", {}), dict):
-            model.setdefault("recipe", begun.study.model.get("recipe", 1))
-        study, settings = source.read(Study), source.read(ModelSettings, "model")
+        study = source.read(Study)
         if seed is not None:
             if not 0 <= seed < 2**63:
                 raise RefusedError(f"The seed is {seed}. Give a whole number from 0 to 2^63 - 1.")
-            study = study.model_copy(update={"seed": seed})
-        folder = beside(path, settings.backbone)
-        if folder.is_dir() or settings.backbone.startswith((".", "~")):
-            settings = settings.model_copy(update={"backbone": str(folder.resolve())})
+            study = study.model_copy(update={"seed": seed, "seeds": None})
         try:
             labels = _label_space(study, path)
         except InputError as error:
             key = "labels" if study.labels else "ccsr_file"
             raise RefusedError(f"{source.place((key,))}: {error}") from None
-        return cls(source, study, settings, labels)
+        model: dict[str, object] = dict(study.model)
+        if begun:
+            model.setdefault("recipe", begun.study.model.get("recipe", 1))
+        if earlier := EarlierModel.read(beside(path, n)) if (n := study.genesis.model) else None:
+            model = earlier.settings_with(model)
+        arms, titles = [], dict[tuple[bool, int], Titles]()
+        for own, settings, arm in split_into_arms(study, model, source.place):
+            if fault := earlier and earlier.fault(settings, labels):
+                raise RefusedError(
+                    f"{source.place(('genesis', 'model'))}: the study cannot start from that "
+                    f"model: {fault}."
+                )
+            arms.append(
+                cls(source, own, _located(settings, path), labels, earlier, arm, (), titles)
+            )
+        return replace(arms[0], others=tuple(arms[1:]))
+
+    @property
+    def arms(self) -> tuple["StudyFile", ...]:
+        return (self, *self.others)
 
     def data_of(self, clinic: str) -> Path:
         if not (data := self.study.clinics[clinic].data):
@@ -76,6 +101,12 @@ class StudyFile:
         return reading
 
     def titles(self) -> Titles:
+        """They are chosen once for all arms that would choose alike."""
+        if (key := (self.settings.synonyms, self.settings.titles_per_language)) not in self._titles:
+            self._titles[key] = self._chosen_titles()
+        return self._titles[key]
+
+    def _chosen_titles(self) -> Titles:
         sources = [
             name if name == BUILT_IN else str(beside(self.source.path, name))
             for name in self.study.genesis.ontologies
@@ -90,33 +121,46 @@ class StudyFile:
         """With every default filled in, and with no path to notes or ontologies."""
         study = self.study
 
-        def explicit(schedule: Schedule) -> Schedule:
+        def explicit(schedule: Kind) -> Kind:
             return schedule.model_copy(update={"order": study.order_of(schedule)})
 
         ontologies = tuple(Path(name).name for name in study.genesis.ontologies)
+        start = self.earlier.inheritance.checkpoint if self.earlier else None
         changes = {
             "model": self.settings.model_dump(mode="json"),
             "labels": study.labels and tuple(self.labels.titles),
             "ccsr_file": study.ccsr_file and self.labels.code_map,
-            "genesis": GenesisSources(ontologies=ontologies),
+            "genesis": GenesisSources(ontologies=ontologies, model=start),
             "schedule": explicit(study.schedule),
             "compare": tuple(explicit(schedule) for schedule in study.compare),
             "judging": study.judging or Judging(),
             "evaluations": study.evaluations
             or (Evaluations() if len(study.clinics) > MANY_CLINICS else None),
-            "clinics": {name: Clinic(role=one.role) for name, one in study.clinics.items()},
+            "clinics": {
+                name: Clinic(role=one.role, language=one.language)
+                for name, one in study.clinics.items()
+            },
         }
         return study.model_copy(update=changes)
 
     @property
     def warnings(self) -> list[str]:
         study = self.study
+        if study.schedule.kind == "pooled":
+            return []
         return [
             f"Clinic '{name}' is not in schedule.order, so the fleet does not learn from it. "
             "Add it there, or give it role: evaluate."
             for name in study.trainers
             if name not in study.order_of(study.schedule)
         ]
+
+
+def _located(settings: ModelSettings, path: Path) -> ModelSettings:
+    folder = beside(path, settings.backbone)
+    if folder.is_dir() or settings.backbone.startswith((".", "~")):
+        return settings.model_copy(update={"backbone": str(folder.resolve())})
+    return settings
 
 
 def _label_space(study: Study, path: Path) -> LabelSpace:

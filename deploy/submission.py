@@ -6,13 +6,14 @@ from typing import Self
 from clinic_node.checkpoints import genesis_checkpoint
 from deploy.study_file import StudyFile
 from protocol.exchange import Files
-from protocol.manifest import Manifest
+from protocol.manifest import Inheritance, Manifest
 from protocol.records import sha256
 from protocol.study import Submission
 from sponge_core.model.backbone import load_backbone
 from sponge_core.model.hardware import using_threads
 from sponge_core.progress import Progress
 from sponge_core.training.genesis import Genesis
+from sponge_core.training.growth import Growth
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Draft:
 
     submission: Submission
     recipe: Genesis
+    inherits: Inheritance | None = None
 
     @classmethod
     def of(cls, file: StudyFile, threads: int) -> Self:
@@ -33,11 +35,13 @@ class Draft:
             titles=sha256(titles.model_dump_json().encode()),
             backbone=backbone.files.digest,
             threads=threads,
+            arm=file.arm,
         )
-        return cls(
-            submission, Genesis(file.settings, backbone, file.labels, titles, file.study.seed)
-        )
+        parts = (file.settings, backbone, file.labels, titles, file.study.seed)
+        if earlier := file.earlier:
+            return cls(submission, Growth(*parts, earlier.files), earlier.inheritance)
+        return cls(submission, Genesis(*parts))
 
     def genesis(self, progress: Progress) -> tuple[Manifest, Files]:
         with using_threads(self.submission.threads):
-            return genesis_checkpoint(self.recipe.obtain(progress))
+            return genesis_checkpoint(self.recipe.obtain(progress), self.inherits)

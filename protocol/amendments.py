@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from protocol.jobs import Job
-from protocol.manifest import sequence_name
 from protocol.records import Record
+from protocol.sequences import sequence_name
 
 Action = Literal["pause", "resume", "skip", "later", "withdraw", "pass", "hold", "admit"]
 

@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 
 from protocol.jobs import Job
 from protocol.ledger import Entry, Receipt
-from protocol.manifest import Manifest
+from protocol.manifest import File, HeadFile, Manifest
 from protocol.records import Record
+from protocol.sequences import ancestors, turn_of
 from protocol.signatures import Signature
 
 Pins = Mapping[str, Sequence[str]]
 """For each member's name, the fingerprints of the keys that are known to be its own."""
 
-_INHERITED = ("method", "backbone", "label_space", "labels", "titles", "whitening")
+_INHERITED = ("method", "backbone", "label_space", "labels", "titles", "whitening", "inherits")
+
+AVERAGE_HEAD = "(average)"
 
 
 class Step(Record):
@@ -28,12 +31,15 @@ def chain_fault(
     chain: Sequence[Step], checkpoint: str, authority_key: str, pins: Pins
 ) -> str | None:
     """The first fault on the way from a genesis to `checkpoint`."""
-    parent = None
+    earlier: dict[str, Manifest] = {}
     for step in chain:
-        if fault := _signature_fault(step, authority_key, pins) or _link_fault(step, parent):
+        if fault := _signature_fault(step, authority_key, pins) or _link_fault(step, earlier):
             return f"at {step.manifest.name}, {fault}"
-        parent = step.manifest
-    return None if parent and parent.id == checkpoint else "it does not lead to that checkpoint"
+        earlier[step.entry.checkpoint] = step.manifest
+    if not chain or chain[-1].entry.checkpoint != checkpoint:
+        return "it does not lead to that checkpoint"
+    sequences = [step.manifest.sequence for step in chain]
+    return None if sequences == ancestors(sequences[-1]) else "it has a step too many"
 
 
 def child_fault(job: Job, parent: Manifest, child: Manifest) -> str | None:
@@ -51,14 +57,52 @@ def child_fault(job: Job, parent: Manifest, child: Manifest) -> str | None:
         others = (others[0], *others[2:])
     if (child.heads[:-1], child.heads[-1].name) != (others, job.clinic):
         return "it changes a head that is not its own"
+    counts = child.heads[-1].counts
+    if counts is not None and not (job.analyse and len(counts) == child.label_space.categories):
+        return "it gives counts that were not asked for"
     return None
 
 
-def _link_fault(step: Step, parent: Manifest | None) -> str | None:
+def average_of(
+    parents: Sequence[Manifest], inputs: File, head: File, software: dict[str, str]
+) -> Manifest:
+    """The mean of the parents' newest heads takes the place of them, and of any earlier mean."""
+    first, clinics = parents[0], [str(one.clinic) for one in parents]
+    kept = (one for one in first.heads if one.name not in (*clinics, AVERAGE_HEAD))
+    changes = {
+        "parents": tuple(one.id for one in parents),
+        "clinic": None,
+        "sequence": (*first.sequence[:-1], turn_of(clinics)),
+        "job": None,
+        "inputs": inputs,
+        "heads": (*kept, HeadFile(name=AVERAGE_HEAD, file=head)),
+        "software": software,
+        "train_notes": sum(one.train_notes or 0 for one in parents),
+    }
+    return first.model_copy(update=changes)
+
+
+def average_fault(parents: Sequence[Manifest], child: Manifest) -> str | None:
+    """Why `child` is not what averaging `parents` may give. It does not read their tensors."""
+    clinics = {one.clinic for one in parents} - {None}
+    if not 1 < len(clinics) == len(parents) or len({one.parents for one in parents}) > 1:
+        return "its parents are not of one round"
+    if child != average_of(parents, child.inputs, child.heads[-1].file, child.software):
+        return "its manifest does not follow from its parents'"
+    return None
+
+
+def _link_fault(step: Step, earlier: Mapping[str, Manifest]) -> str | None:
     child = step.manifest
-    if parent is None:
+    if not earlier:
         return "it is no genesis" if child.parents or child.sequence or child.clinic else None
-    return child_fault(child.job, parent, child) if child.job else "it names no job"
+    if not child.parents or not earlier.keys() >= set(child.parents):
+        return "it names the wrong parent"
+    parents = [earlier[parent] for parent in child.parents]
+    if step.entry.event == "average":
+        own = step.signature and step.signature.key == step.receipt.signature.key
+        return average_fault(parents, child) if own else "the coordinator did not sign it"
+    return child_fault(child.job, parents[0], child) if child.job else "it names no job"
 
 
 def _signature_fault(step: Step, authority_key: str, pins: Pins) -> str | None:

@@ -19,6 +19,8 @@ class Job(Record):
     """The checkpoint to train from or to evaluate."""
     settings: dict[str, JsonValue]
     seed: int = Field(ge=0, lt=2**48)
+    analyse: bool = Field(False, exclude_if=lambda asked: not asked)
+    """Training then gives coarse counts of the categories, and an evaluation an `Analysis`."""
 
     @property
     def id(self) -> str:

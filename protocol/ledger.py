@@ -12,6 +12,7 @@ START = "0" * 64
 
 Event = (
     Literal["authority", "enrol", "revoke", "study", "train", "evaluate", "release", "adopt"]
+    | Literal["average"]
     | Action
 )
 
@@ -27,7 +28,7 @@ class Entry(Record):
     clinic: str | None
     """Or the member that the event is about."""
     checkpoint: Digest | Literal[""]
-    """The genesis of a study, the child of a training job, or the one that the event met."""
+    """The one that the event made, or else the one that it met."""
     record: Digest
     """The digest of what the event stores, such as a finished job or an amendment."""
     signer: Digest | None = Field(None, exclude_if=lambda signer: signer is None)

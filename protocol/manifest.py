@@ -1,12 +1,14 @@
 """A checkpoint's manifest. Its digest is the checkpoint's id."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import AfterValidator, Field, JsonValue
 
+from protocol.fields import unset
 from protocol.jobs import Job
 from protocol.records import Digest, Record, canonical_json, sha256
-from protocol.study import ClinicName
+from protocol.sequences import contributors, members, sequence_name, turn_of
+from protocol.study import ClinicName, clinic_name
 
 COUNT_STEP = 10
 
@@ -16,9 +18,8 @@ def rounded_count(count: int) -> int:
     return max(COUNT_STEP, (count + COUNT_STEP // 2) // COUNT_STEP * COUNT_STEP)
 
 
-def sequence_name(sequence: tuple[str, ...]) -> str:
-    """How a sequence is shown and typed: `es/en/it`, or `genesis` for the empty one."""
-    return "/".join(sequence) or "genesis"
+def _turn(turn: str) -> str:
+    return turn_of(map(clinic_name, members(turn)))
 
 
 class File(Record):
@@ -33,6 +34,15 @@ class File(Record):
 class HeadFile(Record):
     name: str
     file: File
+    counts: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(None, exclude_if=unset)
+    """Its clinic's training notes in each category, rounded. A rare one has 0, like none."""
+
+
+class Inheritance(Record):
+    """The checkpoint of an earlier study that a genesis was grown from."""
+
+    checkpoint: Digest
+    clinics: tuple[ClinicName, ...]
 
 
 class BackbonePin(Record):
@@ -53,7 +63,7 @@ class Manifest(Record):
     format_version: Literal[1] = 1
     parents: tuple[Digest, ...]
     clinic: ClinicName | None
-    sequence: tuple[ClinicName, ...]
+    sequence: tuple[Annotated[str, AfterValidator(_turn)], ...]
     """The clinics that trained it, in order. The genesis has none."""
     job: Job | None
     method: str
@@ -69,6 +79,7 @@ class Manifest(Record):
     software: dict[str, str]
     train_notes: int | None
     """Rounded. The genesis has none."""
+    inherits: Inheritance | None = Field(None, exclude_if=unset)
 
     @property
     def id(self) -> str:
@@ -77,6 +88,16 @@ class Manifest(Record):
     @property
     def name(self) -> str:
         return sequence_name(self.sequence)
+
+    @property
+    def step(self) -> str:
+        """A word for its last step."""
+        return self.clinic or ("average" if self.parents else "genesis")
+
+    @property
+    def contributors(self) -> tuple[str, ...]:
+        """Each clinic that shaped it, in this study or in one that it inherits from."""
+        return contributors((*(self.inherits.clinics if self.inherits else ()), *self.sequence))
 
     @property
     def tensor_files(self) -> tuple[File, ...]:
@@ -95,8 +116,9 @@ class Manifest(Record):
         """Whoever made each, and wherever each finds its backbone."""
 
         def model(one: Manifest) -> object:
+            heads = [head.name for head in one.heads]
             settings = {key: value for key, value in one.settings.items() if key != "backbone"}
-            return one.files, one.heads, one.backbone.weights, settings
+            return one.files, heads, one.backbone.weights, settings
 
         return model(self) == model(other)
 

@@ -16,7 +16,7 @@ Approver = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,1
 
 class Approval(Record):
     subject: Digest
-    """Of the result, or of a study's submission."""
+    """Of the result, of a study's submission, or of an average's manifest."""
     by: Approver | None
     """None if the node releases by itself."""
     time: AwareDatetime
@@ -40,6 +40,11 @@ class Release(Record):
     def of_study(cls, submission: Submission, genesis: Manifest, signer: Signer, by: str) -> Self:
         approval = Approval(subject=submission.digest, by=by, time=datetime.now(UTC))
         return cls._signed(approval, genesis, signer)
+
+    @classmethod
+    def of_average(cls, average: Manifest, signer: Signer) -> Self:
+        approval = Approval(subject=average.id, by=None, time=datetime.now(UTC))
+        return cls._signed(approval, average, signer)
 
     @classmethod
     def _signed(cls, approval: Approval, made: Manifest | None, signer: Signer) -> Self:

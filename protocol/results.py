@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from protocol.analysis import Analysis, Reading
+from protocol.fields import unset
 from protocol.manifest import Manifest
 from protocol.records import Digest, Record
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Split = Literal["dev", "test"]
-Reading = Literal["own", "newest", "hydra"]
-"""How a checkpoint is read at a clinic: by that clinic's head, by the newest, or by all."""
 
 METRICS = ("macro_ap", "macro_auroc", "micro_auroc", "macro_prauc")
 
@@ -48,8 +48,9 @@ class Evaluation(Record):
     best: Reading
     """The reading with the highest macro AP on dev."""
     scores: tuple[Score, ...] = Field(min_length=1)
-    calibration: Calibration | None = Field(None, exclude_if=lambda value: value is None)
+    calibration: Calibration | None = Field(None, exclude_if=unset)
     """Of the best reading, on dev."""
+    analysis: Analysis | None = Field(None, exclude_if=unset)
 
     def chosen(self, split: Split) -> Score | None:
         return self.score(split, self.best)

@@ -1,7 +1,8 @@
 """A study: who takes part, in what order, and with what model."""
 
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -14,11 +15,13 @@ from pydantic import (
     model_validator,
 )
 
+from protocol.fields import Names, as_list, unset
 from protocol.records import Digest, FormatVersion, Record
+from protocol.schedule import MOST_JOBS, POOL, Comparison, Label, Schedule
+from protocol.sequences import contributors
 from protocol.validation import suggestion
 
 RESERVED_NAMES = ("genesis", "latest")
-MOST_LAPS = 100
 MANY_CLINICS = 12
 """With more, a study does not by default evaluate every checkpoint at every clinic."""
 
@@ -36,13 +39,10 @@ def clinic_name(name: str) -> str:
     return name
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | dict) else value
-
-
 ClinicName = Annotated[str, AfterValidator(clinic_name)]
 Role = Literal["train", "evaluate"]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Seeds = Annotated[tuple[Seed, ...], BeforeValidator(as_list), Field(min_length=1, max_length=100)]
 
 
 class Privacy(Record):
@@ -53,23 +53,19 @@ class Privacy(Record):
     rare_categories: Literal["learn", "ignore"] = "learn"
 
 
-def _unset(value: object) -> bool:
-    return value is None
-
-
 class DataSettings(Record):
     """How a clinic's notes are read. They are its own affair, and the coordinator lacks them."""
 
-    columns: dict[str, Names] | None = Field(None, exclude_if=_unset)
-    diagnoses: Names | None = Field(None, exclude_if=_unset)
-    encoding: str | None = Field(None, exclude_if=_unset)
-    separator: str | None = Field(None, exclude_if=_unset)
-    quotes: bool | None = Field(None, exclude_if=_unset)
-    sheet: str | None = Field(None, exclude_if=_unset)
-    icd_version: str | None = Field(None, exclude_if=_unset, coerce_numbers_to_str=True)
-    own_codes: str | None = Field(None, exclude_if=_unset)
-    ccsr_file: str | None = Field(None, exclude_if=_unset)
-    split_seed: int | None = Field(None, exclude_if=_unset)
+    columns: dict[str, Names] | None = Field(None, exclude_if=unset)
+    diagnoses: Names | None = Field(None, exclude_if=unset)
+    encoding: str | None = Field(None, exclude_if=unset)
+    separator: str | None = Field(None, exclude_if=unset)
+    quotes: bool | None = Field(None, exclude_if=unset)
+    sheet: str | None = Field(None, exclude_if=unset)
+    icd_version: str | None = Field(None, exclude_if=unset, coerce_numbers_to_str=True)
+    own_codes: str | None = Field(None, exclude_if=unset)
+    ccsr_file: str | None = Field(None, exclude_if=unset)
+    split_seed: int | None = Field(None, exclude_if=unset)
 
     def located(self, place: Callable[[str], Path]) -> "DataSettings":
         """These settings alone, with each file's name made a whole path by `place`."""
@@ -89,28 +85,12 @@ class Clinic(DataSettings):
     data: str | None = None
     """The clinic's notes, in a simulation."""
     role: Role = "train"
-    privacy: Privacy | None = Field(None, exclude_if=_unset)
+    language: str | None = Field(None, min_length=1, max_length=40, exclude_if=unset)
+    """Of its notes, for the report."""
+    privacy: Privacy | None = Field(None, exclude_if=unset)
     """In a simulation."""
-    max_cache_gb: CacheCap | None = Field(None, exclude_if=_unset)
+    max_cache_gb: CacheCap | None = Field(None, exclude_if=unset)
     """Likewise."""
-
-
-class Schedule(Record):
-    kind: Literal["chain", "ring", "local"] = "chain"
-    order: Names | None = None
-    laps: int | None = Field(None, ge=1, le=MOST_LAPS)
-    """Of a ring. Two unless given."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_kind(cls, value: object) -> object:
-        return {"kind": value} if isinstance(value, str) else value
-
-    @model_validator(mode="after")
-    def _only_rings_have_laps(self) -> Self:
-        if self.laps is not None and self.kind != "ring":
-            raise ValueError(f"a {self.kind} schedule has no laps. Remove them, or use kind: ring")
-        return self
 
 
 def _seconds(value: object) -> object:
@@ -162,7 +142,7 @@ class Judging(Record):
 class Evaluations(Record):
     """Which checkpoints are evaluated where. A clinic always evaluates those that it trained."""
 
-    everywhere: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ("genesis", "final")
+    everywhere: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ("genesis", "final")
     """Each is `all`, `genesis`, `final`, or a sequence such as `es/en`."""
     judges: int = Field(2, ge=0)
     """How many clinics, of those listed after its maker, evaluate any other, and its parent."""
@@ -175,27 +155,35 @@ class Evaluations(Record):
 
 class GenesisSources(Record):
     ontologies: Names = ("icd10cm",)
+    model: str | None = Field(None, min_length=1, exclude_if=unset)
+    """An earlier model to start from: its folder in a study file, and its id once submitted."""
 
 
 class Study(Record):
     format_version: FormatVersion = 1
     name: str = Field(min_length=1, max_length=200)
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: Seed = 0
+    seeds: Seeds | None = Field(None, exclude_if=unset)
+    """In a study file. Each is submitted as a study of its own."""
     synthetic: bool = False
     """Whether the notes are invented. The report then says that its scores mean nothing."""
     model: dict[str, JsonValue] = Field(default_factory=dict)
     """Checked by whoever builds or trains the model. The coordinator only passes it on."""
     labels: Names | None = None
     """Categories. In a study file, they may be the name of a table of the study's own."""
-    ccsr_file: str | None = Field(None, exclude_if=_unset)
+    ccsr_file: str | None = Field(None, exclude_if=unset)
     genesis: GenesisSources = GenesisSources()
     schedule: Schedule = Schedule()
-    compare: Annotated[tuple[Schedule, ...], BeforeValidator(_as_list)] = (Schedule(kind="local"),)
+    compare: Annotated[tuple[Comparison, ...], BeforeValidator(as_list)] = (
+        Comparison(kind="local"),
+    )
     # Left out when they are not given, so that studies stored without them keep their digests.
-    absent: Absence | None = Field(None, exclude_if=_unset)
-    judging: Judging | None = Field(None, exclude_if=_unset)
+    absent: Absence | None = Field(None, exclude_if=unset)
+    judging: Judging | None = Field(None, exclude_if=unset)
     """A study file's default is filled in when it is submitted. A stored one has no default."""
-    evaluations: Evaluations | None = Field(None, exclude_if=_unset)
+    evaluations: Evaluations | None = Field(None, exclude_if=unset)
+    analyses: Names | None = Field(None, exclude_if=unset)
+    """The checkpoints that clinics look into further, named as in `evaluations.everywhere`."""
     clinics: dict[ClinicName, Clinic] = Field(min_length=1)
 
     @property
@@ -210,10 +198,14 @@ class Study(Record):
     @property
     def schedules(self) -> tuple[Schedule, ...]:
         """The study's own schedule, then those that it is compared with."""
-        return (self.schedule, *self.compare)
+        return (self.schedule, *(one.schedule(self.schedule) for one in self.compare))
 
     def order_of(self, schedule: Schedule) -> tuple[str, ...]:
-        return schedule.order or self.trainers
+        if schedule.kind == "pooled":
+            return (POOL,)
+        return tuple(
+            dict.fromkeys(filter(None, (schedule.first, *(schedule.order or self.trainers))))
+        )
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -221,26 +213,55 @@ class Study(Record):
             raise ValueError("every clinic has role: evaluate. At least one must train")
         if len({name.casefold() for name in self.clinics}) < len(self.clinics):
             raise ValueError("two clinics' names differ only in case. Rename one")
-        for name in self.evaluations.everywhere if self.evaluations else ():
-            if name not in ("all", "genesis", "final") and set(name.split("/")) - {*self.trainers}:
-                raise ValueError(
-                    f"evaluations.everywhere names '{name}'. Give all, genesis, final, or a "
-                    "sequence of clinics that train, such as north/south"
-                )
-        for place, schedule in enumerate(self.schedules):
-            key = f"compare[{place - 1}].order" if place else "schedule.order"
-            order = self.order_of(schedule)
-            for name in order:
-                if name not in self.clinics:
-                    hint = suggestion(name, self.clinics)
-                    raise ValueError(f"{key} names '{name}', which is not under clinics. {hint}")
-                if name not in self.trainers:
+        if self.seeds and ("seed" in self.model_fields_set or len({*self.seeds}) < len(self.seeds)):
+            raise ValueError("give either seed or seeds, and no seed twice")
+        everywhere = self.evaluations.everywhere if self.evaluations else ()
+        for key, names in (("evaluations.everywhere", everywhere), ("analyses", self.analyses)):
+            for name in set(names or ()) - {"all", "genesis", "final"}:
+                if set(contributors(tuple(name.split("/")))) - {*self.trainers}:
                     raise ValueError(
-                        f"{key} names '{name}', which has role: evaluate. Take it out of the order"
+                        f"{key} names '{name}'. Give all, genesis, final, or a sequence of clinics "
+                        "that train, such as north/south"
                     )
-                if order.count(name) > 1:
-                    raise ValueError(f"{key} names '{name}' twice. For more laps use kind: ring")
+        for place, schedule in enumerate(self.schedules):
+            key = f"compare[{place - 1}]" if place else "schedule"
+            self._require_trainers(
+                f"{key}.order", () if schedule.kind == "pooled" else schedule.order or ()
+            )
+            self._require_trainers(f"{key}.first", [schedule.first] if schedule.first else ())
+            count = schedule.trainings(clinics := len(self.order_of(schedule)))
+            if schedule.kind == "all_orders" and count > MOST_JOBS:
+                raise ValueError(
+                    f"all orders of {clinics} clinics are {_many(count)} training jobs, and the "
+                    f"limit is {MOST_JOBS:,} jobs. Name five or fewer in {key}.order, or use "
+                    "kind: chain"
+                )
         return self
+
+    def _require_trainers(self, key: str, order: Sequence[str]) -> None:
+        for name in order:
+            if name not in self.clinics:
+                hint = suggestion(name, self.clinics)
+                raise ValueError(f"{key} names '{name}', which is not under clinics. {hint}")
+            if name not in self.trainers:
+                raise ValueError(
+                    f"{key} names '{name}', which has role: evaluate. Take it out of the order"
+                )
+            if order.count(name) > 1:
+                raise ValueError(f"{key} names '{name}' twice. For more laps use kind: ring")
+
+
+def _many(count: int) -> str:
+    return f"{count:,}" if count < 10**15 else f"over 10^{int(math.log10(count))}"
+
+
+class Arm(Record):
+    """Each further method and seed of a study file is a study of its own, beside the first."""
+
+    of: str = Field(min_length=1, max_length=200)
+    """The first one's name."""
+    label: Label
+    """All seeds of one method have the same."""
 
 
 class Submission(Record):
@@ -254,3 +275,20 @@ class Submission(Record):
     backbone: Digest
     threads: int = Field(ge=1)
     """Of each job. Another count adds in another order, and so gives other weights."""
+    arm: Arm | None = Field(None, exclude_if=unset)
+
+    @property
+    def family(self) -> str:
+        """The name in its study file, by which a node accepts it."""
+        return self.arm.of if self.arm else self.study.name
+
+    @property
+    def label(self) -> str:
+        return self.arm.label if self.arm else plain_label(self.study.model, self.study.schedule)
+
+
+def plain_label(model: Mapping[str, object], schedule: Schedule) -> str:
+    method = str(model.get("method", "sponge"))
+    if not (schedule.averages or schedule.kind == "pooled"):
+        return method
+    return schedule.kind if method == "sponge" else f"{method} {schedule.kind}"

@@ -19,9 +19,10 @@ def user_cache() -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     """A stream whose bytes take the place of `path` only if the block ends well."""
     with _draft_of(path) as draft:
+        draft.touch(0o600 if private else 0o666)
         with draft.open("wb") as stream:
             yield stream
             stream.flush()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sponge_core.scoring.bootstrap import macro_ap, resamples
+
 RESAMPLES = 1000
 
 
@@ -19,10 +21,8 @@ class Scored(NamedTuple):
     @classmethod
     def of(cls, targets: NDArray[np.bool_], seeds: Sequence[NDArray[np.floating]]) -> "Scored":
         """Each is `[notes, categories]`."""
-        count = len(targets)
-        draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
-        weights = np.vstack([np.ones(count), draws])
-        found = np.stack([_macro_ap(targets, logits, weights) for logits in seeds])
+        weights = resamples(range(len(targets)), RESAMPLES)
+        found = np.stack([macro_ap(targets, logits, weights) for logits in seeds])
         return cls(found[:, 0], found[:, 1:].mean(axis=0))
 
     @classmethod
@@ -39,19 +39,3 @@ class Scored(NamedTuple):
 
 def spread(values: Sequence[float]) -> str:
     return f"{np.mean(values):.3f} ± {np.std(values, ddof=len(values) > 1):.3f}"
-
-
-def _macro_ap(
-    targets: NDArray[np.bool_], logits: NDArray[np.floating], weights: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """`[resamples]`, from how often each has each note: `[resamples, notes]`."""
-    total, scored = np.zeros((2, len(weights)))
-    for column in np.flatnonzero(targets.any(axis=0)):
-        order = np.argsort(-logits[:, column])
-        hits = np.flatnonzero(targets[order, column])
-        above = weights[:, order[: hits[-1] + 1]].cumsum(axis=1)[:, hits]
-        own = weights[:, order[hits]]
-        precision = own.cumsum(axis=1) / above.clip(min=1)
-        total += (precision * own).sum(axis=1) / own.sum(axis=1).clip(min=1)
-        scored += own.any(axis=1)
-    return np.asarray(total / np.where(scored, scored, np.nan))

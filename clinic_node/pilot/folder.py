@@ -59,6 +59,8 @@ class NodeFolder:
 
     def node(self, clinic: str, threads: int, authority: str = "") -> Node:
         settings = self.settings
+        pooled = (settings.pool or ()) if settings.simulated else ()
+        pool = (NodeFolder(self.path.parent / name).node(name, threads).settings for name in pooled)
         return Node(
             NodeSettings(
                 clinic=clinic,
@@ -72,6 +74,8 @@ class NodeFolder:
                 privacy=settings.privacy,
                 authority=authority,
                 peers=settings.peers,
+                simulated=settings.simulated,
+                pool=tuple(pool),
             )
         )
 

@@ -4,10 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from protocol.fields import Names, unset
 from protocol.pilot import ANY_STUDY, Assignment, Obstacle
 from protocol.records import FormatVersion
 from protocol.signatures import Fingerprints
-from protocol.study import CACHE_GB, CacheCap, DataSettings, Names, Privacy, Role
+from protocol.study import CACHE_GB, CacheCap, DataSettings, Privacy, Role
 from sponge_core.settings import DEFAULT_BACKBONE
 
 
@@ -25,6 +26,9 @@ class HospitalSettings(DataSettings):
     proxy: str | None = Field(None, repr=False)
     privacy: Privacy = Privacy()
     peers: dict[str, Fingerprints] = Field(default_factory=dict)
+    simulated: bool = Field(False, exclude_if=lambda simulated: not simulated)
+    pool: Names | None = Field(None, exclude_if=unset)
+    """In a simulation, clinics whose folders lie beside this one."""
 
     def accepts(self, study: str) -> bool:
         return study in self.studies or ANY_STUDY in self.studies

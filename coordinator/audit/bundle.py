@@ -22,6 +22,7 @@ from protocol.manifest import Manifest
 from protocol.records import Record
 from protocol.release import made_by
 from protocol.rpc.limits import LARGEST_FILE
+from protocol.sequences import contributors
 from protocol.store import folder_beside, sync
 
 LARGEST_BUNDLE = 2**38
@@ -77,11 +78,15 @@ class _Wanted:
         try:
             entry = Entry.model_validate_json(row.entry)
             child = entry.event == "train" and made_by(FinishedJob.parse(row.record, "").result)
+            if entry.event == "average":
+                child = Manifest.parse(row.record, "")
         except ValueError:
             return  # The check of the whole archive names it.
         if child:
             own = [child.inputs.sha256, child.heads[-1].file.sha256]
-            self._children.append((entry.study, entry.checkpoint, child.sequence, own))
+            self._children.append(
+                (entry.study, entry.checkpoint, contributors(child.sequence), own)
+            )
         elif entry.event == "study":
             self._geneses.append(entry.checkpoint)
         elif entry.event == "withdraw":
@@ -92,8 +97,8 @@ class _Wanted:
         for genesis in self._geneses:
             manifest = Manifest.parse(b"".join(fetch(genesis)), f"The manifest {genesis}")
             digests += [file.sha256 for file in manifest.files]
-        for study, checkpoint, sequence, own in self._children:
-            withdrawn = any((study, clinic) in self._withdrawn for clinic in sequence)
+        for study, checkpoint, clinics, own in self._children:
+            withdrawn = any((study, clinic) in self._withdrawn for clinic in clinics)
             digests += [checkpoint, *([] if withdrawn else own)]
         return dict.fromkeys(digests)
 

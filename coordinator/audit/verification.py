@@ -91,7 +91,7 @@ def verify_alone(model: Exported, provenance: Provenance, trust: Trust) -> Verif
     except ValueError as error:
         return Verification(ok=False, broken=f"The model's chain is broken: {error}.")
     signers: dict[str, list[str]] = {}
-    for step in chain[1:]:
+    for step in (one for one in chain if one.manifest.clinic):
         own = signers.setdefault(str(step.manifest.clinic), [])
         own += (
             [step.signature.signer] if step.signature and step.signature.signer not in own else []

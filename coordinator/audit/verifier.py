@@ -8,17 +8,19 @@ from functools import lru_cache
 from typing import TypeVar
 
 from coordinator.acceptance import genesis_fault
+from coordinator.audit.averages import is_mean
 from coordinator.audit.evidence import LONGEST_RECORD, BrokenError, Evidence, file_fault
 from coordinator.audit.trust import Trust, Vouching
 from coordinator.registry import ledger
 from coordinator.registry.records import Adoption, FinishedJob, Founding, Membership
 from protocol.amendments import Amendment
-from protocol.chain import child_fault
+from protocol.chain import average_fault, child_fault
 from protocol.jobs import job_seed
 from protocol.ledger import Entry
 from protocol.manifest import File, Manifest
 from protocol.records import Record, sha256, short
 from protocol.release import Release, made_by
+from protocol.sequences import contributors
 from protocol.study import Submission
 
 Parsed = TypeVar("Parsed", bound=Record)
@@ -107,6 +109,9 @@ class Verifier:
         if entry.event in ("train", "evaluate"):
             self._job(study, entry, _parsed(FinishedJob, row))
             return
+        if entry.event == "average":
+            self._average(study, entry, _parsed(Manifest, row))
+            return
         _require(entry.checkpoint in study.checkpoints, "its checkpoint is not in the study")
         if entry.event == "adopt":
             _require(_parsed(Adoption, row).checkpoint == entry.checkpoint, "it adopts another")
@@ -139,18 +144,31 @@ class Verifier:
         parent, terms = self._manifest(job.parent), study.submission.study
         seed = job_seed(terms.seed, parent.weights, job.clinic)
         asked = job.clinic in terms.clinics and (job.settings, job.seed) == (terms.model, seed)
-        _require(asked, "its job does not follow from the study")
-        withdrawn = study.withdrawn.intersection((*parent.sequence, job.clinic))
-        _require(not withdrawn, "it comes after the withdrawal of a clinic that shaped it")
+        _require(
+            asked and (terms.analyses or not job.analyse), "its job does not follow from the study"
+        )
+        _require_not_withdrawn(study, (*parent.sequence, job.clinic))
         if child:
             _refute(child_fault(job, parent, child))
             self._checkpoint(study, entry, child)
         self._await_release(entry, result.digest)
 
+    def _average(self, study: Study, entry: Entry, child: Manifest) -> None:
+        _require((entry.checkpoint, entry.clinic) == (entry.record, None), _ANOTHER_EVENT)
+        _require(study.submission.study.schedule.averages, "its study averages nothing")
+        _require(entry.checkpoint not in study.checkpoints, "it was made before")
+        _require(study.checkpoints.issuperset(child.parents), "its parents are not in the study")
+        _refute(average_fault(parents := [*map(self._manifest, child.parents)], child))
+        _require_not_withdrawn(study, child.sequence)
+        self._checkpoint(study, entry, child)
+        if all(file.sha256 in self.sizes for one in (*parents, child) for file in one.files):
+            _require(is_mean(self.evidence, parents, child), "it is not the mean of its parents")
+        self._await_release(entry, entry.checkpoint)
+
     def _checkpoint(self, study: Study, entry: Entry, manifest: Manifest) -> None:
         own = File.of(manifest.canonical())
         _require(own.sha256 == entry.checkpoint, "its manifest is not in canonical form")
-        may_be_gone = not self._leaving[entry.study].isdisjoint(manifest.sequence)
+        may_be_gone = not self._leaving[entry.study].isdisjoint(contributors(manifest.sequence))
         for what, file in (("manifest", own), *_named_files(manifest)):
             gone = may_be_gone and file != own and self.evidence.size(file.sha256) is None
             if self.sizes.get(file.sha256) != file.size and not gone:
@@ -187,6 +205,11 @@ class Verifier:
 
 
 _ANOTHER_EVENT = "its record is of another event"
+
+
+def _require_not_withdrawn(study: Study, sequence: tuple[str, ...]) -> None:
+    clean = not study.withdrawn or study.withdrawn.isdisjoint(contributors(sequence))
+    _require(clean, "it comes after the withdrawal of a clinic that shaped it")
 
 
 def _named_files(manifest: Manifest) -> Sequence[tuple[str, File]]:

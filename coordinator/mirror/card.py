@@ -15,6 +15,7 @@ _NOTICES = {
     "held": "**Held. Do not use it.** It, or an ancestor, did much worse than its parent.",
     "unjudged": "**Not judged yet.**",
 }
+_MAKERS = {"genesis": "the operator", "average": "the coordinator, as the mean of its parents"}
 _USE = (
     "It ranks diagnosis categories for a clinical note. It is research software, not a "
     "medical device, and its probabilities may be off at another clinic. Clinics' updates carry no "
@@ -30,8 +31,8 @@ def model_card(checkpoint: Manifest, history: History, origin: str, picture: str
     release, verdict = history.releases.get(own), history.verdicts.get(checkpoint.sequence)
     maker = f"clinic {checkpoint.clinic}, on about {checkpoint.train_notes} notes"
     facts = {
-        "Made by": maker if checkpoint.clinic else "the operator",
-        "Contributing clinics": ", ".join(dict.fromkeys(checkpoint.sequence)) or "none",
+        "Made by": maker if checkpoint.clinic else _MAKERS[checkpoint.step],
+        "Contributing clinics": ", ".join(checkpoint.contributors) or "none",
         "Release": f"{release}, under the key {short(release.signer)}" if release else "unsigned",
         "Verdict": verdict and str(verdict),
         "Seed": str(seed_of(checkpoint, history)),
@@ -44,6 +45,7 @@ def model_card(checkpoint: Manifest, history: History, origin: str, picture: str
         f"![The lineage]({picture})",
         "\n".join(f"- **{name}:** {as_text(fact)}" for name, fact in facts.items() if fact),
         _USE,
+        "**Pooled: it breaks the rule that notes stay at their clinic.**" * history.plan.pooled,
         "These notes are synthetic. The scores are no evidence of quality." * study.synthetic,
         _scores(checkpoint, history),
     ]

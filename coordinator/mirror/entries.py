@@ -1,4 +1,4 @@
-"""What MLflow shows of the genesis and of each finished job. These are pure functions."""
+"""What MLflow shows of the genesis, each job and each average. These are pure functions."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from coordinator.registry.records import FinishedJob
 from protocol.manifest import Manifest
 from protocol.release import Release
 from protocol.results import Evaluation, Training
+from protocol.sequences import contributors, is_average
 
 Metrics = dict[str, tuple[float, ...]]
 """Each metric's values, by step."""
@@ -20,11 +21,11 @@ _LONGEST_TAG = 5000
 @dataclass(frozen=True)
 class RunEntry:
     key: str
-    """The job's id, or the genesis's."""
+    """The job's id, or that of the genesis or an average."""
     name: str
     ended: datetime
     seconds: float
-    parent: Manifest | None
+    parents: tuple[Manifest, ...]
     made: Manifest | None
     tags: dict[str, str]
     params: dict[str, str]
@@ -42,21 +43,35 @@ def run_entries(history: History) -> list[RunEntry]:
         if isinstance(outcome := finished.result.outcome, Evaluation):
             named = {f"{finished.job.clinic}/{key}": v for key, v in _headline(outcome).items()}
             scores[finished.job.parent] |= named
-    genesis = history.genesis
-    first = RunEntry(
-        key=genesis.id,
-        name="genesis",
-        ended=history.times[genesis.id],
-        seconds=0,
-        parent=None,
-        made=genesis,
-        tags={"sponge.kind": "genesis", **_checkpoint_tags(genesis, history)},
-        params=_as_text({**genesis.settings, "seed": seed_of(genesis, history)}),
-        status=_status(genesis, history),
-        scores=scores[genesis.id],
-    )
     by_id = {one.id: one.manifest for one in history.made.values()}
-    return [first, *(_job_entry(j, by_id[j.job.parent], history, scores) for j in history.jobs)]
+    entries = [_jobless_entry(history.genesis, (), history, scores)]
+    averages = [one for one in by_id.values() if is_average(one.sequence)]
+    entered = set[str]()
+    for finished in history.jobs:
+        entries.append(_job_entry(finished, by_id[finished.job.parent], history, scores))
+        if averages and (made := entries[-1].made):
+            entered.add(own := made.id)
+            for average in (a for a in averages if own in a.parents and entered >= {*a.parents}):
+                parents = tuple(by_id[parent] for parent in average.parents)
+                entries.append(_jobless_entry(average, parents, history, scores))
+    return entries
+
+
+def _jobless_entry(
+    made: Manifest, parents: tuple[Manifest, ...], history: History, scores: Mapping[str, Metrics]
+) -> RunEntry:
+    return RunEntry(
+        key=made.id,
+        name=(f"average {made.name}" if parents else "genesis")[:250],
+        ended=history.times[made.id],
+        seconds=0,
+        parents=parents,
+        made=made,
+        tags={"sponge.kind": made.step, **_checkpoint_tags(made, history)},
+        params=_as_text({**made.settings, "seed": seed_of(made, history)}),
+        status=_status(made, history),
+        scores=scores.get(made.id, {}),
+    )
 
 
 def seed_of(checkpoint: Manifest, history: History) -> int:
@@ -75,7 +90,7 @@ def _checkpoint_tags(checkpoint: Manifest, history: History) -> dict[str, str]:
         "sponge.software": ", ".join(
             f"{name} {v}" for name, v in sorted(checkpoint.software.items())
         ),
-        **{f"sponge.contributor.{clinic}": "true" for clinic in checkpoint.sequence},
+        **{f"sponge.contributor.{clinic}": "true" for clinic in checkpoint.contributors},
         **_release_tags(history.releases.get(checkpoint.id)),
     }
     return {key: value[:_LONGEST_TAG] for key, value in tags.items() if value}
@@ -108,14 +123,14 @@ def _job_entry(
         tags["sponge.reading"] = outcome.best
         tags |= _release_tags(history.releases.get(finished.result.digest))
         metrics |= _evaluation_metrics(outcome)
-        gone = not history.plan.withdrawn.isdisjoint((*parent.sequence, job.clinic))
+        gone = not history.plan.withdrawn.isdisjoint(contributors((*parent.sequence, job.clinic)))
         status = {"sponge.status": "withdrawn" if gone else "accepted"}
     return RunEntry(
         key=job.id,
         name=name[:250],
         ended=history.times[job.id],
         seconds=finished.result.seconds,
-        parent=parent,
+        parents=(parent,),
         made=made,
         tags=tags,
         params=_as_text(params),

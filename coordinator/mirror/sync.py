@@ -92,14 +92,14 @@ class Mirror:
         run = self._by_key.get(entry.key) or self._start(entry)
         version, own, artifacts = self._version_of(run), run.info.run_id, None
         self.unclaimed_runs.pop(own, None)
-        note = self._link_to(entry.parent)
+        note = " ".join(map(self._link_to, entry.parents)) or _origin_of(self.history.genesis)
         if entry.made:
             self.unclaimed_versions.pop(int(version.version) if version else 0, None)
             picture = f"get-artifact?path={PICTURE}&run_uuid={own}"
             note = model_card(entry.made, self.history, note, picture)
             repository = get_artifact_repository(run.info.artifact_uri, self.client.tracking_uri)
             artifacts = Artifacts(repository, self.files, entry.made, self.history)
-        parent = self.pages[entry.parent.id].run.info.run_id if entry.parent else None
+        parent = self.pages[entry.parents[0].id].run.info.run_id if entry.parents else None
         return Page(
             self.client, self.home.name, entry, run, version, note, parent, artifacts, self.thorough
         )
@@ -111,9 +111,7 @@ class Mirror:
         started = round((entry.ended.timestamp() - entry.seconds) * 1000)
         return self.client.create_run(self.home.experiment, started, {KEY: entry.key}, entry.name)
 
-    def _link_to(self, parent: Manifest | None) -> str:
-        if parent is None:
-            return "Made from public terminology alone."
+    def _link_to(self, parent: Manifest) -> str:
         page, name = self.pages[parent.id], as_text(parent.name[-200:])
         run = f"[its run](#/experiments/{self.home.experiment}/runs/{page.run.info.run_id})"
         if page.version is None:
@@ -137,6 +135,12 @@ class Mirror:
                 for key in claims:
                     self.client.delete_tag(own_id, key)
                 self.client.set_tag(own_id, *next(iter(_NOT_OURS.items())))
+
+
+def _origin_of(genesis: Manifest) -> str:
+    if genesis.inherits:
+        return f"Grown from the checkpoint {genesis.inherits.checkpoint} of an earlier study."
+    return "Made from public terminology alone."
 
 
 def _claims(tags: dict[str, str]) -> dict[str, str]:

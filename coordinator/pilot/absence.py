@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from coordinator.judging import verdicts_due
 from coordinator.pilot.leases import Leases
-from coordinator.planner import Sequence
 from coordinator.registry.history import History
 from protocol.amendments import Amendment
 from protocol.jobs import Job
 from protocol.pilot import OBSTACLES
+from protocol.sequences import Sequence
 
 
 class AbsenceWatch:
@@ -69,4 +69,4 @@ class AbsenceWatch:
     def _away(self, history: History, clinic: str) -> str | None:
         if (node := self.leases.live(clinic)) is None:
             return "its node was silent"
-        return None if node.accepts(history.name) else "its node did not accept the study"
+        return None if node.accepts(history.family) else "its node did not accept the study"

@@ -65,7 +65,7 @@ class Desk:
         choices = [
             (job, offer, history)
             for history in own
-            if node and node.accepts(history.name) and not history.paused
+            if node and node.accepts(history.family) and not history.paused
             for job, offer in history.ready_by_id(clinic).items()
             if job not in held
         ]
@@ -75,7 +75,9 @@ class Desk:
         if not self.leases.grant(clinic, job, self.settings.most_at_work):
             return None
         log_event("job_taken", study=history.name, job=job, what=offer.title)
-        return Assignment(offer=offer, study_name=history.name, threads=history.submission.threads)
+        return Assignment(
+            offer=offer, study_name=history.family, threads=history.submission.threads
+        )
 
     def require_expected(self, clinic: str, job: str, file: File) -> None:
         """Before a byte is taken: a new file has just the size of the one that it follows."""

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from coordinator.pilot.desk import Desk
 from coordinator.pilot.guard import ForbiddenError, Guard, VersionError
 from coordinator.pilot.status import status_of
-from coordinator.registry.history import History, study_named
-from coordinator.steering import amendments_for
+from coordinator.registry.families import arms_of, checkpoint_named, study_named
+from coordinator.registry.history import History
+from coordinator.steering import steer
 from protocol.errors import RefusedError
 from protocol.events import log_event
 from protocol.manifest import File, Manifest
@@ -74,8 +75,8 @@ class Service:
         return wire.Greeting(unix_time=time.time(), software=self.software, studies=terms)
 
     def describe(self, request: wire.CheckpointQuery, caller: Caller) -> wire.Checkpoint:
-        history, holder = study_named(self._visible(caller), request.study), caller.holder
-        manifest = history.find(request.ref)
+        history, manifest = checkpoint_named(self._visible(caller), request.study, request.ref)
+        holder = caller.holder
         best = {
             clinic: head or ""
             for clinic, head in history.best_heads(manifest).items()
@@ -155,6 +156,8 @@ class Service:
         genesis, tray = _parsed(Manifest, request.genesis), caller.holder.enrolment
         if (release := _release(request.release)).approval.by != caller.holder.name:
             raise RefusedError("The study must be released in its submitter's own name.")
+        if any(one.kind == "pooled" for one in submission.study.schedules):
+            raise RefusedError("Pooling takes notes from their clinics. It is for simulation only.")
         staged = self.desk.inbox.staged(tray, genesis.files)
         self.registry.submit(submission, genesis, staged, release)
         self.desk.inbox.clear(tray)
@@ -162,17 +165,15 @@ class Service:
         return wire.Empty()
 
     def steer(self, request: wire.Steering, caller: Caller) -> wire.Empty:
-        history = study_named(self._visible(caller), request.study)
-        self.registry.amend(
-            history.id, lambda now: amendments_for(now, caller.holder.name, request)
-        )
+        steer(self.registry, caller.holder.name, request)
         return wire.Empty()
 
     def status(self, request: wire.StudyQuery, caller: Caller) -> wire.StatusReply:
         histories = self._visible(caller)
-        chosen = [study_named(histories, request.study)] if request.study else histories
+        if request.study:
+            histories = arms_of(histories, study_named(histories, request.study))
         return wire.StatusReply(
-            studies=[status_of(h, self.desk.leases).canonical() for h in chosen]
+            studies=[status_of(h, self.desk.leases).canonical() for h in histories]
         )
 
     def ledger(self, request: wire.Empty, caller: Caller) -> Iterator[wire.LedgerEntry]:
@@ -212,7 +213,7 @@ def _terms(history: History, clinic: str) -> StudyTerms:
     study, genesis = history.submission.study, history.genesis
     return StudyTerms(
         id=history.id,
-        name=study.name,
+        name=history.family,
         threads=history.submission.threads,
         epochs=int(str(study.model.get("epochs", 1))),
         trains=any(task.kind == "train" for task in history.plan.tasks(clinic)),

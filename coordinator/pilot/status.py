@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from coordinator.pilot.leases import Leases
-from coordinator.planner import Sequence
 from coordinator.registry.history import History
 from protocol.exchange import Offer
-from protocol.manifest import sequence_name
 from protocol.pilot import OBSTACLES, Holding
+from protocol.sequences import Sequence, sequence_name
 from protocol.status import JobStatus, State, StudyStatus
 
 MOST_JOBS_LISTED = 500
@@ -59,7 +58,7 @@ def _job_status(history: History, job: str, offer: Offer, leases: Leases) -> Job
     elif node is None:
         heard = f"since {_time(last.seen):%Y-%m-%d %H:%M:%S} UTC" if last else "so far"
         awaited = f"the node, which has been silent {heard}"
-    elif not node.accepts(history.name):
+    elif not node.accepts(history.family):
         awaited = "the hospital to list this study in its node's settings"
     else:
         awaited = "the node to finish another job" if node.at_work else "the node to take it"

@@ -57,6 +57,8 @@ def applying_absence_rules(desk: Desk) -> Callable[[], None]:
             # Decided again under the registry's lock, in case a result has just come in.
             if watch.due(history):
                 desk.registry.amend(study, watch.due)
+            elif history.averages_due:
+                desk.registry.judge(study)
 
     return apply
 
@@ -69,8 +71,12 @@ class Publisher:
         self._published: dict[tuple[str, str], str] = {}
 
     def reports(self) -> None:
+        written = set[str]()
         for history in self._changed("report"):
+            if history.family in written:
+                continue
             write_report(self.run, history)
+            written.add(history.family)
             # Figures are large, and full of cycles that would wait long for a collection.
             gc.collect()
 

@@ -57,6 +57,12 @@ class Book:
             self._checkpoint(job.study, child)
         self._state("release", release, *about)
 
+    def average(self, study: str, manifest: Manifest) -> None:
+        about = (study, None, manifest.id, self.signer.fingerprint)
+        self._state("average", manifest, *about)
+        self._checkpoint(study, manifest)
+        self._state("release", Release.of_average(manifest, self.signer), *about)
+
     def amendment(self, study: str, amendment: Amendment) -> None:
         history = self.state.histories[study]
         if amendment.sequence:

@@ -1,13 +1,13 @@
 """A study and all that has happened in it, up to one entry of the ledger."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from coordinator import planner
-from coordinator.planner import Made, Plan, Sequence, Standing, Task
+from coordinator.planner import Made, Plan, Standing, Task
 from coordinator.registry.records import FinishedJob
 from protocol.amendments import Amendment
 from protocol.chain import Step
@@ -19,6 +19,8 @@ from protocol.manifest import Manifest
 from protocol.records import Record
 from protocol.release import Release
 from protocol.results import Calibration, Evaluation, Score, Training
+from protocol.schedule import POOL
+from protocol.sequences import Sequence, ancestors, contributors, is_average, parents_of
 from protocol.study import Submission
 from protocol.validation import suggestion
 
@@ -80,7 +82,10 @@ class History:
                     child = outcome.manifest
                     made[child.sequence] = Made(child, entry.checkpoint, child.weights)
                     sequences[entry.checkpoint] = child.sequence
-            if entry.event in ("study", "train", "adopt"):
+            elif isinstance(record, Manifest):
+                made[record.sequence] = Made.of(record)
+                sequences[entry.checkpoint] = record.sequence
+            if entry.event in ("study", "train", "average", "adopt"):
                 times.setdefault(entry.checkpoint, entry.time)
                 entered[entry.checkpoint] = happening
         return replace(
@@ -112,13 +117,23 @@ class History:
         return self.submission.study.name
 
     @property
+    def family(self) -> str:
+        return self.submission.family
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether its clinics train one after another, each for all its epochs."""
+        return not (self.submission.study.schedule.averages or self.plan.pooled)
+
+    @property
     def genesis(self) -> Manifest:
         return self.made[()].manifest
 
     @property
     def clinics(self) -> tuple[str, ...]:
-        """All but those that were withdrawn."""
-        return tuple(name for name in self.submission.clinics if name not in self.plan.withdrawn)
+        """All but those that were withdrawn. The node of a pooled study is none."""
+        gone = self.plan.withdrawn | ({POOL} if self.plan.pooled else set())
+        return tuple(name for name in self.submission.clinics if name not in gone)
 
     @cached_property
     def every_checkpoint(self) -> dict[Sequence, Manifest]:
@@ -130,7 +145,8 @@ class History:
     def checkpoints(self) -> dict[Sequence, Manifest]:
         """All but those that were withdrawn."""
         gone = self.plan.withdrawn
-        return {s: one for s, one in self.every_checkpoint.items() if gone.isdisjoint(s)}
+        every = self.every_checkpoint.items()
+        return {s: one for s, one in every if not gone or gone.isdisjoint(contributors(s))}
 
     @cached_property
     def files(self) -> frozenset[str]:
@@ -147,7 +163,18 @@ class History:
     def unjudged(self) -> frozenset[Sequence]:
         if not (judging := self.submission.study.judging) or not judging.enabled:
             return frozenset()
-        return frozenset(s for s in self.plan.sequences[1:] if s in self.made) - set(self.verdicts)
+        trained = (s for s in self.plan.sequences[1:] if s in self.made and not is_average(s))
+        return frozenset(trained) - set(self.verdicts)
+
+    @cached_property
+    def averages_due(self) -> list[Sequence]:
+        """Those whose parents are all trained and judged."""
+        return [
+            average
+            for average in self.plan.averages
+            if average not in self.made
+            and all(one in self.made and one not in self.unjudged for one in parents_of(average))
+        ]
 
     def standing(self, checkpoint: Manifest) -> Standing:
         plan = self.plan
@@ -180,7 +207,8 @@ class History:
 
     @cached_property
     def complete(self) -> bool:
-        return all(task in self.finished for task in self.plan.tasks()) and not self.unjudged
+        done = all(task in self.finished for task in self.plan.tasks())
+        return done and not (self.unjudged or self.averages_due)
 
     @property
     def paused(self) -> bool:
@@ -223,7 +251,8 @@ class History:
             raise RefusedError(f"{len(matches)} checkpoints' ids start with '{ref}'. Type more.")
         if not matches:
             raise RefusedError(f"This run has no checkpoint '{ref}'. {suggestion(ref, named)}")
-        if not withdrawn_too and (gone := self.plan.withdrawn.intersection(matches[0].sequence)):
+        gone = self.plan.withdrawn.intersection(contributors(matches[0].sequence))
+        if gone and not withdrawn_too:
             raise RefusedError(
                 f"The checkpoint {matches[0].name} was withdrawn with clinic '{min(gone)}', and is "
                 "no longer served. Use `latest`."
@@ -232,8 +261,7 @@ class History:
 
     def ancestry(self, checkpoint: Manifest) -> list[Manifest]:
         """From the genesis to `checkpoint`."""
-        sequence = checkpoint.sequence
-        return [self.made[sequence[:length]].manifest for length in range(len(sequence) + 1)]
+        return [self.made[sequence].manifest for sequence in ancestors(checkpoint.sequence)]
 
     def chain(self, checkpoint: Manifest) -> list[Step]:
         """Its ancestry with the signatures. Empty if the ledger has never been signed."""
@@ -265,19 +293,3 @@ class History:
         evaluated = checkpoint.id
         found = {clinic: self.evaluations.get((evaluated, clinic)) for clinic in self.clinics}
         return {clinic: one.calibration for clinic, one in found.items() if one and one.calibration}
-
-
-def study_named(histories: Collection[History], name: str | None) -> History:
-    """The study with this name. If there is only one, the name may be left out."""
-    named = {history.name: history for history in histories}
-    if name and name in named:
-        return named[name]
-    if not named:
-        raise RefusedError(
-            "There is no study yet. The operator adds one with `sponge study submit`."
-        )
-    if name:
-        raise RefusedError(f"There is no study '{name}'. {suggestion(name, named)}")
-    if len(named) > 1:
-        raise RefusedError(f"There are several studies. Name one with --study: {', '.join(named)}.")
-    return next(iter(named.values()))

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 
 from coordinator import judging
 from coordinator.acceptance import Staged, require_acceptable, require_sound_genesis
+from coordinator.averaging import averaged
 from coordinator.identity.authority import FILE_NAME, Authority
 from coordinator.registry import ledger, tables
 from coordinator.registry.book import Book
@@ -24,6 +25,7 @@ from protocol.exchange import Files, Offer
 from protocol.manifest import File, Manifest
 from protocol.release import Release, made_by
 from protocol.results import Result
+from protocol.sequences import parents_of
 from protocol.store import FileStore, write_whole
 from protocol.study import Submission
 
@@ -107,6 +109,7 @@ class Registry:
         self._store(genesis, staged)
         with self.writing() as book:
             if not _is_known(submission, book.state.histories):
+                _require_first_arm(submission, book.state.histories)
                 if release.signer != book.signer.fingerprint:
                     _require_key(book, str(release.approval.by), "operator", release)
                 book.study(submission, genesis, release)
@@ -136,9 +139,16 @@ class Registry:
         self.judge(study)
 
     def judge(self, study: str) -> None:
-        """Record each verdict for which no judge is awaited."""
+        """Record each verdict for which no judge is awaited, and each average that is then due."""
         while judging.verdicts_due(self.histories()[study]):
             self._amend(study, judging.verdicts_due)
+        history = self.histories()[study]
+        for sequence in history.averages_due:
+            parents = [history.made[one].manifest for one in parents_of(sequence)]
+            manifest = averaged(parents, self.files)
+            with self.writing() as book:
+                if sequence in book.state.histories[study].averages_due:
+                    book.average(study, manifest)
 
     def require_sound_files(self, history: History) -> None:
         """Read every file of every checkpoint once, and refuse the first that is damaged."""
@@ -204,6 +214,12 @@ def _is_known(submission: Submission, histories: dict[str, History]) -> bool:
                 "name."
             )
     return False
+
+
+def _require_first_arm(submission: Submission, histories: dict[str, History]) -> None:
+    firsts = (one.name for one in histories.values() if not one.submission.arm)
+    if submission.arm and submission.family not in firsts:
+        raise RefusedError(f"This is an arm of '{submission.family}'. Submit that study first.")
 
 
 def _is_wanted(offer: Offer, state: State) -> bool:

@@ -25,6 +25,7 @@ _KINDS: dict[str, type[Record]] = {
     "study": Submission,
     "train": FinishedJob,
     "evaluate": FinishedJob,
+    "average": Manifest,
     "release": Release,
     "adopt": Adoption,
 }

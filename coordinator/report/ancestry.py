@@ -13,8 +13,10 @@ _MOST_BOXES = 8
 
 
 def ancestry_png(ancestry: Sequence[Manifest]) -> bytes:
-    """Of a long ancestry it shows the genesis and the end."""
-    labels = [f"{one.clinic or 'genesis'}\n{short(one.id)}" for one in ancestry]
+    """Of a long ancestry it shows the genesis and the end. A round is shown by its average."""
+    end = ancestry[-1].sequence
+    line = [one for one in ancestry if one.sequence == end[: len(one.sequence)]]
+    labels = [f"{one.step}\n{short(one.id)}" for one in line]
     if (hidden := len(labels) - _MOST_BOXES + 1) > 1:
         labels[1 : 1 + hidden] = [f"{hidden} more\nsteps"]
     step = 0.65 + 0.075 * max(12, *(len(label.partition("\n")[0]) for label in labels))

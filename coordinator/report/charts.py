@@ -88,11 +88,11 @@ def traffic_chart(clinics: Sequence[str], pulled: Sequence[int], pushed: Sequenc
 
 
 def _rows(axes: Axes, names: Sequence[str]) -> Axes:
-    axes.set_yticks(range(len(names)), [_shortened(name) for name in names])
+    axes.set_yticks(range(len(names)), [shortened(name) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
     return axes
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str) -> str:
     """A long sequence differs from its neighbours at its end."""
     return name if len(name) <= 50 else f"…{name[-49:]}"

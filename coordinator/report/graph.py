@@ -14,16 +14,18 @@ def lineage_graph(
 ) -> Figure:
     """Parents stand left of their children, and come before them in `checkpoints`."""
     rows: dict[str, int] = {}
+    depths: dict[str, int] = {}
     continued: set[str] = set()
     for checkpoint in checkpoints:
         parent = checkpoint.parents[0] if checkpoint.parents else None
+        depths[checkpoint.id] = depths[parent] + 1 if parent else 0
         if parent is None or parent in continued:
             rows[checkpoint.id] = max(rows.values(), default=-1) + 1
         else:
             rows[checkpoint.id] = rows[parent]
             continued.add(parent)
 
-    columns, height = 1 + max(len(one.sequence) for one in checkpoints), 1 + max(rows.values())
+    columns, height = 1 + max(depths.values()), 1 + max(rows.values())
     step = 0.6 + 0.075 * max(12, *(len(one.clinic or "") for one in checkpoints))
     figure = Figure((step * columns, 0.62 * height))
     figure.set_layout_engine("none")
@@ -31,7 +33,7 @@ def lineage_graph(
     axes.set_axis_off()
     highlighted = {one.id for one in marked}
     for checkpoint in checkpoints:
-        column, row = len(checkpoint.sequence), rows[checkpoint.id]
+        column, row = depths[checkpoint.id], rows[checkpoint.id]
         main, status = checkpoint.id in highlighted, standing(checkpoint)
         barred = status in ("held", "withdrawn")
         fill = SECOND if barred else ACCENT if main else FAINT
@@ -42,7 +44,7 @@ def lineage_graph(
         axes.text(
             column,
             row,
-            f"{checkpoint.clinic or 'genesis'}\n{status if barred else short(checkpoint.id)}",
+            f"{checkpoint.step}\n{status if barred else short(checkpoint.id)}",
             ha="center",
             va="center",
             color="white" if main else INK,

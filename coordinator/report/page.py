@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from coordinator.analyses.export import heading, shown
+from coordinator.analyses.rows import READINGS
+from coordinator.analyses.table import Table
 from coordinator.gains import Gain, fleet_checkpoint, gains
 from coordinator.registry.history import History
 from coordinator.report import charts
 from coordinator.report.graph import lineage_graph
+from coordinator.report.plots import table_plot
 from coordinator.report.svg import drawing, inline
 from protocol.records import short
-
-_READINGS = {"own": "own head", "newest": "newest head", "hydra": "Hydra"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,9 @@ class Traffic:
     pushed: int
 
 
-def report_html(history: History) -> bytes:
+def report_html(family: Sequence[History], tables: Sequence[Table]) -> bytes:
+    """It follows the first arm. The tables cover them all."""
+    history, tables = family[0], [table for table in tables if table.rows]
     environment = Environment(
         loader=PackageLoader("coordinator.report", "."),
         autoescape=True,
@@ -33,10 +37,17 @@ def report_html(history: History) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"short": short, "reading": _READINGS.get}
-    found, traffic = gains(history), _traffic(history)
+    environment.filters |= {
+        "short": short,
+        "reading": READINGS.get,
+        "heading": heading,
+        "shown": shown,
+    }
+    found, traffic = gains(history, family), _traffic(history)
     with drawing():
         figures = _figures(history, found, traffic)
+        plotted = tables if _is_research(family) else []
+        plots = {t.name: inline(table_plot(t), f"plot-{t.name}", t.title) for t in plotted}
     page = environment.get_template("report.html.jinja").render(
         history=history,
         study=history.submission.study,
@@ -44,8 +55,17 @@ def report_html(history: History) -> bytes:
         gains=found,
         traffic=traffic,
         figures=figures,
+        family=family,
+        tables=tables,
+        plots=plots,
     )
     return page.encode()
+
+
+def _is_research(family: Sequence[History]) -> bool:
+    """One chain has too little in its tables to plot."""
+    study = family[0].submission.study
+    return bool(family[1:] or study.analyses or "all_orders" in (s.kind for s in study.schedules))
 
 
 def _traffic(history: History) -> list[Traffic]:
@@ -81,11 +101,11 @@ def _figures(history: History, found: Sequence[Gain], traffic: list[Traffic]) ->
         }
     tested = {f"testing at {c}": score for c in clinics if (score := history.test_score(final, c))}
     trained = {
-        f"training {one.name}": history.trainings[one.id].wins for one in checkpoints if one.parents
+        f"training {one.name}": history.trainings[one.id].wins for one in checkpoints if one.job
     }
     if wins := trained | {name: score.wins for name, score in tested.items()}:
         count = len(next(iter(wins.values())))
-        per_adapter = int(str(final.settings.get("projections", count)))
+        per_adapter = int(str(final.settings.get("projections", count))) or 1
         names = [f"t={n // per_adapter + 1}, p={n % per_adapter + 1}" for n in range(count)]
         figures["wins"] = (charts.wins_chart(wins, names, "share of notes"), "Input subnetworks")
     if outputs := {name: score.prototype_wins for name, score in tested.items()}:

@@ -16,7 +16,7 @@ from deploy.cli.options import group
 app = group("Train a diagnosis model across clinics while every note stays at its clinic.")
 for command in (
     *(runs.demo, runs.simulate, runs.lineage, runs.export),
-    *(models.predict, models.evaluate, runs.report, runs.ui),
+    *(models.predict, models.evaluate, models.explain, runs.report, runs.ui),
 ):
     app.command()(command)
 for name, module in {

@@ -66,6 +66,40 @@ def predict(
 
 
 @reading_notes
+def explain(
+    model: Model,
+    notes: Notes,
+    out: Annotated[Path, Option(metavar="FILE", help="An .html file. It will hold the notes.")],
+    examples: Annotated[
+        Path | None,
+        Option(metavar="NOTES", help="The clinic's labelled notes, for prototypical patients."),
+    ] = None,
+    split: Split = None,
+    top: Annotated[int, Option(metavar="K", help="Diagnoses for each note.")] = 5,
+    clinic: Clinic = None,
+    head: Head = None,
+    backbone: Backbone = None,
+    **reading: Any,
+) -> None:
+    """Show each note's likely diagnoses, and the words behind them."""
+    with showing_progress() as progress:
+        found = deploy.explain(
+            model,
+            notes,
+            out,
+            examples=examples,
+            split=split,
+            top=top,
+            clinic=clinic,
+            head=head,
+            backbone=backbone,
+            progress=progress,
+            **reading,
+        )
+    print(f"Explained {len(found)} notes in {out}. It is as private as they are.")
+
+
+@reading_notes
 def evaluate(
     model: Model,
     notes: Notes,

@@ -1,5 +1,6 @@
 """A result that waits at a node, as its hospital is shown it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from deploy.cli.printing import fraction, print_table
 if TYPE_CHECKING:
     from clinic_node.leakage import Leakage
     from deploy.pilot.node import Review
+    from protocol.analysis import Analysis
 
 
 _QUESTIONS = {
@@ -42,6 +44,10 @@ def print_review(review: "Review", node: Path) -> None:
         software = ", ".join(f"{name} {v}" for name, v in outcome.manifest.software.items())
         print(f"The weights are in {node / 'files'}, named by their SHA-256.")
         print(f"Training notes, rounded: {outcome.manifest.train_notes}")
+        if counts := outcome.manifest.heads[-1].counts:
+            print(
+                f"Notes in each category that is not rare, rounded: {_listed(filter(None, counts))}"
+            )
         print(f"Loss of each epoch: {_listed(outcome.losses)}")
         print(f"Subnetworks' shares of wins: {_listed(outcome.wins)}\nSoftware: {software}")
     else:
@@ -58,6 +64,8 @@ def print_review(review: "Review", node: Path) -> None:
         print(f"Best reading on dev: {outcome.best}")
         if outcome.calibration:
             print("Its calibration:", ", ".join(f"{k} {v:g}" for k, v in outcome.calibration))
+        if outcome.analysis:
+            _print_analysis(outcome.analysis)
     print(f"Time taken: {result.seconds:.0f} s. Bytes pulled: {review.pulled}")
     print("The name of whoever releases it leaves too, with the time.")
     if review.leakage:
@@ -94,5 +102,18 @@ def print_leakage(leakage: "Leakage") -> None:
         print_table([("  from", "AUROC", "true positives at 1% false"), *rows], left=3)
 
 
-def _listed(values: tuple[float, ...]) -> str:
+def _print_analysis(analysis: "Analysis") -> None:
+    figures = {"macro AP, best reading": analysis.macro_ap}
+    figures |= {f"macro AP at rank {n}": own for n, own in enumerate(analysis.ranks, start=1)}
+    for one in analysis.groups:
+        what = f"{one.categories} categories of {one.by} {one.name}, {one.reading}"
+        figures[f"macro AP of {what}"] = one.macro_ap
+    if falls := analysis.faithfulness:
+        for name in ("highlighted", "random", "difference"):
+            figures[f"fall on masking {falls.notes} notes, {name}"] = getattr(falls, name)
+    rows = [(k, *map(fraction, (e.value, e.low, e.high))) for k, e in figures.items() if e]
+    print_table([("analysis", "value", "from", "to"), *rows])
+
+
+def _listed(values: Iterable[float]) -> str:
     return " ".join(f"{value:g}" for value in values)

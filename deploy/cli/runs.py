@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 import deploy
 from deploy.cli.options import (
@@ -28,11 +28,15 @@ from deploy.cli.progress import showing_progress
 
 if TYPE_CHECKING:
     from deploy.runs import Outcome
+    from deploy.simulation.forecast import Forecast
 
-Out = Annotated[Path, Option(metavar="RUN", help="The run folder: new, or one to resume.")]
+_OUT_HELP = "The run folder: new, or one to resume."
 
 
-def demo(out: Out = Path("runs/demo"), backbone: Backbone = None) -> None:
+def demo(
+    out: Annotated[Path, Option(metavar="RUN", help=_OUT_HELP)] = Path("runs/demo"),
+    backbone: Backbone = None,
+) -> None:
     """Run a fleet of four synthetic clinics. It needs no data."""
     with showing_progress() as progress:
         outcome = deploy.demo(out, backbone=backbone, progress=progress)
@@ -42,7 +46,10 @@ def demo(out: Out = Path("runs/demo"), backbone: Backbone = None) -> None:
 
 def simulate(
     study: Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file.")],
-    out: Out,
+    out: Annotated[Path | None, Option(metavar="RUN", help=_OUT_HELP)] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only list the jobs, and estimate time and disk.")
+    ] = False,
     engine: Engine = "flower",
     seed: Seed = None,
     threads: Threads = None,
@@ -58,6 +65,11 @@ def simulate(
     ] = None,
 ) -> None:
     """Run a study on this machine or a cluster, or resume it."""
+    if dry_run:
+        _print_forecast(deploy.dry_run(study, out, seed=seed, threads=threads))
+        return
+    if out is None:
+        raise BadParameter("name the run folder, or give --dry-run.", param_hint="--out")
     with showing_progress() as progress:
         outcome = deploy.simulate(
             study,
@@ -130,3 +142,21 @@ def _print_outcome(outcome: "Outcome") -> None:
     print("Macro average precision on each clinic's test notes")
     print_table([("clinic", "alone", "with the fleet", "difference"), *rows])
     print(f"\nReport:  {outcome.report}\nLineage: sponge ui {shlex.quote(str(outcome.folder))}")
+
+
+def _print_forecast(forecast: "Forecast") -> None:
+    jobs = forecast.jobs
+    rows = [(job.study, job.clinic, job.kind, job.checkpoint, _rough(job.seconds)) for job in jobs]
+    print_table([("study", "clinic", "to", "checkpoint", "time"), *rows], left=4)
+    trainings = sum(job.kind == "train" for job in jobs)
+    print(
+        f"\n{len(jobs):,} jobs: {trainings:,} to train and {len(jobs) - trainings:,} to evaluate.\n"
+        f"Roughly {_rough(forecast.seconds)} on this machine, one job at a time, and "
+        f"{forecast.bytes / 1e9:,.2f} GB of disk."
+    )
+
+
+def _rough(seconds: float) -> str:
+    units = (("days", 86400), ("h", 3600), ("min", 60))
+    unit, length = next((one for one in units if seconds >= 2 * one[1]), ("s", 1))
+    return f"{seconds / length:,.0f} {unit}"

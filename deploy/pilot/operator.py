@@ -16,6 +16,7 @@ from coordinator.pilot.guard import CALLS_A_SECOND
 from coordinator.pilot.leases import Leases
 from coordinator.pilot.status import status_of
 from coordinator.registry import ledger
+from coordinator.registry.families import arms_of
 from coordinator.run_folder import RunFolder
 from deploy.pilot.coordinator import local_operator
 from deploy.pilot.setup_files import token_from
@@ -67,10 +68,13 @@ class Operator:
         progress: Progress = silent,
     ) -> StudyStatus:
         """Build the study's genesis here, and start the study. Doing it twice does no harm."""
+        from deploy.limits import require_few_enough_jobs, require_fit_for_a_pilot
         from deploy.simulation.fleet import thread_count
         from deploy.study_file import StudyFile
 
         file, threads = StudyFile.read(Path(study), seed), thread_count(threads)
+        require_fit_for_a_pilot(file)
+        require_few_enough_jobs(file)
         with _link(self._folder) as link:
             if (role := link.credentials.holder.role) != "operator":
                 raise RefusedError(f"Only an operator can submit, and this is the role {role}.")
@@ -78,21 +82,23 @@ class Operator:
 
             from deploy.submission import Draft
 
-            draft, name = Draft.of(file, threads), file.study.name
-            if others.get(name, draft.submission.digest) != draft.submission.digest:
-                raise RefusedError(
-                    f"A different study is called '{name}' already. Rename this one."
-                )
+            drafts = {arm.study.name: Draft.of(arm, threads) for arm in file.arms}
+            for name, draft in drafts.items():
+                if others.get(name, draft.submission.digest) != draft.submission.digest:
+                    raise RefusedError(
+                        f"A different study is called '{name}' already. Rename this one."
+                    )
             for warning in file.warnings:
                 _log.warning(warning)
-            if name not in others:
+            for draft in (draft for name, draft in drafts.items() if name not in others):
                 send_study(link, self._signer(), draft.submission, *draft.genesis(progress))
-            return _statuses(link, name)[0]
+            return _statuses(link, file.study.name)[0]
 
     def status(self, study: str | None = None) -> list[StudyStatus]:
         """Of one study, or of all."""
         if self._run.is_simulation:
-            return [status_of(self._run.history(study), Leases(0))]
+            arms = arms_of(self._run.histories(), self._run.history(study))
+            return [status_of(arm, Leases(0)) for arm in arms]
         with _link(self._folder) as link:
             return _statuses(link, study)
 

@@ -2,45 +2,67 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
-from clinic_node.node import Readiness, encoded_size
+from clinic_node.node import encoded_size
 from coordinator.planner import Plan
+from coordinator.registry.history import History
+from deploy.simulation.rehearsal import Rehearsal
 from deploy.submission import Draft
 from protocol.errors import RefusedError
+from protocol.sequences import contributors
 from sponge_core.files import user_cache
 
 _STORES_AND_LOGS = 20_000_000
 
 
-def require_space(draft: Draft, nodes: Sequence[Readiness], run: Path, built: int) -> None:
-    """Refuse now, rather than hours later. `built` checkpoints are in the run folder already."""
-    recipe, settings = draft.recipe, draft.recipe.settings
-    width = recipe.backbone.hidden + settings.dimensions
-    encodings = sum(node.bytes_to_encode(width) for node in nodes)
-    rows = 2 * settings.prototypes * len(recipe.labels) + settings.projections * settings.dimensions
-    plan, most = Plan.of(draft.submission), settings.most_heads or len(nodes)
-    heads = {s: 1 + min(len(set(s)), most) for s in plan.sequences[built:]}
-    pulled = Counter[str]()
-    for task in plan.tasks():
-        pulled[task.clinic] += heads.get(task.parent, 0)
-    # The registry and each node keep a head once, and MLflow with every checkpoint that has it.
-    copies = (
-        sum(min(count, len(heads)) for count in pulled.values())
-        + sum(heads.values())
-        + 2 * len(heads)
-    )
-    needs = [(run, encodings + copies * 4 * rows * settings.dimensions + _STORES_AND_LOGS)]
-    if not built and not any(user_cache().glob("titles/*")):
-        needs.append((user_cache(), encoded_size(sum(map(len, recipe.titles.distinct())), width)))
+def space_needed(rehearsal: Rehearsal) -> list[tuple[Path, float]]:
+    """In the run's folder and in the user's cache, for what is not there yet."""
+    begun, needs = rehearsal.begun(), []
+    arms = [(draft, begun.get(draft.submission.study.name)) for draft in rehearsal.drafts]
+    if not (left := [(draft, past) for draft, past in arms if not (past and past.complete)]):
+        return []
+    recipes = [draft.recipe for draft, _ in left]
+    width = recipes[0].backbone.hidden + max(one.settings.dimensions for one in recipes)
+    caching = any(one.backbone.caches(one.settings) for one in recipes)
+    encodings = sum(node.bytes_to_encode(width * caching) for node in rehearsal.readiness.values())
+    checkpoints = sum(_checkpoint_bytes(draft, past) for draft, past in left)
+    needs.append((rehearsal.run.path, encodings + checkpoints + _STORES_AND_LOGS))
+    if not begun and not any(user_cache().glob("titles/*")):
+        titles = sum(map(len, recipes[0].titles.distinct()))
+        needs.append((user_cache(), encoded_size(titles, width)))
+    return needs
 
+
+def require_space(rehearsal: Rehearsal) -> None:
+    """Refuse now, rather than hours later."""
     on_disk: dict[int, float] = {}
-    for folder, size in needs:
+    for folder, size in space_needed(rehearsal):
         there = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         needed = on_disk[there.stat().st_dev] = on_disk.get(there.stat().st_dev, 0) + size
         if needed > (free := shutil.disk_usage(there).free):
+            count = sum(len(Plan.of(draft.submission).sequences) for draft in rehearsal.drafts)
             raise RefusedError(
-                f"The disk is too full: {folder} needs about {needed / 1e6:,.0f} MB, and "
-                f"{free / 1e6:,.0f} MB are free. Free some space, or name a folder on another disk."
+                f"The disk is too full: {folder} needs about {needed / 1e6:,.0f} MB for the "
+                f"study's {count:,} checkpoints and its encoded texts, and {free / 1e6:,.0f} MB "
+                "are free. Free some space, name a folder on another disk, or try fewer orders, "
+                "methods or seeds, or a lower max_cache_gb."
             )
+
+
+def _checkpoint_bytes(draft: Draft, past: History | None) -> int:
+    """The registry and each node keep a file once, and MLflow with each checkpoint that has it."""
+    plan, model = past.plan if past else Plan.of(draft.submission), draft.recipe.untrained()
+    inputs = 4 * sum(tensor.numel() for tensor in model.inputs.tensors().values())
+    head = 4 * sum(tensor.numel() for tensor in model.blank_head().parameters())
+    most = model.settings.most_heads or len(plan.clinics)
+    new = (s for s in plan.sequences if not (past and s in past.made))
+    heads = {s: 1 + min(len(contributors(s)), most) for s in new}
+    met = {(t.clinic, t.parent) for t in plan.tasks() if t.parent in heads}
+    pulled = Counter[str]()
+    for clinic, sequence in met:
+        pulled[clinic] += heads[sequence]
+    at_nodes = sum(min(count, len(heads)) for count in pulled.values())
+    return head * (at_nodes + sum(heads.values()) + 2 * len(heads)) + inputs * (
+        len(met) + 2 * len(heads)
+    )

@@ -35,7 +35,7 @@ def run_on_flower(fleet: Fleet, progress: Progress) -> None:
         try:
             return _run(fleet, progress)
         except LostError as error:
-            losses[done := len(RunFolder(fleet.run).history().jobs)] += 1
+            losses[done := sum(len(arm.jobs) for arm in RunFolder(fleet.run).histories())] += 1
             if not fleet.placement.ray_address or losses[done] > _MOST_LOSSES:
                 raise
             cause = str(error).partition(". ")[0]

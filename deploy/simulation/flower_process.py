@@ -68,7 +68,7 @@ def _simulate(fleet: Fleet, home: Path, reporter: Reporter) -> None:
             "client_resources": {"num_cpus": fleet.nodes[0].threads, "num_gpus": gpu_share}
         },
     )
-    if not run.history().complete:
+    if not run.complete:
         raise RunError("Flower ended before the study did. Run the same command again to resume.")
 
 
@@ -76,11 +76,14 @@ def _start(fleet: Fleet, home: Path) -> tuple[int, float]:
     """Ray on this machine. Returns how many clinics work at once, and each one's share of a GPU."""
     import ray
 
+    from coordinator.run_folder import RunFolder
+
+    largest = max(history.genesis.size for history in RunFolder(fleet.run).histories())
     ray.init(
         address="local",
         num_cpus=fleet.nodes[0].threads * fleet.workers,
         num_gpus=fleet.gpus,
-        object_store_memory=_OBJECT_STORE_BYTES,
+        object_store_memory=max(_OBJECT_STORE_BYTES, 2 * fleet.workers * largest),
         include_dashboard=False,
         _temp_dir=str(home),
     )

@@ -84,20 +84,23 @@ def _enrol(node: NodeSettings, members: Members) -> None:
 def _follow(link: Link, fleet: Fleet, nodes: dict[str, Process], progress: Progress) -> None:
     done, at_work = -1, set[str]()
     while True:
-        status = StudyStatus.model_validate_json(link.call("Status", wire.StudyQuery()).studies[0])
+        arms = [
+            *map(StudyStatus.model_validate_json, link.call("Status", wire.StudyQuery()).studies)
+        ]
+        jobs = [job for arm in arms for job in arm.jobs]
         percents = {
             job_title(job.clinic, job.kind, job.checkpoint): job.percent
-            for job in status.jobs
+            for job in jobs
             if job.phase == "working"
         }
         for title, percent in (dict.fromkeys(at_work, 100) | percents).items():
             progress(f"{title} (%)", min(percent, 99) if title in percents else 100, 100)
         at_work = set(percents)
-        if status.jobs_done != done:
-            progress(JOBS_TASK, done := status.jobs_done, status.jobs_planned)
-        if status.state.startswith("finished"):
+        if (finished := sum(arm.jobs_done for arm in arms)) != done:
+            progress(JOBS_TASK, done := finished, sum(arm.jobs_planned for arm in arms))
+        if all(arm.state.startswith("finished") for arm in arms):
             return
-        for job in status.jobs:
+        for job in jobs:
             if job.phase == "stuck" or nodes[job.clinic].poll() is not None:
                 raise _failure(job, next(n.folder for n in fleet.nodes if n.clinic == job.clinic))
         time.sleep(_POLL_SECONDS)

@@ -51,6 +51,8 @@ def set_up_nodes(run: RunFolder, nodes: Sequence[NodeSettings]) -> None:
             backbone=str(node.backbone),
             proxy=NO_PROXY,
             privacy=node.privacy,
+            simulated=True,
+            pool=tuple(member.clinic for member in node.pool) or None,
             **node.reading.model_dump(),
         )
         write_settings(folder.settings_file, settings)
@@ -64,7 +66,8 @@ def run_to_end(
     placement: Placement | None = None,
 ) -> None:
     """The caller holds the folder's lock, and has set up the nodes."""
-    run.registry.judge(run.history().id)
+    for history in run.histories():
+        run.registry.judge(history.id)
     with mirroring(run) as mirror:
 
         def follow(task: str, done: int, total: int) -> None:
@@ -73,7 +76,7 @@ def run_to_end(
                 mirror()
 
         try:
-            if not run.history().complete:
+            if not run.complete:
                 ENGINES[engine](_fleet(run, keep_messages, placement or Placement()), follow)
         except (*BAD_INPUT, *FAILED_RUN):
             # What was finished is worth showing, but the failure is what the user must see.
@@ -88,7 +91,7 @@ def _fleet(run: RunFolder, keep_messages: bool, placement: Placement) -> Fleet:
 
     history, nodes = run.history(), []
     threads, authority = history.submission.threads, run.registry.authority().signer.public
-    for clinic in history.plan.clinics:
+    for clinic in dict.fromkeys(name for arm in run.histories() for name in arm.plan.clinics):
         folder = NodeFolder(node_folder(run, clinic))
         if not folder.settings_file.exists():
             raise RefusedError(
@@ -110,7 +113,7 @@ def _close(run: RunFolder) -> None:
     """No message follows the last job, so here each node is handed its last receipt."""
     history = run.history()
     if receipt := run.registry.state().receipt:
-        for clinic in history.submission.clinics:
+        for clinic in {name for arm in run.histories() for name in arm.submission.clinics}:
             if (folder := node_folder(run, clinic)).is_dir():
                 NodeFolder(folder).state.receipts.keep(receipt, receipt.signature.key)
     write_report(run, history)

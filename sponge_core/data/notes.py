@@ -17,6 +17,7 @@ from sponge_core.data.origin import Origin
 from sponge_core.data.reading import Reading
 from sponge_core.data.splitting import split_patients
 from sponge_core.errors import InputError
+from sponge_core.progress import Progress, track
 
 
 @dataclass(repr=False, slots=True)
@@ -96,6 +97,12 @@ class NoteFile:
         raise InputError(
             f"{self.origin.name}: it changed while it was read. Run the command again."
         )
+
+    def read_again(self, chosen: Sequence[Note], task: str, progress: Progress) -> Iterator[Note]:
+        """Some of its notes with their texts, one at a time."""
+        ids = {note.id for note in chosen}
+        texts = (note for note in self.with_texts() if note.id in ids)
+        return (note for _, note in zip(track(chosen, task, progress), texts, strict=True))
 
     def warnings(self, notes: Sequence[Note] | None = None) -> list[str]:
         """What was guessed or left out, of all notes or of some. They give counts alone."""

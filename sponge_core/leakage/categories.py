@@ -17,7 +17,7 @@ def attack_categories(
     counts = child.labels.targets([note.categories for note in trained]).sum(axis=0)
     rare = counts < smallest_count
     after, before = (model.heads[model.newest] for model in (child, parent))
-    new, old = (head.prototypes.unflatten(0, (-1, len(counts))) for head in (after, before))
+    new, old = (h.matrices[-1].view(h.outputs, len(counts), -1) for h in (after, before))
     guesses = {
         "the biases": after.bias - before.bias,
         "how far the prototypes moved": (new - old).norm(dim=-1).sum(dim=0),

@@ -1,6 +1,7 @@
 """The frozen encoder and its tokenizer."""
 
 import copy
+import inspect
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -14,7 +15,7 @@ from sponge_core.model.hardware import best_device
 from sponge_core.model.hub import BackboneFiles, find_backbone
 from sponge_core.settings import ModelSettings
 
-ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
+_PACKABLE = ("bert", "roberta", "xlm-roberta")
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,23 @@ class Backbone:
 
     @property
     def first_position(self) -> int:
+        """RoBERTa and its kin count positions from after their padding token's id."""
+        padding = getattr(self.model.embeddings, "padding_idx", None)
+        return 0 if padding is None else int(padding) + 1
+
+    @property
+    def is_packable(self) -> bool:
+        """Whether `packed` knows its layers. Any other runs through its own forward pass."""
         config = self.model.config
-        return 0 if config.model_type == "bert" else int(config.pad_token_id) + 1
+        absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
+        return config.model_type in _PACKABLE and absolute
+
+    def caches(self, settings: ModelSettings) -> bool:
+        """Whether the layers below the adapters need be run only once for each note."""
+        return self.is_packable and settings.adapters > 0 and settings.adapter_type == "bottleneck"
+
+    def lowest_adapted(self, settings: ModelSettings) -> int:
+        return self.depth - (settings.adapter_layers or self.depth)
 
     @property
     def longest_window(self) -> int:
@@ -68,19 +84,22 @@ def load_backbone(name: str) -> Backbone:
     transformers.logging.set_verbosity_error()
     try:
         config = transformers.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
-        if config.model_type not in ARCHITECTURES:
+        if (
+            type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING
+            or config.is_encoder_decoder
+        ):
             raise InputError(
-                f"The backbone {name} is a {config.model_type} model. Choose one of these kinds: "
-                f"{', '.join(ARCHITECTURES)}."
+                f"The backbone {name} is a {config.model_type} model. Choose an encoder like BERT."
             )
-        if getattr(config, "position_embedding_type", "absolute") != "absolute":
-            raise InputError(f"The backbone {name} has relative positions. Choose one without.")
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             files.folder, trust_remote_code=False
         )
-        model = transformers.AutoModel.from_pretrained(
-            files.folder, use_safetensors=True, add_pooling_layer=False, dtype=torch.float32
+        kind = transformers.MODEL_MAPPING[type(config)]
+        options = {"add_pooling_layer": False} if _has_pooler(kind) else {}
+        model = kind.from_pretrained(
+            files.folder, use_safetensors=True, dtype=torch.float32, **options
         )
+        _require_bert_like(name, model, tokenizer)
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
@@ -90,3 +109,13 @@ def load_backbone(name: str) -> Backbone:
         ) from error
     device = best_device()
     return Backbone(files, model.eval().requires_grad_(False).to(device), tokenizer, device)
+
+
+def _has_pooler(kind: Any) -> bool:
+    return "add_pooling_layer" in inspect.signature(kind).parameters
+
+
+def _require_bert_like(name: str, model: Any, tokenizer: Any) -> None:
+    tokens = (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id)
+    if None in tokens or not hasattr(model, "embeddings"):
+        raise InputError(f"The backbone {name} is not built like BERT. Choose an encoder that is.")

@@ -61,7 +61,8 @@ class EncodingCache:
         return self._kept(titles, lambda: self.encoder.titles(titles))
 
     def _path(self, subject: str | list[str]) -> Path:
-        key = json.dumps([_FORMAT_VERSION, self.encoder.fingerprint, subject])
+        most = self.encoder.cutter.settings.most_tokens if isinstance(subject, str) else 0
+        key = json.dumps([_FORMAT_VERSION, self.encoder.fingerprint, subject, *[most] * bool(most)])
         return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.safetensors"
 
     def _kept(self, subject: str | list[str], encode: Callable[[], Encoding]) -> Encoding:
@@ -121,5 +122,5 @@ def _read(path: Path) -> Encoding | None:
 def _checksum(encoding: Encoding) -> int:
     checksum = zlib.crc32(repr(encoding.windows).encode())
     for tensor in (encoding.state, encoding.fixed):
-        checksum = zlib.crc32(tensor.numpy().data, checksum)
+        checksum = zlib.crc32(tensor.numpy().ravel().data, checksum)
     return checksum

@@ -1,6 +1,7 @@
 """One note, read by one head or by several as Hydra."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -20,23 +21,29 @@ class Verdict(NamedTuple):
     """`[categories]`: each one's nearest output subnetwork, counted through all the heads."""
 
 
+class Winner(NamedTuple):
+    """The way by which one category was scored."""
+
+    head: str
+    subnetwork: int
+    output: int
+    saliency: Tensor
+    """`[words]`"""
+
+
 class Contest:
     """No head is run twice through one input subnetwork, however many ways the note is read."""
 
-    @torch.no_grad()
     def __init__(self, model: Sponge, encoding: Encoding) -> None:
         self._model, self._encoding, self._words = model, encoding, encoding.words()
-        self._sample = model.inputs.every(
-            encoding, voting_tokens(self._words, model.settings.voters)
-        )
         self._psi: dict[int, Tensor] = {}
         self._distances: dict[tuple[Head, int], Tensor] = {}
 
     @torch.no_grad()
     def verdict(self, name: str | None) -> Verdict:
         """Of one head, or of Hydra if `name` is None."""
-        heads = [self._model.heads[one] for one in ([name] if name else self._hydra())]
-        subnetwork = self._winner(heads)
+        heads = [self._model.heads[one] for one in self._rivals(name)]
+        subnetwork = self._ranked(heads)[0]
         each = [self._through(head, subnetwork) for head in heads]
         nearest, outputs = torch.cat(each).min(dim=0)
         if self._model.settings.hydra == "merged" or len(heads) == 1:
@@ -47,17 +54,42 @@ class Contest:
             found = logits(nearest, _mean([h.bias for h in heads]), _mean([h.scale for h in heads]))
         return Verdict(found, subnetwork, outputs)
 
-    def _hydra(self) -> list[str]:
-        """Every other head is the genesis's and more, so a merge with it would only dilute them."""
-        names = list(self._model.heads)
-        merged = self._model.settings.hydra == "merged"
-        return [name for name in names if not (merged and name == GENESIS_HEAD)] or names
+    @torch.no_grad()
+    def winner(self, name: str | None, verdict: Verdict, category: int) -> Winner:
+        """In Hydra, the head is the one whose row is nearest."""
+        place, output = divmod(int(verdict.outputs[category]), self._model.settings.prototypes)
+        head = self._model.heads[own := self._rivals(name)[place]]
+        psi, row = head.seen(self._psi[verdict.subnetwork]), output * len(head.bias) + category
+        return Winner(own, verdict.subnetwork, output, head.saliency(psi, row))
 
-    def _winner(self, heads: Sequence[Head]) -> int:
+    @torch.no_grad()
+    def by_rank(self, name: str) -> Tensor:
+        """Logits `[Γ * subnetworks, categories]`: each (t, p) with its nearest γ, and so on."""
+        head = self._model.heads[name]
+        each = torch.stack([self._through(head, one) for one in self._ranked([head])], dim=1)
+        return head.calibrated(each.sort(dim=0).values).flatten(0, 1)
+
+    def _rivals(self, name: str | None) -> list[str]:
+        """Every other head is the genesis's and more, so a merge with it would only dilute them."""
+        names = [name] if name else list(self._model.heads)
+        merged = self._model.settings.hydra == "merged"
+        return [one for one in names if not (merged and one == GENESIS_HEAD)] or names
+
+    @cached_property
+    def _sample(self) -> Tensor:
+        tokens = voting_tokens(self._words, self._model.settings.voters)
+        sample = self._model.inputs.every(self._encoding, tokens)
+        if not self._model.settings.voters:
+            self._psi.update(enumerate(sample))
+        return sample
+
+    def _ranked(self, heads: Sequence[Head]) -> list[int]:
+        if len(self._model.inputs) == 1:
+            return [0]
         samples = [head.seen(self._sample) for head in heads]
         voters = heads[-1].voters(samples[-1], self._model.settings.voters)
         rivals = [head.distances(own, voters) for head, own in zip(heads, samples, strict=True)]
-        return ranked_subnetworks(torch.cat(rivals, dim=1))[0]
+        return ranked_subnetworks(torch.cat(rivals, dim=1))
 
     def _through(self, head: Head, subnetwork: int) -> Tensor:
         """`[Γ, categories]`"""

@@ -15,7 +15,8 @@ class Encoding:
 
     `state` `[tokens, hidden]` is what the lowest adapter takes in. `fixed` `[tokens, dimensions]`
     is the share of the whitened features that comes from layers below the adapters. `windows` gives
-    each window's length, counting the special token at either end.
+    each window's length, counting the special token at either end. If no layer is cached, `state`
+    is the tokens' ids, and `fixed` has no columns.
     """
 
     state: Tensor

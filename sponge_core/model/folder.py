@@ -106,6 +106,8 @@ def _read_index(folder: Path) -> _Index:
         stored = json.loads(path.read_bytes())
         if stored["format_version"] <= FORMAT_VERSION:
             return _Index(**stored | {"settings": ModelSettings.stored(stored["settings"])})
+    except InputError:
+        raise
     except (ValueError, ValidationError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Export the model again.") from None
     raise InputError(f"{path} was written by a newer Sponge. Upgrade Sponge to read it.")

@@ -22,6 +22,16 @@ def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
     return torch.autocast(device.type, torch.float16, enabled=wanted and device.type == "cuda")
 
 
+def mixed_training(device: torch.device, wanted: bool) -> torch.autocast:
+    """Products in bfloat16, where the hardware has it. Its gradients need no scaling."""
+    native = (
+        torch.cuda.is_bf16_supported(including_emulation=False)
+        if device.type == "cuda"
+        else torch.cpu._is_avx512_bf16_supported()
+    )
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)
+
+
 @contextmanager
 def using_threads(threads: int) -> Iterator[None]:
     before = torch.get_num_threads()

@@ -1,14 +1,20 @@
-"""The input subnetworks: T adapters in the top layers, each followed by one of P projections."""
+"""The input subnetworks: T ways through the backbone, each followed by one of P projections."""
 
-import adapters
+from abc import ABC, abstractmethod
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sponge_core.model.backbone import Backbone
+from sponge_core.model.encoder import Encoder, FrozenEncoder
 from sponge_core.model.encoding import Encoding
+from sponge_core.model.frozen import FrozenLayers
 from sponge_core.model.whitening import Whitening
 from sponge_core.settings import ModelSettings
+
+BACKBONE = "backbone."
+"""How the names of the backbone's own weights start."""
 
 _ADAPTER_NOISE = 0.02
 _PROJECTION_NOISE = 0.01
@@ -18,82 +24,77 @@ def adapter_name(adapter: int) -> str:
     return f"t{adapter}"
 
 
-class InputSubnetworks:
-    """Turns an encoding into unit token vectors ψ. Subnetwork `t * P + p` is the pair (t, p)."""
+class InputSubnetworks(ABC):
+    """Turns an encoding into token vectors ψ. Subnetwork `t * P + p` is the pair (t, p)."""
+
+    encoder: Encoder
 
     def __init__(self, backbone: Backbone, whitening: Whitening, settings: ModelSettings) -> None:
         self.device = backbone.device
         self.whitening = whitening
+        self.whitened = settings.features == "whitened"
         self.adapters = settings.adapters
-        lowest = backbone.depth - settings.adapter_layers
-        config = adapters.SeqBnConfig(
-            reduction_factor=settings.adapter_reduction, leave_out=list(range(lowest))
-        )
-        self.model = backbone.twin()
-        adapters.init(self.model)
-        for adapter in range(settings.adapters):
-            self.model.add_adapter(adapter_name(adapter), config=config)
-        self.model.to(self.device).eval()
-        self.layers = self.model.encoder.layer[lowest:]
+        taken = settings.dimensions if self.whitened else backbone.hidden
+        self.width = settings.dimensions if settings.projections else taken
         self.projections = [
-            nn.Parameter(torch.eye(settings.dimensions, device=self.device))
+            nn.Parameter(torch.eye(taken, self.width, device=self.device))
             for _ in range(settings.projections)
         ]
 
     def __len__(self) -> int:
-        return self.adapters * len(self.projections)
+        return (self.adapters or 1) * (len(self.projections) or 1)
 
     def tensors(self) -> dict[str, nn.Parameter]:
         """Every trained tensor. No two subnetworks' own weights share one."""
-        tensors = {f"projection.{p}": matrix for p, matrix in enumerate(self.projections)}
-        for adapter in range(self.adapters):
-            for height, layer in enumerate(self.layers):
-                module = layer.output.adapters[adapter_name(adapter)]
-                tensors |= dict(module.named_parameters(f"adapter.{adapter}.{height}"))
-        return tensors
+        return {f"projection.{p}": matrix for p, matrix in enumerate(self.projections)}
 
     @torch.no_grad()
     def seed_apart(self, seed: int) -> None:
         """Start each near the identity, but apart: equal ones tie, and the first would win."""
         generator = torch.Generator().manual_seed(seed)
         for name, tensor in self.tensors().items():
+            if name.startswith(BACKBONE):
+                continue
             noise = torch.randn(tensor.shape, generator=generator)
-            if name.startswith("projection"):
+            if not name.startswith("projection"):
+                tensor.copy_(noise * (0 if name.endswith("bias") else _ADAPTER_NOISE))
+            elif self.whitened:
                 tensor.copy_(torch.eye(len(tensor)) + _PROJECTION_NOISE * noise)
             else:
-                tensor.copy_(noise * (0 if name.endswith("bias") else _ADAPTER_NOISE))
+                tensor.copy_(noise * (3 * len(tensor)) ** -0.5)
 
     def one(self, encoding: Encoding, tokens: Tensor, subnetwork: int) -> Tensor:
-        """ψ `[tokens, dimensions]` of one subnetwork, at the positions `tokens`."""
-        adapter, projection = divmod(subnetwork, len(self.projections))
-        whitened = self._whitened(encoding, tokens, adapter)
-        return functional.normalize(whitened @ self.projections[projection], dim=-1)
+        """ψ `[tokens, width]` of one subnetwork, at the positions `tokens`."""
+        adapter, projection = divmod(subnetwork, len(self.projections) or 1)
+        features = self._features(encoding, tokens, adapter)
+        return self._unit(features @ self.projections[projection] if self.projections else features)
 
     def every(self, encoding: Encoding, tokens: Tensor) -> Tensor:
-        """ψ `[subnetworks, tokens, dimensions]` of them all."""
-        whitened = [self._whitened(encoding, tokens, adapter) for adapter in range(self.adapters)]
-        projected = [features @ matrix for features in whitened for matrix in self.projections]
-        return functional.normalize(torch.stack(projected), dim=-1)
+        """ψ `[subnetworks, tokens, width]` of them all."""
+        each = [self._features(encoding, tokens, adapter) for adapter in range(self.adapters or 1)]
+        projected = [features @ matrix for features in each for matrix in self.projections]
+        return self._unit(torch.stack(projected or each))
 
-    def top_layer(self, encoding: Encoding, tokens: Tensor, adapter: int) -> Tensor:
-        """`[tokens, hidden]`: the backbone's output with one adapter active."""
-        # Only a layer above the lowest adapter attends to the other tokens.
-        alone = len(self.layers) == 1
-        kept = encoding.state.index_select(0, tokens) if alone else encoding.state
-        state = kept.to(self.device, torch.float32)
-        output = self.layers[0].output
-        with adapters.AdapterSetup(adapter_name(adapter)):
-            # The layer's residual is part of the cached state already.
-            hidden = output.bottleneck_layer_forward(
-                state, torch.zeros_like(state), output.LayerNorm
-            )
-            for layer in self.layers[1:]:
-                hidden = torch.cat(
-                    [layer(own[None], None)[0][0] for own in hidden.split(encoding.windows)]
-                )
-        top: Tensor = hidden if alone else hidden.index_select(0, tokens.to(self.device))
-        return top
+    @abstractmethod
+    def _features(self, encoding: Encoding, tokens: Tensor, adapter: int) -> Tensor:
+        """`[tokens, ...]`: what a projection takes in."""
 
-    def _whitened(self, encoding: Encoding, tokens: Tensor, adapter: int) -> Tensor:
-        top = self.top_layer(encoding, tokens, adapter)
-        return self.whitening.upper(top) + encoding.fixed.index_select(0, tokens).to(top)
+    def _joined(self, top: Tensor, lower: Tensor) -> Tensor:
+        """From the backbone's output, and the lower layers' share of the whitened features."""
+        return self.whitening.upper(top) + lower.to(top) if self.whitened else top
+
+    def _unit(self, psi: Tensor) -> Tensor:
+        return functional.normalize(psi, dim=-1) if self.whitened else psi
+
+
+class FrozenInputs(InputSubnetworks):
+    """The projections alone, on cached layers. They stand in for a whole backbone in a genesis."""
+
+    def __init__(self, backbone: Backbone, whitening: Whitening, settings: ModelSettings) -> None:
+        super().__init__(backbone, whitening, settings)
+        self.adapters, self._layers = 0, FrozenLayers(backbone, settings)
+        self.encoder = FrozenEncoder(self._layers, whitening)
+
+    def _features(self, encoding: Encoding, tokens: Tensor, adapter: int) -> Tensor:
+        state = encoding.state.index_select(0, tokens).to(self.device, torch.float32)
+        return self._joined(self._layers.top(state), encoding.fixed.index_select(0, tokens))

@@ -1,39 +1,49 @@
-"""The whole model: one frozen encoder, competing input subnetworks, and a head for each site."""
+"""The whole model: a backbone, competing input subnetworks, and a head for each site."""
 
 from typing import Self
+
+from torch import nn
 
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
+from sponge_core.methods import method_named
 from sponge_core.model.backbone import Backbone, load_backbone
-from sponge_core.model.encoder import Encoder, FrozenLayers
 from sponge_core.model.folder import ModelFiles
 from sponge_core.model.head import Head
 from sponge_core.model.inputs import InputSubnetworks
 from sponge_core.model.tensors import fill, to_bytes
+from sponge_core.model.top_adapters import TopAdapters
 from sponge_core.model.whitening import Whitening
+from sponge_core.model.whole_backbone import WholeBackbone
 from sponge_core.settings import ModelSettings
 
 GENESIS_HEAD = "genesis"
 
 
 class Sponge:
+    """Every method is one of these, with its own kind of head."""
+
     def __init__(
         self,
         settings: ModelSettings,
         backbone: Backbone,
         labels: LabelSpace,
         titles: Titles,
-        whitening: Whitening,
+        whitening: Whitening | None = None,
+        inputs: type[InputSubnetworks] | None = None,
     ) -> None:
+        """With no `whitening` it has a blank one, and with no `inputs` those that fit."""
         backbone.require_fit(settings)
         self.settings = settings
         self.backbone = backbone
         self.labels = labels
         self.titles = titles
-        self.whitening = whitening.to(backbone.device)
-        self.encoder = Encoder(FrozenLayers(backbone, settings), self.whitening)
-        self.inputs = InputSubnetworks(backbone, self.whitening, settings)
+        columns = settings.dimensions if settings.features == "whitened" else 0
+        self.whitening = (whitening or Whitening(backbone.hidden, columns)).to(backbone.device)
+        inputs = inputs or (TopAdapters if backbone.caches(settings) else WholeBackbone)
+        self.inputs = inputs(backbone, self.whitening, settings)
+        self.encoder = self.inputs.encoder
         self.heads: dict[str, Head] = {}
         """By name, the newest last."""
 
@@ -48,9 +58,8 @@ class Sponge:
                 f"The backbone {name} has the weights {frozen.files.digest[:12]}, but the model "
                 f"was trained on {files.backbone_digest[:12]}. Use a copy of that one."
             )
-        whitening = Whitening(frozen.hidden, settings.dimensions)
-        fill(whitening.state_dict(), files.whitening, "whitening")
-        model = cls(settings, frozen, files.labels, files.titles, whitening)
+        model = cls(settings, frozen, files.labels, files.titles)
+        fill(model.whitening.state_dict(), files.whitening, "whitening")
         fill(model.inputs.tensors(), files.inputs, "input subnetworks' file")
         for head, content in files.heads.items():
             model.heads[head] = model.blank_head()
@@ -73,7 +82,12 @@ class Sponge:
         return next(reversed(self.heads))
 
     def blank_head(self) -> Head:
-        return Head(self.settings, len(self.labels)).to(self.backbone.device)
+        kind = method_named(self.settings.method).head()
+        return kind(self.settings, len(self.labels), self.inputs.width).to(self.backbone.device)
+
+    def trained_tensors(self, head: Head) -> list[nn.Parameter]:
+        every = (*self.inputs.tensors().values(), *head.parameters())
+        return [tensor for tensor in every if tensor.requires_grad]
 
     def branch(self, name: str) -> Head:
         """Add a copy of the newest head as `name`. It replaces an earlier head of that name.

@@ -13,7 +13,7 @@ from sponge_core.data.notes import Note, NoteFile, in_split
 from sponge_core.data.reading import Reading
 from sponge_core.errors import InputError, suggestion
 from sponge_core.model.folder import ModelFiles
-from sponge_core.progress import Progress, silent, track
+from sponge_core.progress import Progress, silent
 from sponge_core.scoring.calibration import Calibration, probabilities
 from sponge_core.scoring.metrics import FullMetrics, can_be_scored, measure_fully
 from sponge_core.scoring.predictions import Prediction
@@ -84,7 +84,7 @@ class Predictor:
             ) from None
 
     @cached_property
-    def _model(self) -> "Sponge":
+    def model(self) -> "Sponge":
         from sponge_core.model.sponge import Sponge
 
         return Sponge.from_files(self.files, self.backbone)
@@ -95,9 +95,8 @@ class Predictor:
         """One text at a time is in memory."""
         from sponge_core.scoring.scores import score
 
-        ids, model, head = {note.id for note in chosen}, self._model, self.head
-        texts = (note for note in file.with_texts() if note.id in ids)
-        for _, note in zip(track(chosen, "reading notes", progress), texts, strict=True):
+        model, head = self.model, self.head
+        for note in file.read_again(chosen, "reading notes", progress):
             found = score(model, [note.text], [head], model.encoder.note) if note.text else None
             yield note, self.calibration.scaled(found[head].logits[0]) if found else None
 

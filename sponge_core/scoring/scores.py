@@ -35,7 +35,7 @@ def score(
     results = {
         head: Scores(
             np.empty((len(texts), len(model.labels)), dtype=np.float32),
-            [0] * len(model.inputs),
+            [0] * model.settings.subnetworks,
             [0] * prototypes,
         )
         for head in heads

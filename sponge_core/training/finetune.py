@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,9 +14,11 @@ from sponge_core.model.cache import EncodingCache
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.progress import Progress, silent, track
 from sponge_core.scoring.calibration import Calibration
+from sponge_core.scoring.metrics import measure
 from sponge_core.scoring.scores import score
 from sponge_core.training.optimizer import Rates
 from sponge_core.training.pseudo_notes import PseudoNotes
+from sponge_core.training.stopping import EarlyStop
 from sponge_core.training.trainer import Example, Trainer
 
 SMALLEST_COUNT = 11
@@ -43,12 +46,14 @@ def finetune(
     progress: Progress = silent,
     smallest_count: int = SMALLEST_COUNT,
     learn_rare: bool = True,
+    dev: Sequence[Note] = (),
 ) -> TrainingSummary:
     """Train a copy of the newest head as `head_name`, and the input subnetworks with it.
 
     The first site after the genesis also explores, and sets the biases to its base rates. The
     bias of a rare category is never trained, since it would tell the category's count. Without
-    `learn_rare`, no weight depends on which notes have a rare category.
+    `learn_rare`, no weight depends on which notes have a rare category. With `patience`, the
+    `dev` notes end the training, though not while it explores.
     """
     settings, random = model.settings, np.random.default_rng(seed)
     first = model.newest == GENESIS_HEAD
@@ -56,7 +61,7 @@ def finetune(
     rare = targets.sum(axis=0) < smallest_count
     ignored = None if learn_rare else rare
     head = model.branch(head_name)
-    if first:
+    if first and settings.biases:
         with torch.no_grad():
             head.bias.copy_(torch.from_numpy(log_odds(targets, rare)))
 
@@ -69,7 +74,9 @@ def finetune(
         for rows in np.array_split(random.permutation(len(notes)), in_epoch)
     ]
     rates = Rates.of(settings, first)
-    trainer = Trainer(model, head, len(batches), first, random, fixed_biases=rare, rates=rates)
+    trainer = Trainer(model, head, len(batches), first, random, rare, rates, settings.proximal)
+    quality = partial(_macro_ap, model, dev, ~rare | learn_rare, cache)
+    stop = EarlyStop(model.trained_tensors(head), quality, settings.patience)
     losses, wins = [0.0] * settings.epochs, [0] * len(model.inputs)
     for epoch, rows in track(batches, "training", progress):
         batch = [
@@ -82,7 +89,12 @@ def finetune(
         for lesson in trainer.step(batch)[: len(rows)]:
             losses[epoch] += lesson.loss / len(notes)
             wins[lesson.subnetwork] += 1
-    return TrainingSummary(len(batches), tuple(losses), tuple(wins))
+        may_stop = settings.patience and trainer.done % in_epoch == 0 and not trainer.reach
+        if may_stop and stop.is_due():
+            progress("training", len(batches), len(batches))
+            break
+    stop.restore()
+    return TrainingSummary(trainer.done, tuple(losses[: trainer.done // in_epoch]), tuple(wins))
 
 
 def calibrate(
@@ -93,13 +105,31 @@ def calibrate(
     progress: Progress = silent,
 ) -> None:
     """Fit the newest head's two numbers of calibration, on held-out notes and these categories."""
-    texts, head = [note.text for note in notes], model.heads[model.newest]
-    cache.fill(texts, progress)
+    head = model.heads[model.newest]
     head.set_calibration(1, 0)
-    logits = score(model, texts, [model.newest], cache.note, progress, "calibrating")[model.newest]
-    targets = model.labels.targets([note.categories for note in notes])
-    found = Calibration.fit(targets[:, categories], logits.logits[:, categories])
+    found = Calibration.fit(*_held_out(model, notes, categories, cache, progress))
     head.set_calibration(found.slope, found.shift)
+
+
+def _macro_ap(
+    model: Sponge, notes: Sequence[Note], categories: NDArray[np.bool_], cache: EncodingCache
+) -> float | None:
+    return measure(*_held_out(model, notes, categories, cache, silent)).macro_ap
+
+
+def _held_out(
+    model: Sponge,
+    notes: Sequence[Note],
+    categories: NDArray[np.bool_],
+    cache: EncodingCache,
+    progress: Progress,
+) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
+    """The targets, and the newest head's logits."""
+    texts = [note.text for note in notes]
+    cache.fill(texts, progress)
+    found = score(model, texts, [model.newest], cache.note, progress, "calibrating")[model.newest]
+    targets = model.labels.targets([note.categories for note in notes])
+    return targets[:, categories], found.logits[:, categories]
 
 
 def log_odds(targets: NDArray[np.bool_], rare: NDArray[np.bool_]) -> NDArray[np.float64]:

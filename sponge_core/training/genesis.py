@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from filelock import FileLock
+from torch import Tensor
 from torch.nn import functional
 
 from sponge_core.codes.labels import LabelSpace
@@ -17,10 +19,11 @@ from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
 from sponge_core.files import user_cache
 from sponge_core.model.backbone import Backbone
-from sponge_core.model.encoder import FrozenLayers
 from sponge_core.model.encoding import Encoding
 from sponge_core.model.folder import ModelFiles
+from sponge_core.model.frozen import FrozenLayers
 from sponge_core.model.head import Head
+from sponge_core.model.inputs import FrozenInputs
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.model.whitening import Whitening
 from sponge_core.progress import Progress, silent, track
@@ -33,7 +36,6 @@ from sponge_core.training.trainer import Trainer
 _RECIPE_VERSION = 2
 _WHITENING_TITLES = 4096
 _WHITENING_BATCH = 256
-_PROTOTYPE_LENGTH = 0.6
 # Titles are easier than notes. At a site's rates, the model would learn them by heart.
 _HEAD_LR, _BIAS_LR, _INPUT_LR = 3e-3, 9e-3, 3e-4
 
@@ -73,16 +75,26 @@ class Genesis:
             files.save(folder)
         return files
 
+    def untrained(self) -> Sponge:
+        """It has the shapes and the speed of the real one, and has no head."""
+        return Sponge(self.settings, self.backbone, self.labels, self.titles)
+
     def build(self, progress: Progress = silent) -> Sponge:
         settings = self.settings
         self.backbone.require_fit(settings)
         random = np.random.default_rng(self.seed)
-        model = Sponge(settings, self.backbone, self.labels, self.titles, self._whitening(progress))
+        whitening = self._whitening(progress) if settings.features == "whitened" else None
+        model = Sponge(settings, self.backbone, self.labels, self.titles, whitening)
         model.inputs.seed_apart(int(random.integers(2**63)))
-        pseudo_notes = PseudoNotes(model, progress)
-        head = model.heads[GENESIS_HEAD] = _head_from_titles(model, pseudo_notes, random)
+        head = model.heads[GENESIS_HEAD] = model.blank_head()
+        learner = on_cached_layers(model)
+        pseudo_notes = PseudoNotes(learner, progress)
+        start_rows(head, range(len(self.labels)), learner, pseudo_notes, random)
+        if settings.biases:
+            with torch.no_grad():
+                head.bias.copy_(torch.tensor(pseudo_notes.base_rate).logit(eps=1e-3))
         rates = Rates(_HEAD_LR, _BIAS_LR, 0, _INPUT_LR, settings.warmup_steps)
-        trainer = Trainer(model, head, settings.pretrain_steps, True, random, rates=rates)
+        trainer = Trainer(learner, head, settings.pretrain_steps, True, random, rates=rates)
         size = settings.batch_size
         for _ in track(range(settings.pretrain_steps), "ontology pre-training", progress):
             trainer.step([pseudo_notes.draw(1 / size, random) for _ in range(size)])
@@ -97,21 +109,43 @@ class Genesis:
         return Whitening.fit(batches, self.backbone.hidden, self.settings.dimensions)
 
 
+def on_cached_layers(model: Sponge) -> Sponge:
+    """The model, or if it runs the whole backbone, a stand-in with its very projections."""
+    if model.backbone.caches(model.settings):
+        return model
+    parts = (model.settings, model.backbone, model.labels, model.titles, model.whitening)
+    stand_in = Sponge(*parts, inputs=FrozenInputs)
+    stand_in.inputs.projections = model.inputs.projections
+    return stand_in
+
+
 @torch.no_grad()
-def _head_from_titles(
-    model: Sponge, pseudo_notes: PseudoNotes, random: np.random.Generator
-) -> Head:
-    """W points at a category's titles, and u lies short of it. Each γ sees two thirds of them."""
-    head = model.blank_head()
-    attention = head.attention.unflatten(0, (model.settings.prototypes, -1))
-    for row, titles in enumerate(pseudo_notes.by_category):
-        joined = Encoding.join(titles)
-        psi = model.inputs.every(joined, joined.words()).mean(dim=0)
-        pieces = psi.split([length - 2 for length in joined.windows])
-        vectors = functional.normalize(torch.stack([piece.mean(dim=0) for piece in pieces]), dim=-1)
-        for output in attention:
-            share = random.permutation(len(titles))[: max(1, round(len(titles) * 2 / 3))]
-            output[row] = functional.normalize(vectors[share.tolist()].mean(dim=0), dim=-1)
-    head.prototypes.copy_(_PROTOTYPE_LENGTH * head.attention)
-    head.bias.copy_(torch.tensor(pseudo_notes.base_rate).logit(eps=1e-3))
-    return head
+def start_rows(
+    head: Head,
+    categories: Iterable[int],
+    model: Sponge,
+    pseudo_notes: PseudoNotes,
+    random: np.random.Generator,
+) -> None:
+    """At the mean of a category's titles, of which each γ sees two thirds, or else at random."""
+    for category in categories:
+        if model.settings.start == "titles":
+            titles = _title_vectors(model, head, pseudo_notes.by_category[category])
+            count = max(1, round(len(titles) * 2 / 3))
+            shares = (random.permutation(len(titles))[:count] for _ in range(head.outputs))
+            means = [titles[share.tolist()].mean(dim=0) for share in shares]
+        else:
+            drawn = random.standard_normal((head.outputs, model.inputs.width))
+            means = list(torch.from_numpy(drawn).to(head.bias))
+        rows = head.every_row(head.every_category[category : category + 1]).flatten()
+        head.start(rows, torch.stack([functional.normalize(mean, dim=-1) for mean in means]))
+
+
+def _title_vectors(model: Sponge, head: Head, titles: list[Encoding]) -> Tensor:
+    """`[titles, width]`"""
+    joined = Encoding.join(titles)
+    psi = model.inputs.every(joined, joined.words()).mean(dim=0)
+    # A new lens is the identity, and going through it would only change the last bits.
+    moved = head.lens is not None and not head.lens.equal(torch.eye(len(psi.T)).to(psi))
+    pieces = (head.seen(psi) if moved else psi).split([length - 2 for length in joined.windows])
+    return functional.normalize(torch.stack([piece.mean(dim=0) for piece in pieces]), dim=-1)

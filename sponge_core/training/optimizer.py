@@ -1,12 +1,13 @@
 """Adam that moves winners only."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from sponge_core.model.head import Head
+from sponge_core.model.inputs import BACKBONE
 from sponge_core.settings import ModelSettings
 
 
@@ -16,13 +17,15 @@ class Rates(NamedTuple):
     lens: float
     inputs: float
     warmup_steps: int
+    backbone: float = 0
 
     @classmethod
     def of(cls, own: ModelSettings, first: bool = True) -> "Rates":
         """A later site has more to keep, and above all the inputs under the earlier heads."""
         head = own.head_lr * (1 if first else own.later_head_share)
-        inputs = own.input_lr * (1 if first else own.later_input_share)
-        return cls(head, own.bias_lr, own.lens_lr, inputs, own.warmup_steps)
+        share = 1 if first else own.later_input_share
+        inputs, backbone = own.input_lr * share, own.backbone_lr * share
+        return cls(head, own.bias_lr, own.lens_lr, inputs, own.warmup_steps, backbone)
 
 
 class WinnerAdam:
@@ -33,14 +36,18 @@ class WinnerAdam:
     """
 
     def __init__(
-        self, inputs: Iterable[nn.Parameter], head: Head, rates: Rates, steps: int
+        self, inputs: Mapping[str, nn.Parameter], head: Head, rates: Rates, steps: int
     ) -> None:
-        self.matrices = [head.attention, head.prototypes]
-        groups = [
-            {"params": list(inputs), "lr": rates.inputs},
-            {"params": [head.bias, head.scale], "lr": rates.bias},
-            {"params": [] if head.lens is None else [head.lens], "lr": rates.lens},
-        ]
+        self.matrices = head.matrices
+        in_head = {"bias": rates.bias, "scale": rates.bias, "lens": rates.lens}
+        by_rate: dict[float, list[nn.Parameter]] = {}
+        for name, tensor in inputs.items():
+            rate = rates.backbone if name.startswith(BACKBONE) else rates.inputs
+            by_rate.setdefault(rate, []).append(tensor)
+        for name, tensor in head.named_parameters():
+            if all(tensor is not matrix for matrix in self.matrices):
+                by_rate.setdefault(in_head.get(name, rates.head), []).append(tensor)
+        groups = [{"params": tensors, "lr": rate} for rate, tensors in by_rate.items()]
         self.optimizers = [
             torch.optim.AdamW(groups, weight_decay=0),
             torch.optim.SparseAdam(self.matrices, lr=rates.head),

@@ -47,7 +47,9 @@ class Trainer:
         random: np.random.Generator,
         fixed_biases: NDArray[np.bool_] | None = None,
         rates: Rates | None = None,
+        proximal: float = 0,
     ) -> None:
+        """`proximal` is FedProx's μ: the loss gains μ/2 times the squared way from the start."""
         self.fixed_biases = (
             None if fixed_biases is None else torch.from_numpy(fixed_biases).to(head.bias.device)
         )
@@ -55,9 +57,12 @@ class Trainer:
         self.head = head
         self.random = random
         self.done = 0
-        self._inputs = list(model.inputs.tensors().values())
+        self._tensors = model.trained_tensors(head)
+        pulled = self._tensors if proximal else []
+        self._proximal, self._anchors = proximal, [(one, one.detach().clone()) for one in pulled]
         self.exploring_steps = model.settings.exploration * steps if exploring else 0
-        self.optimizer = WinnerAdam(self._inputs, head, rates or Rates.of(model.settings), steps)
+        rates = rates or Rates.of(model.settings)
+        self.optimizer = WinnerAdam(model.inputs.tensors(), head, rates, steps)
 
     @property
     def reach(self) -> float:
@@ -66,22 +71,22 @@ class Trainer:
 
     def step(self, batch: Sequence[Example]) -> list[Lesson]:
         lessons = [self.backward(example) for example in batch]
+        for tensor, start in self._anchors:
+            if tensor.grad is not None:
+                tensor.grad.add_(tensor.detach() - start, alpha=self._proximal)
         if self.fixed_biases is not None and self.head.bias.grad is not None:
             # Adam leaves a value as it is while its gradient has always been zero.
             self.head.bias.grad.masked_fill_(self.fixed_biases, 0)
         self.optimizer.step(torch.cat([one.rows for one in lessons]))
         self.done += 1
-        self._require_finite("a weight", *self._inputs, *self.head.parameters())
+        self._require_finite("a weight", *self._tensors)
         return lessons
 
     def backward(self, example: Example) -> Lesson:
         """Add one example's gradients."""
         inputs, encoding, head = self.model.inputs, example.encoding, self.head
-        tokens, voters = self._kept_tokens(encoding), self.model.settings.voters
-        with torch.no_grad():
-            sample = head.seen(inputs.every(encoding, voting_tokens(tokens, voters)))
-            votes = head.distances(sample, head.voters(sample, voters))
-        subnetwork = draw_subnetwork(votes, self.reach, self.random)
+        tokens = self._kept_tokens(encoding)
+        subnetwork = self._drawn(encoding, tokens) if len(inputs) > 1 else 0
         psi = head.seen(inputs.one(encoding, tokens, subnetwork))
         with torch.no_grad():
             distances = head.distances(psi[None], head.every_category)[0]
@@ -94,6 +99,13 @@ class Trainer:
         self._require_finite("the loss", loss)
         (example.weight * loss).backward()
         return Lesson(loss.item(), subnetwork, rows)
+
+    @torch.no_grad()
+    def _drawn(self, encoding: Encoding, tokens: Tensor) -> int:
+        head, voters = self.head, self.model.settings.voters
+        sample = head.seen(self.model.inputs.every(encoding, voting_tokens(tokens, voters)))
+        votes = head.distances(sample, head.voters(sample, voters))
+        return draw_subnetwork(votes, self.reach, self.random)
 
     def _taught(self, example: Example, found: Tensor) -> Tensor:
         """Its own categories, and those that it is likeliest to be mistaken for.

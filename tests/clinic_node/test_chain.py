@@ -27,7 +27,7 @@ def test_a_node_trains_on_no_parent_whose_chain_is_broken(finished, tmp_path):
         ([], {}, "does not lead"),
         ([genesis], {}, "does not lead"),
         ([south], {}, "no genesis"),
-        ([genesis, south, south], {}, "wrong parent"),
+        ([genesis, south, south], {}, "a step too many"),
         (changed(signature=None), {}, "not signed"),
         (changed(signature=stranger.sign("manifest", south.manifest.id)), {}, "not valid"),
         (changed(receipt=Receipt.of(south.entry, stranger)), {}, "by this coordinator"),

@@ -7,6 +7,7 @@ from coordinator import planner
 from coordinator.planner import Made, Plan, Task
 from protocol.amendments import Amendment
 from protocol.manifest import File
+from protocol.sequences import members, parents_of
 from protocol.study import Study, Submission
 
 
@@ -25,6 +26,17 @@ def test_schedules_and_their_shared_start():
     assert names(schedule={"order": ["b", "a"]}, compare=[]) == ["", "b", "b/a"]
     assert names(schedule="ring", compare=[]) == ["", "a", "a/b", "a/b/a", "a/b/a/b"]
     assert names(schedule="local", compare=[]) == ["", "a", "b"]
+    assert names(schedule="all_orders") == ["", "a", "a/b", "b", "b/a"]
+    assert names(schedule={"kind": "all_orders", "first": "b"}, compare=[]) == ["", "b", "b/a"]
+    rounds = names(schedule={"kind": "fedavg", "rounds": 2}, compare=[])
+    assert rounds == ["", "a", "b", "a+b", "a+b/a", "a+b/b", "a+b/a+b"]
+
+
+def test_a_round_goes_on_without_a_held_checkpoint():
+    clinics = {name: {} for name in "abc"}
+    study = Study(name="s", clinics=clinics, schedule={"kind": "fedavg", "rounds": 2}, compare=[])
+    hold = Amendment(action="hold", clinic="b", sequence=("b",), cause="")
+    assert Plan.of(submitted(study)).amended(hold, {}).routes == ((("a+c", "a+b+c"),),)
 
 
 @st.composite
@@ -35,7 +47,10 @@ def submissions(draw):
     )
     orders = st.lists(st.sampled_from(trainers), min_size=1, unique=True)
     schedules = st.fixed_dictionaries(
-        {"kind": st.sampled_from(["chain", "ring", "local"]), "order": orders}
+        {
+            "kind": st.sampled_from(["chain", "ring", "local", "all_orders", "fedavg"]),
+            "order": orders,
+        }
     )
     compare = draw(st.lists(schedules, max_size=1))
     study = Study(name="s", clinics=clinics, schedule=draw(schedules), compare=compare)
@@ -45,7 +60,16 @@ def submissions(draw):
 def play(submission, genesis, pick, amend=lambda offer: None):
     """Finish or amend jobs one at a time, in the order that `pick` chooses."""
     plan, made, done = Plan.of(submission), {(): Made.of(genesis)}, {}
-    while offers := planner.ready(submission, plan, made, done):
+
+    def ready():
+        for average in plan.averages:
+            if average not in made and made.keys() >= set(parents := parents_of(average)):
+                made[average] = Made.of(
+                    made[parents[0]].manifest.model_copy(update={"sequence": average})
+                )
+        return planner.ready(submission, plan, made, done)
+
+    while offers := ready():
         offer = pick(offers)
         job, sequence = offer.job, (*offer.parent.sequence, offer.job.clinic)
         if amendment := amend(offer):
@@ -91,6 +115,5 @@ def test_amendments_lose_no_checkpoint_and_a_move_loses_no_turn(finished, submis
     assert set(plan.tasks()) <= set(done)
     before, after = (chain(*one.routes) for one in (Plan.of(submission), plan))
     for planned, taken in zip(before, after, strict=True):
-        assert sorted(c for c in planned if c not in skipped) == sorted(
-            c for c in taken if c not in skipped
-        )
+        one, other = (sorted(chain(*map(members, route))) for route in (planned, taken))
+        assert [c for c in one if c not in skipped] == [c for c in other if c not in skipped]

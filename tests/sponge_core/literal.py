@@ -17,7 +17,7 @@ def top_layers(model, window, adapter):
 def token_vectors(model, text, adapter, projection):
     """ψ of each word."""
     vectors = []
-    for window in model.encoder.layers.windows_of_note(text):
+    for window in model.encoder.cutter.windows_of_note(text):
         layers = top_layers(model, window, adapter)
         for position in range(1, len(window) - 1):
             chosen = [layers[n][position] for n in (0, model.encoder.layers.middle, -1)]

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sponge_core.model.encoder import FrozenLayers
+from sponge_core.model.frozen import FrozenLayers
 from sponge_core.model.quantized import Int8Linear, has_int8
 from sponge_core.model.windows import phrase_edges
 
@@ -64,6 +64,8 @@ def test_reduced_precision_is_used_and_is_close_to_full(recipe, notes, device):
     states = []
     for own in (recipe(precision="full"), recipe(precision="reduced")):
         layers = FrozenLayers(own.backbone, own.settings)
-        states += [found.state for found in layers.run(layers.windows_of_note(notes[0].text))]
+        states += [
+            found.state for found in layers.run(layers.cutter.windows_of_note(notes[0].text))
+        ]
     assert not torch.equal(*states)
     assert torch.cosine_similarity(*states).mean() > 0.99

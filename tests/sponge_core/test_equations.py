@@ -45,7 +45,7 @@ def test_cached_path_equals_the_librarys_forward_pass(
         backbone=str(folder), adapter_layers=adapter_layers, pretrain_steps=0, precision="full"
     ).build()
     shake(model.inputs.tensors().values(), 0.2)
-    windows = model.encoder.layers.windows_of_note(notes[0].text)
+    windows = model.encoder.cutter.windows_of_note(notes[0].text)
     encoding = model.encoder.note(notes[0].text)
     assert len(windows) > 1
     tokens = torch.arange(len(encoding.state))
@@ -97,9 +97,9 @@ def test_gradients_through_the_winner_alone(varied, notes, shortlist):
 def test_the_end_of_a_long_note_is_read(varied, notes):
     start = " ".join(note.text for note in notes[:30])
     layers = varied.encoder.layers
-    tokens = [token for window in layers.windows_of_note(start) for token in window[1:-1]]
+    tokens = [token for window in layers.cutter.windows_of_note(start) for token in window[1:-1]]
     assert tokens == varied.backbone.tokenizer(start, add_special_tokens=False)["input_ids"]
-    assert max(map(len, layers.windows_of_note(start))) <= varied.settings.window + 2
+    assert max(map(len, layers.cutter.windows_of_note(start))) <= varied.settings.window + 2
     one, other = (verdict(varied, f"{start} {end}", "genesis") for end in ("gout", "asthma"))
     assert not torch.equal(one.logits, other.logits)
 

@@ -1,6 +1,7 @@
 """What earlier versions stored must open whole. Add an archive for each new format; change none.
 
 An archive holds a tiny backbone, a synthetic study, its unfinished run, and an exported model.
+From 3 on it has an average, analyses and a bundle. Its keys guard nothing.
 """
 
 import json
@@ -31,11 +32,15 @@ def lineage_of(run):
 
 
 def test_a_run_opens_and_goes_on_to_its_end(expected):
-    assert lineage_of("run") == [{"status": "accepted", **one} for one in expected["lineage"]]
+    added = {"status": "accepted", "study": None}
+    assert lineage_of("run") == [added | one for one in expected["lineage"]]
     DirectRun(Path("study/study.yaml"), Path("run")).finish()
     history = RunFolder(Path("run")).history()
     assert [finished.job.id for finished in history.jobs][:3] == expected["jobs"]
-    assert (len(history.jobs), history.complete) == (5, True)
+    assert len(history.jobs) == expected.get("job_count", 5)
+    assert RunFolder(Path("run")).complete
+    for evidence in filter(Path.exists, map(Path, ("run", "bundle.zip"))):
+        assert deploy.audit_verify(evidence).ok
     assert "not finished" not in deploy.report("run").read_text("utf-8")
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import torch
 import transformers
 
+_SIZES = {"distilbert": {"hidden_dim": 48}, "electra": {"embedding_size": 16}}
+
 
 def write_backbone(folder, seed=0, architecture="bert", hidden=32):
     """It knows the words of synthetic notes, and spells any other letter by letter."""
@@ -28,6 +30,7 @@ def write_backbone(folder, seed=0, architecture="bert", hidden=32):
         intermediate_size=48,
         max_position_embeddings=130,
         pad_token_id=1,
+        **_SIZES.get(architecture, {}),
         initializer_range=0.2,
     )
     with torch.random.fork_rng():
@@ -38,7 +41,7 @@ def write_backbone(folder, seed=0, architecture="bert", hidden=32):
             if "LayerNorm" in name:
                 weight.data += 0.1 * torch.randn_like(weight)
         # A word must outweigh its position, or there is nothing to learn from.
-        model.embeddings.word_embeddings.weight.data *= 10
+        model.get_input_embeddings().weight.data *= 10
     model.save_pretrained(folder)
     return folder
 

@@ -1,13 +1,10 @@
 """Real nodes and a real registry, with the jobs handed over by plain calls."""
 
-from clinic_node.node import Node
-from clinic_node.settings import NodeSettings
+from clinic_node.pilot.folder import NodeFolder
 from coordinator.run_folder import RunFolder
 from deploy.simulation.launch import set_up_nodes
-from deploy.study_file import StudyFile
-from deploy.submission import Draft
+from deploy.simulation.rehearsal import Rehearsal
 from protocol.release import Release
-from protocol.study import CACHE_GB, Privacy
 from sponge_core.progress import silent
 
 
@@ -17,30 +14,22 @@ class DirectRun:
             path.mkdir()
             (path / "coordinator.yaml").write_text(f"database: {database}")
         self.path, self.folder = path, RunFolder(path)
-        earlier = None if database else self.folder.earlier_history()
-        file = StudyFile.read(study, begun=earlier and earlier.submission)
-        draft = Draft.of(file, threads=1)
-        if earlier:
-            self.folder.require_same_study(earlier.submission, draft.submission)
-        else:
-            self.submit(draft)
+        rehearsal = Rehearsal.checked(
+            study, RunFolder(path / "new") if database else self.folder, None, 1
+        )
+        begun = rehearsal.begun()
+        for draft in rehearsal.drafts:
+            if draft.submission.study.name not in begun:
+                self.submit(draft)
         settings = [
-            NodeSettings(
-                clinic=name,
-                role=clinic.role,
-                data=file.data_of(name).absolute(),
-                reading=file.reading_of(name),
-                folder=path / "nodes" / name,
-                backbone=file.settings.backbone,
-                threads=1,
-                privacy=clinic.privacy or Privacy(),
-                max_cache_gb=clinic.max_cache_gb or CACHE_GB,
-                authority=self.registry.authority().signer.public,
-            )
-            for name, clinic in file.study.clinics.items()
+            one.model_copy(update={"folder": path / "nodes" / one.clinic})
+            for one in rehearsal.nodes
         ]
         set_up_nodes(self.folder, settings)
-        self.nodes = {one.clinic: Node(one) for one in settings}
+        authority = self.registry.authority().signer.public
+        self.nodes = {
+            one.clinic: NodeFolder(one.folder).node(one.clinic, 1, authority) for one in settings
+        }
 
     def submit(self, draft):
         with self.folder.running():
@@ -61,10 +50,10 @@ class DirectRun:
     def do(self, offer):
         node = self.nodes[offer.job.clinic]
         files = [self.registry.files.get(digest) for digest in node.lacking(offer).files]
-        return node.do(offer, files, self.history.chain(offer.parent))
+        return node.do(offer, files, self.registry.histories()[offer.job.study].chain(offer.parent))
 
     def step(self):
-        offer = self.history.ready()[0]
+        offer = next(offer for arm in self.folder.histories() for offer in arm.ready())
         self.accept(offer, *self.do(offer))
 
     def accept(self, offer, result, files):
@@ -76,11 +65,14 @@ class DirectRun:
         state.receipts.keep(receipt, receipt.signature.key)
 
     def finish(self):
-        while self.history.ready():
+        while any(arm.ready() for arm in self.folder.histories()):
             self.step()
         return self
 
 
 def weights_of(run):
-    checkpoints = RunFolder(run).history().checkpoints.values()
-    return {checkpoint.name: checkpoint.weights for checkpoint in checkpoints}
+    return {
+        f"{arm.name}: " * bool(arm.submission.arm) + checkpoint.name: checkpoint.weights
+        for arm in RunFolder(run).histories()
+        for checkpoint in arm.checkpoints.values()
+    }

@@ -1,0 +1,1 @@
+"""The SPONGE paper's analyses, from the aggregates that clinics have released."""

@@ -1,0 +1,1 @@
+"""Which words of a note speak for a diagnosis."""
