@@ -105,6 +105,7 @@ def test_the_end_of_a_long_note_is_read(varied, notes):
 
 
 def test_no_head_wins_hydra_by_its_bias(varied, notes):
+    del varied.heads["genesis"]
     varied.heads["other"].load_state_dict(varied.heads["one"].state_dict())
     shake(varied.heads["other"].parameters(), 0.005)
     before = verdict(varied, notes[0].text, None)
