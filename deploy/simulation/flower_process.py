@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from deploy.simulation.cluster import clinics_at_once
@@ -17,6 +18,7 @@ from protocol.errors import LostError, RefusedError, RunError, describe_os_error
 from protocol.store import write_whole
 
 _OBJECT_STORE_BYTES = 512 * 2**20
+_ANSWER_SECONDS = 120
 
 
 def main(home: Path) -> None:
@@ -102,7 +104,7 @@ def _join_cluster(fleet: Fleet) -> tuple[int, float]:
             f"The Ray cluster at {address} could not be joined ({type(error).__name__}). Run this "
             f"on one of its machines, with its token and with Ray {ray.__version__} on them all."
         ) from None
-    machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    machines = _machines_that_answer()
     share = fleet.placement.gpu_for_each(sum(one.get("GPU", 0) for one in machines))
     workers = sum(
         clinics_at_once(one.get("CPU", 0), one.get("GPU", 0), threads, share) for one in machines
@@ -110,6 +112,27 @@ def _join_cluster(fleet: Fleet) -> tuple[int, float]:
     if not workers:
         raise RefusedError(f"No machine of the cluster has {threads} CPUs. Lower --threads.")
     return workers, share
+
+
+def _machines_that_answer() -> list[dict[str, float]]:
+    """Their resources. Ray lists a lost one for a while, and Flower would wait for it for ever."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    greet = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
+    asked = {
+        greet.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        ).remote(): node["Resources"]
+        for node in ray.nodes()
+        if node["Alive"]
+    }
+    machines = []
+    for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
+        with suppress(ray.exceptions.RayError):
+            ray.get(answer)
+            machines.append(asked[answer])
+    return machines
 
 
 def _end_with_the_command(home: Path) -> None:

@@ -17,6 +17,8 @@ _BOOTSTRAP = "ray_bootstrap_config.yaml"
 _IS_CLUSTER = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    # A cluster's head would report to Ray's makers that its statistics are off.
+    "RAY_USAGE_STATS_REPORT_URL": "",
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
 }
