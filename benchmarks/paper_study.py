@@ -1,11 +1,14 @@
 """The SPONGE paper's study on an open fleet: all orders after one clinic, or all methods on one.
 
 python -m benchmarks.paper_study orders DATA/benchmark/fleet.yaml --out runs/orders
-python -m benchmarks.paper_study methods DATA/benchmark/fleet.yaml --out runs/methods
+python -m benchmarks.paper_study methods DATA/benchmark/fleet.yaml --out runs/methods \\
+    --orders runs/orders
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +19,18 @@ from coordinator.analyses.export import heading, shown
 from coordinator.analyses.tables import tables_of
 from coordinator.gains import fleet_checkpoint
 from coordinator.registry.history import History
+from coordinator.registry.records import FinishedJob
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import fraction, print_table
 from deploy.cli.progress import showing_progress
 from deploy.simulation.launch import node_folder
 from deploy.study_file import StudyFile
-from protocol.manifest import Manifest
+from protocol.manifest import File, Manifest
 from protocol.yaml_file import beside
 from sponge_core.codes.ontology import BUILT_IN
+from sponge_core.settings import ModelSettings
 
-_CACHED = ("local", {"name": "sponge(1,1)", "model": {"adapters": 1, "projections": 1}})
-_FEDERATED = ("fedavg", "pooled")
+_SHORT = "sponge, as short"
 _UNCACHED = ("s-proto", "fine-tuning", "adapter")
 
 
@@ -39,20 +43,29 @@ def common(file: StudyFile) -> dict[str, Any]:
     ]
     clinics = {c: {"data": str(file.data_of(c).absolute()), "language": c} for c in study.clinics}
     own = {"genesis": {"ontologies": ontologies}, "clinics": clinics}
-    return {"name": study.name, "model": study.model, "judging": False, **own}
+    return {"name": study.name, "judging": False, **own}
 
 
 def orders(order: Sequence[str]) -> dict[str, Any]:
     schedule = {"kind": "all_orders", "first": order[0], "order": list(order)}
-    return {"schedule": schedule, "analyses": "/".join(order)}
+    rests = (rest for length in range(len(order)) for rest in permutations(order[1:], length))
+    everywhere = ["genesis", *("/".join((order[0], *rest)) for rest in rests)]
+    evaluations = {"everywhere": everywhere, "judges": 0}
+    return {"schedule": schedule, "evaluations": evaluations, "analyses": "/".join(order)}
 
 
 def methods(order: Sequence[str], uncached: Sequence[str], epochs: int) -> dict[str, Any]:
-    slow = [{"name": m, "method": m, "model": {"epochs": epochs}} for m in uncached]
-    as_short = {"name": "sponge, as short", "model": {"epochs": epochs}}
+    """Its own arm is SPONGE with as few `epochs` as the slow baselines get."""
+    whole = {"epochs": ModelSettings().epochs}
+    quick = [
+        {"name": "sponge(1,1)", "model": {**whole, "adapters": 1, "projections": 1}},
+        {"name": "fedavg", "kind": "fedavg", "rounds": whole["epochs"]},
+        {"name": "pooled", "kind": "pooled", "model": whole},
+    ]
     return {
+        "model": {"epochs": epochs},
         "schedule": {"order": list(order)},
-        "compare": [*_CACHED, *_FEDERATED, as_short, *slow],
+        "compare": [*uncached, *quick],
         "evaluations": {"everywhere": ["final"], "judges": 0},
     }
 
@@ -67,21 +80,33 @@ def take_over(encodings: Path, run: RunFolder, clinics: Sequence[str]) -> None:
                 link.hardlink_to(path)
 
 
-def method_rows(arms: Sequence[History]) -> Iterator[tuple[str, ...]]:
-    def row(name: str, arm: History, ends: Sequence[Manifest]) -> tuple[str, ...]:
-        scores = [arm.test_score(end, c) for end, c in zip(ends, arm.clinics, strict=True)]
-        made = {one.sequence for end in ends for one in arm.ancestry(end)}
-        trainings = (one for one in arm.jobs if one.job.kind == "train")
-        jobs = [one for one in trainings if (*arm.task_of(one.job).parent, one.job.clinic) in made]
-        minutes = sum(one.result.seconds for one in jobs) / 60
-        moved = sum(one.pulled + one.pushed for one in jobs) / 1e6
-        cells = (f"{fraction(s.macro_ap)} / {fraction(s.macro_auroc)}" for s in scores if s)
-        return name, *cells, f"{minutes:.1f}", f"{moved:.0f}"
+def bytes_moved(arm: History, jobs: Sequence[FinishedJob]) -> int:
+    """As if each node began with nothing, and did these training jobs alone."""
+    held: defaultdict[str, set[File]] = defaultdict(set)
+    for one in jobs:
+        parent = arm.task_of(one.job).parent
+        for sequence in (parent, (*parent, one.job.clinic)):
+            held[one.job.clinic].update(arm.made[sequence].manifest.files)
+    return sum(file.size for files in held.values() for file in files)
 
-    yield row("alone", arms[0], [arms[0].find(clinic) for clinic in arms[0].clinics])
-    for arm in arms:
+
+def row_of(name: str, arm: History, ends: Sequence[Manifest]) -> tuple[str, ...]:
+    """`ends` has each clinic's last checkpoint."""
+    scores = [arm.test_score(end, c) for end, c in zip(ends, arm.clinics, strict=True)]
+    made = {one.sequence for end in ends for one in arm.ancestry(end)}
+    trainings = (one for one in arm.jobs if one.job.kind == "train")
+    jobs = [one for one in trainings if (*arm.task_of(one.job).parent, one.job.clinic) in made]
+    minutes = sum(one.result.seconds for one in jobs) / 60
+    cells = (f"{fraction(s.macro_ap)} / {fraction(s.macro_auroc)}" if s else "-" for s in scores)
+    return name, *cells, f"{minutes:.1f}", f"{bytes_moved(arm, jobs) / 1e6:.0f}"
+
+
+def method_rows(orders: History, arms: Sequence[History]) -> Iterator[tuple[str, ...]]:
+    yield row_of("alone", orders, [orders.find(clinic) for clinic in orders.clinics])
+    for arm in (orders, *arms):
         if final := fleet_checkpoint(arm):
-            yield row(arm.submission.label, arm, [final] * len(arm.clinics))
+            name = _SHORT if arm is arms[0] else arm.submission.label
+            yield row_of(name, arm, [final] * len(arm.clinics))
 
 
 def main() -> None:
@@ -89,10 +114,13 @@ def main() -> None:
     parser.add_argument("what", choices=("orders", "methods"))
     parser.add_argument("study", type=Path)
     parser.add_argument("--out", type=Path, required=True, help="a run folder, new or to resume")
+    parser.add_argument("--orders", type=Path, help="the run of `orders`, for SPONGE and alone")
     parser.add_argument("--uncached", nargs="*", default=_UNCACHED, help="the slow baselines")
     parser.add_argument("--epochs", type=int, default=1, help="of those")
     parser.add_argument("--encodings", type=Path, help="a folder of notes that are encoded already")
     given = parser.parse_args()
+    if (given.what == "methods") != bool(given.orders):
+        parser.error("give --orders with `methods`, and only then")
     file, run = StudyFile.read(given.study), RunFolder(given.out)
     order = file.study.order_of(file.study.schedule)
     own = orders(order) if given.what == "orders" else methods(order, given.uncached, given.epochs)
@@ -107,9 +135,10 @@ def main() -> None:
 
     if given.what == "methods":
         header = ("macro AP / AUROC", *order, "minutes training", "MB moved for it")
-        print_table([header, *method_rows(run.histories())])
+        print_table([header, *method_rows(RunFolder(given.orders).history(), run.histories())])
+        return
     for table in tables_of(run.histories()):
-        if table.rows and (given.what == "orders" or table.name == "cost"):
+        if table.rows:
             rows = [
                 (*r.keys, r.size, *(shown(c, table.digits) for c in r.cells)) for r in table.rows
             ]
