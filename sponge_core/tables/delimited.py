@@ -30,8 +30,11 @@ def delimited_rows(file: File, header: Header, dialect: Dialect, facts: Facts) -
             separators = _given(dialect) or said[1]
             continue
         readings = {separator: _cells(line, separator, dialect) for separator in separators}
-        separator = max(readings, key=lambda one: len(readings[one]))
-        cells = readings[separator]
+        widest = sorted(readings, key=lambda one: -len(readings[one]))
+        # With no header, the first row's own text may have more commas than it has cells.
+        implied = (one for one in widest if header.implied(readings[one]))
+        fitting = header.fits(plain_names(readings[widest[0]]))
+        cells = readings[separator := widest[0] if fitting else next(implied, widest[0])]
         fits = header.fits(plain_names(cells))
         if fits and len(cells) == 1:
             # A title such as "Notes" also fits, and then the real header is the next line.
