@@ -1,26 +1,15 @@
-"""Each seed's logits are kept in --out, so seeds can be run apart, and a run can be resumed."""
+"""Each seed's logits are kept in --out, so a run can be resumed."""
 
 import argparse
-from collections.abc import Callable
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.quality import tables, trials
-from benchmarks.quality.trials import Bench, Found
-from sponge_core.files import replacing
-from sponge_core.model.hardware import using_threads
-
-
-def kept(study: Path, seeds: list[int], out: Path, run: Callable[[Bench], Found]) -> tables.Seeds:
-    paths = [out / f"{study.stem}-{seed}.npz" for seed in seeds]
-    for seed, path in zip(seeds, paths, strict=True):
-        if not path.exists():
-            found = dict(run(Bench(study, seed, out / "encodings")))
-            with replacing(path) as stream:
-                np.savez(stream, allow_pickle=False, **found)
-    return [np.load(path) for path in paths]
+from benchmarks.quality.trials import Bench
 
 
 def main() -> None:
@@ -29,15 +18,18 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--absent", default="it", help="the clinic that one chain leaves out")
-    parser.add_argument("--no-tables", action="store_true", help="only train")
+    parser.add_argument("--workers", type=int, default=2, help="each takes a core and about 2 GB")
     given = parser.parse_args()
     one, fleet = given.data / "codiesp.yaml", given.data / "fleet.yaml"
-    with using_threads(1):
-        alone = kept(one, given.seeds, given.out, trials.one_clinic)
-        joined = kept(fleet, given.seeds, given.out, partial(trials.fleet, absent=given.absent))
-    if not given.no_tables:
-        tables.print_one_clinic(Bench(one, 0, given.out), alone)
-        tables.print_fleet(Bench(fleet, 0, given.out), joined, given.absent)
+    runs = {fleet: partial(trials.fleet, absent=given.absent), one: partial(trials.one_clinic)}
+    with ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn")) as pool:
+        started = [
+            [pool.submit(partial(trials.kept, study, seed, given.out, run)) for seed in given.seeds]
+            for study, run in runs.items()
+        ]
+        joined, alone = ([np.load(seed.result()) for seed in own] for own in started)
+    tables.print_one_clinic(Bench(one, 0, given.out), alone)
+    tables.print_fleet(Bench(fleet, 0, given.out), joined, given.absent)
 
 
 if __name__ == "__main__":

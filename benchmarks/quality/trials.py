@@ -1,6 +1,6 @@
 """The trainings of one seed, as nodes would do them, and the logits that each gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,10 @@ from deploy.submission import Draft
 from protocol.jobs import job_seed
 from sponge_core.data.entries import Split
 from sponge_core.data.notes import Note
+from sponge_core.files import replacing
 from sponge_core.model.cache import EncodingCache
 from sponge_core.model.folder import ModelFiles
+from sponge_core.model.hardware import using_threads
 from sponge_core.model.sponge import Sponge
 from sponge_core.scoring.calibration import Calibration
 from sponge_core.scoring.metrics import measure
@@ -75,6 +77,15 @@ class Bench:
         data, reading = self.file.data_of(clinic), self.file.reading_of(clinic)
         own = NodeSettings(clinic=clinic, data=data, reading=reading, folder=self._cache, threads=1)
         return ClinicNotes.read(own, self.file.labels).splits
+
+
+def kept(study: Path, seed: int, out: Path, run: Callable[[Bench], Found]) -> Path:
+    if not (path := out / f"{study.stem}-{seed}.npz").exists():
+        with using_threads(1):
+            found = dict(run(Bench(study, seed, out / "encodings")))
+        with replacing(path) as stream:
+            np.savez(stream, allow_pickle=False, **found)
+    return path
 
 
 def one_clinic(bench: Bench) -> Found:
