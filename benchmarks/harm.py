@@ -87,10 +87,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="from `sponge simulate` or benchmarks.study")
     parser.add_argument("--seed", type=int, default=0, help="of the shuffle")
+    parser.add_argument("--checkpoint", default="latest", help="the end of the chain")
     given = parser.parse_args()
     run = RunFolder(given.run)
     history, rows = run.history(), []
-    for honest in history.ancestry(history.latest)[1:]:
+    for honest in history.ancestry(history.find(given.checkpoint))[1:]:
         others = (name for name in history.clinics if name != honest.clinic)
         real = {name: history.evaluations[honest.id, name] for name in others}
         with tempfile.TemporaryDirectory() as work:
