@@ -4,6 +4,7 @@ import platform
 from collections.abc import Callable
 from importlib.metadata import version
 
+from protocol.chain import with_model_labels
 from protocol.exchange import Files, Offer
 from protocol.manifest import (
     BackbonePin,
@@ -60,12 +61,17 @@ def genesis_checkpoint(
         software=_software(),
         train_notes=None,
         inherits=inherits,
+        model_labelled=inherits.model_labelled if inherits else (),
     )
     return manifest, [labels, titles, model.whitening, model.inputs, *model.heads.values()]
 
 
 def child_checkpoint(
-    model: ModelFiles, offer: Offer, notes: int, counts: tuple[int, ...] | None = None
+    model: ModelFiles,
+    offer: Offer,
+    notes: int,
+    counts: tuple[int, ...] | None = None,
+    model_labelled: bool = False,
 ) -> tuple[Manifest, Files]:
     """The manifest of `model`, trained for `offer`, and the files that training changed."""
     job, parent = offer.job, offer.parent
@@ -85,6 +91,8 @@ def child_checkpoint(
         "software": _software(),
         "train_notes": rounded_count(notes),
     }
+    if model_labelled:
+        changes["model_labelled"] = with_model_labels(parent, job.clinic)
     return parent.model_copy(update=changes), [model.inputs, model.heads[job.clinic]]
 
 

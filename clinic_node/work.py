@@ -53,7 +53,8 @@ def train(
             model, notes.splits["dev"], calibrated_categories(counts, privacy), cache, progress
         )
     released = coarse_counts(counts, privacy) if offer.job.analyse else None
-    manifest, files = child_checkpoint(model.to_files(), offer, len(own), released)
+    guessed = any(note.is_model_labelled for note in (*own, *notes.splits["dev"]))
+    manifest, files = child_checkpoint(model.to_files(), offer, len(own), released, guessed)
     losses = tuple(round(loss, 3) for loss in summary.losses if may_give_losses(counts, privacy))
     return Training(manifest=manifest, losses=losses, wins=_shares(summary.wins)), files
 
@@ -110,7 +111,13 @@ def evaluate(
             ),
             faithfulness=analyst.faithfulness(heads[chosen], node.privacy),
         )
-    return Evaluation(best=chosen, scores=tuple(scores), calibration=calibration, analysis=analysis)
+    return Evaluation(
+        best=chosen,
+        scores=tuple(scores),
+        calibration=calibration,
+        analysis=analysis,
+        model_labelled=any(note.is_model_labelled for note in notes.splits["test"]),
+    )
 
 
 def best_reading(scores: Sequence[Score]) -> Reading:

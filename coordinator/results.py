@@ -22,6 +22,7 @@ def results_json(family: Sequence[History]) -> bytes:
             "status": history.standing(checkpoint),
             "clinic": clinic,
             **chosen.model_dump(mode="json"),
+            "model_labelled": evaluation.model_labelled,
             "readings": [score.model_dump(mode="json") for score in evaluation.scores],
             "analysis": evaluation.analysis and evaluation.analysis.model_dump(mode="json"),
         }

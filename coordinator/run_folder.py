@@ -16,6 +16,8 @@ from protocol.store import DRAFTS, holding_lock, remove_drafts, write_whole
 from protocol.study import MANY_CLINICS, Submission
 from protocol.yaml_file import YamlFile
 
+_TITLES = "the titles of its labels and ontologies"
+
 
 class _Marker(Record):
     format_version: Literal[1] = 1
@@ -113,6 +115,9 @@ class RunFolder:
         old, new = (_comparable(submission) for submission in (earlier, now))
         if earlier.study.evaluations is None and len(earlier.clinics) > MANY_CLINICS:
             new.pop("evaluations", None)
+        if "recipe" not in earlier.study.model:
+            # Its genesis is built, from tables of which some are now read more fully.
+            new[_TITLES] = old[_TITLES]
         if earlier.study.judging is None:
             new.pop("judging", None)
         if differing := [key for key in old | new if old.get(key) != new.get(key)]:
@@ -131,7 +136,7 @@ def _comparable(submission: Submission) -> dict[str, object]:
     return {
         **study.model_dump(exclude={"model"}),
         **{f"model.{key}": value for key, value in study.model.items()},
-        "the titles of its labels and ontologies": submission.titles,
+        _TITLES: submission.titles,
         "the backbone's weights": submission.backbone,
         "--threads": submission.threads,
         "compare": [*study.compare, submission.arm],

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from deploy.runs import export, lineage, report, ui
     from deploy.simulation.forecast import dry_run
     from deploy.simulation.simulate import simulate
+    from deploy.terms import compare_terms, evaluate_terms, normalize_terms, train_terms
 
 __all__ = [
     "BAD_INPUT",
@@ -38,18 +39,22 @@ __all__ = [
     "audit_verify",
     "check_data",
     "clear_cache",
+    "compare_terms",
     "demo",
     "dry_run",
     "evaluate",
+    "evaluate_terms",
     "explain",
     "export",
     "import_data",
     "lineage",
+    "normalize_terms",
     "partition",
     "predict",
     "report",
     "simulate",
     "synthesize",
+    "train_terms",
     "ui",
 ]
 
@@ -69,6 +74,7 @@ _HOMES = {
     "runs": ("export", "lineage", "report", "ui"),
     "simulation.forecast": ("dry_run",),
     "simulation.simulate": ("simulate",),
+    "terms": ("compare_terms", "evaluate_terms", "normalize_terms", "train_terms"),
 }
 
 if not TYPE_CHECKING:

@@ -45,6 +45,8 @@ def import_data(
     """Write the notes of a named source, which lies in `paths`, to `out` as JSON Lines."""
     from sponge_core.sources.importing import import_notes
 
+    if reading.get("term_model"):
+        raise InputError("`data import` reads codes, and takes no `term_model`. Leave it out.")
     places = [Path(one) for one in ([paths] if isinstance(paths, str | PathLike) else paths)]
     return import_notes(
         source, places, Path(out), Reading.of(**reading), recipe, language, full_text

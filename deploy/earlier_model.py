@@ -29,7 +29,14 @@ class EarlierModel:
         manifest = Manifest.parse(path.read_bytes(), path) if path.is_file() else None
         if not (manifest and manifest.same_model_as(genesis_checkpoint(files)[0])):
             raise RefusedError(f"{path} is missing, or is another model's. Export the model again.")
-        return cls(files, Inheritance(checkpoint=manifest.id, clinics=manifest.contributors))
+        return cls(
+            files,
+            Inheritance(
+                checkpoint=manifest.id,
+                clinics=manifest.contributors,
+                model_labelled=manifest.model_labelled,
+            ),
+        )
 
     def settings_with(self, given: Mapping[str, object]) -> dict[str, object]:
         """FedProx's pull belongs to a schedule, and is not handed on."""

@@ -16,6 +16,7 @@ from protocol.study import RESERVED_NAMES
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.typed import Code
 from sponge_core.data.entries import SPLITS, Split
+from sponge_core.data.free_text import corrections_of
 from sponge_core.data.notes import Note, NoteFile, in_split
 from sponge_core.data.partition import Skew, by_group, by_patient, deal, splits_of
 from sponge_core.data.reading import Reading
@@ -84,7 +85,9 @@ def partition(
         _write_notes(file, homes, draft)
         (draft / "mix.png").write_bytes(mix_png(members, titles))
         shared = {"labels": labels, "ccsr_file": settings.ccsr_file}
-        (draft / "study.yaml").write_text(_study(folder, shares, seed, shared), "utf-8")
+        (draft / "study.yaml").write_text(
+            _study(folder, shares, seed, shared, _in_words(file)), "utf-8"
+        )
     return Partition(folder / "study.yaml", folder / "mix.png", shares, warnings)
 
 
@@ -189,12 +192,32 @@ def _write_notes(file: NoteFile, homes: Mapping[str, str], folder: Path) -> None
             streams[homes[note.patient_id]].write(json_line(row))
 
 
-def _study(folder: Path, shares: Sequence[ClinicShare], seed: int, files: Mapping[str, Any]) -> str:
+def _in_words(file: NoteFile) -> dict[str, str]:
+    """Diagnoses in words stay so, and every clinic reads them as the corpus was read."""
+    own = file.reading
+    corrections = own.term_model and corrections_of(file.origin.path, own)
+    paths = {
+        "term_model": own.term_model,
+        "term_backbone": own.term_backbone,
+        "corrections": corrections,
+    }
+    return {key: str(path.absolute()) for key, path in paths.items() if path}
+
+
+def _study(
+    folder: Path,
+    shares: Sequence[ClinicShare],
+    seed: int,
+    files: Mapping[str, Any],
+    reading: Mapping[str, str],
+) -> str:
     study = {
         "name": folder.resolve().name or "partition",
         "seed": seed,
         **{key: str(Path(path).absolute()) for key, path in files.items() if path},
-        "clinics": {one.name: {"data": f"{one.name}.jsonl", "role": one.role} for one in shares},
+        "clinics": {
+            one.name: {"data": f"{one.name}.jsonl", "role": one.role, **reading} for one in shares
+        },
     }
     return _MARK + yaml.safe_dump(
         study, sort_keys=False, allow_unicode=True, default_flow_style=None

@@ -27,8 +27,10 @@ from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.titles import Titles
 from sponge_core.data.reading import Reading
 from sponge_core.errors import InputError
+from sponge_core.model.hub import find_backbone
 from sponge_core.settings import ModelSettings
 from sponge_core.tables.reading import TABLE_SUFFIXES
+from sponge_core.terms.folder import read_about
 
 Kind = TypeVar("Kind", bound=Schedule)
 
@@ -96,6 +98,10 @@ class StudyFile:
         reading = with_map.located(lambda name: beside(self.source.path, name))
         try:
             Reading.of(**reading.model_dump())
+            if reading.term_model and not reading.term_backbone:
+                # A simulated node cannot ask the model hub.
+                found = find_backbone(read_about(Path(reading.term_model)).settings.backbone)
+                reading = reading.model_copy(update={"term_backbone": str(found.folder)})
         except InputError as error:
             raise RefusedError(f"{self.source.place(('clinics', clinic))}: {error}") from None
         return reading

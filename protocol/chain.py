@@ -57,10 +57,16 @@ def child_fault(job: Job, parent: Manifest, child: Manifest) -> str | None:
         others = (others[0], *others[2:])
     if (child.heads[:-1], child.heads[-1].name) != (others, job.clinic):
         return "it changes a head that is not its own"
+    if child.model_labelled not in (parent.model_labelled, with_model_labels(parent, job.clinic)):
+        return "it changes whose labels are model-labelled"
     counts = child.heads[-1].counts
     if counts is not None and not (job.analyse and len(counts) == child.label_space.categories):
         return "it gives counts that were not asked for"
     return None
+
+
+def with_model_labels(parent: Manifest, clinic: str) -> tuple[str, ...]:
+    return tuple(sorted({*parent.model_labelled, clinic}))
 
 
 def average_of(
@@ -77,6 +83,7 @@ def average_of(
         "inputs": inputs,
         "heads": (*kept, HeadFile(name=AVERAGE_HEAD, file=head)),
         "software": software,
+        "model_labelled": tuple(sorted({name for one in parents for name in one.model_labelled})),
         "train_notes": sum(one.train_notes or 0 for one in parents),
     }
     return first.model_copy(update=changes)

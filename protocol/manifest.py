@@ -43,6 +43,7 @@ class Inheritance(Record):
 
     checkpoint: Digest
     clinics: tuple[ClinicName, ...]
+    model_labelled: tuple[ClinicName, ...] = Field((), exclude_if=lambda clinics: not clinics)
 
 
 class BackbonePin(Record):
@@ -80,6 +81,8 @@ class Manifest(Record):
     train_notes: int | None
     """Rounded. The genesis has none."""
     inherits: Inheritance | None = Field(None, exclude_if=unset)
+    model_labelled: tuple[ClinicName, ...] = Field((), exclude_if=lambda clinics: not clinics)
+    """Its contributors that trained on labels from a term model, in order of name."""
 
     @property
     def id(self) -> str:

@@ -51,6 +51,8 @@ class Evaluation(Record):
     calibration: Calibration | None = Field(None, exclude_if=unset)
     """Of the best reading, on dev."""
     analysis: Analysis | None = Field(None, exclude_if=unset)
+    model_labelled: bool = Field(False, exclude_if=lambda guessed: not guessed)
+    """Whether any label of the test split is from a term model."""
 
     def chosen(self, split: Split) -> Score | None:
         return self.score(split, self.best)

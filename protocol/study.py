@@ -66,11 +66,20 @@ class DataSettings(Record):
     own_codes: str | None = Field(None, exclude_if=unset)
     ccsr_file: str | None = Field(None, exclude_if=unset)
     split_seed: int | None = Field(None, exclude_if=unset)
+    term_model: str | None = Field(None, exclude_if=unset)
+    term_backbone: str | None = Field(None, exclude_if=unset)
+    corrections: str | None = Field(None, exclude_if=unset)
 
     def located(self, place: Callable[[str], Path]) -> "DataSettings":
         """These settings alone, with each file's name made a whole path by `place`."""
         own = self.model_dump(include=set(DataSettings.model_fields))
-        for key in own.keys() & {"own_codes", "ccsr_file"}:
+        for key in own.keys() & {
+            "own_codes",
+            "ccsr_file",
+            "term_model",
+            "term_backbone",
+            "corrections",
+        }:
             own[key] = str(place(own[key]).absolute())
         if self.diagnoses:
             own["diagnoses"] = [str(place(name).absolute()) for name in self.diagnoses]

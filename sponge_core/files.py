@@ -30,16 +30,20 @@ def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
         draft.replace(path)
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+def require_new_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already holds other files. Remove it or name a new folder.")
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes], private: bool = False) -> None:
     """Make `folder` hold exactly `files`. It must be absent or empty, or hold just these."""
     if folder.exists() and _holds(folder, files):
         return
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already holds other files. Remove it or name a new folder.")
+    require_new_folder(folder)
     with _draft_of(folder.resolve()) as draft:
         draft.mkdir()
         for name, content in files.items():
-            with replacing(draft / name) as stream:
+            with replacing(draft / name, private) as stream:
                 stream.write(content)
         if folder.exists():
             # The empty folder itself stays: it may be a mount point or a shell's working folder.

@@ -33,6 +33,7 @@ def model_card(checkpoint: Manifest, history: History, origin: str, picture: str
     facts = {
         "Made by": maker if checkpoint.clinic else _MAKERS[checkpoint.step],
         "Contributing clinics": ", ".join(checkpoint.contributors) or "none",
+        "Trained on model-labelled notes": ", ".join(checkpoint.model_labelled),
         "Release": f"{release}, under the key {short(release.signer)}" if release else "unsigned",
         "Verdict": verdict and str(verdict),
         "Seed": str(seed_of(checkpoint, history)),

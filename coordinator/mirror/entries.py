@@ -86,6 +86,7 @@ def _checkpoint_tags(checkpoint: Manifest, history: History) -> dict[str, str]:
         "sponge.method": checkpoint.method,
         "sponge.clinic": checkpoint.clinic,
         "sponge.parents": ",".join(checkpoint.parents),
+        "sponge.model_labelled": ",".join(checkpoint.model_labelled),
         "sponge.seed": str(seed_of(checkpoint, history)),
         "sponge.software": ", ".join(
             f"{name} {v}" for name, v in sorted(checkpoint.software.items())

@@ -135,6 +135,13 @@ class History:
         gone = self.plan.withdrawn | ({POOL} if self.plan.pooled else set())
         return tuple(name for name in self.submission.clinics if name not in gone)
 
+    @property
+    def model_labelled(self) -> list[str]:
+        """The clinics that trained or tested on labels from a term model."""
+        trained = {name for one in self.checkpoints.values() for name in one.model_labelled}
+        tested = {clinic for (_, clinic), one in self.evaluations.items() if one.model_labelled}
+        return sorted(trained | (tested & set(self.clinics)))
+
     @cached_property
     def every_checkpoint(self) -> dict[Sequence, Manifest]:
         """In the plan's order, whatever order they were finished in. Then those that it left."""

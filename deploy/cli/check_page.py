@@ -18,6 +18,9 @@ _WAYS = {
     "outside": "sound, and outside the study's labels",
     "ruled out": "marked as ruled out, and ignored",
     "unmapped": "with no category, and ignored",
+    "model-labelled": "model-labelled",
+    "corrected": "as the hospital corrected them",
+    "unsure": "unsure, and ignored",
 }
 
 
@@ -32,6 +35,9 @@ def print_check(found: "DataCheck") -> None:
     _print_reading(found)
     _print_categories(found)
     _print_codes(found)
+    if found.in_words:
+        print(f"\nHow the {sum(found.in_words.values())} diagnoses in words were read")
+        print_table([(f"  {_WAYS[way]}", count) for way, count in found.in_words.items()])
     unit = found.read_as.unit
     left_out = [(why, own.notes, _listed(own, unit)) for why, own in found.left_out.items()]
     _print_first("Left out, and why", left_out, left=3)

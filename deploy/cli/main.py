@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from deploy.cli import audit, cache, coordinator, data, models, node, runs, study
+from deploy.cli import audit, cache, coordinator, data, models, node, runs, study, terms
 from deploy.cli.options import group
 
 app = group("Train a diagnosis model across clinics while every note stays at its clinic.")
@@ -21,6 +21,7 @@ for command in (
     app.command()(command)
 for name, module in {
     "data": data,
+    "terms": terms,
     "coordinator": coordinator,
     "study": study,
     "node": node,

@@ -48,6 +48,8 @@ def print_review(review: "Review", node: Path) -> None:
             print(
                 f"Notes in each category that is not rare, rounded: {_listed(filter(None, counts))}"
             )
+        if guessed := outcome.manifest.model_labelled:
+            print(f"Clinics whose notes are model-labelled: {', '.join(guessed)}")
         print(f"Loss of each epoch: {_listed(outcome.losses)}")
         print(f"Subnetworks' shares of wins: {_listed(outcome.wins)}\nSoftware: {software}")
     else:
@@ -62,6 +64,8 @@ def print_review(review: "Review", node: Path) -> None:
         header = ("split", "reading", "notes", "categories", *METRICS, "shares of wins")
         print_table([header, *rows], left=2)
         print(f"Best reading on dev: {outcome.best}")
+        if outcome.model_labelled:
+            print("It says that the test notes are model-labelled.")
         if outcome.calibration:
             print("Its calibration:", ", ".join(f"{k} {v:g}" for k, v in outcome.calibration))
         if outcome.analysis:

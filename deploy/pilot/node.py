@@ -23,7 +23,7 @@ from protocol.rpc.certificates import fingerprint
 from protocol.rpc.enrolment import enrol
 from protocol.rpc.reach import Finding
 from protocol.study import DataSettings
-from sponge_core.data.reading import Reading
+from sponge_core.data.reading import FILES, Reading
 
 if TYPE_CHECKING:
     from coordinator.lineage import Checkpoint
@@ -88,7 +88,7 @@ class ClinicNode:
         reading = Reading.of(
             **{k: settings[k] for k in settings.keys() & DataSettings.model_fields}
         )
-        paths = {"own_codes": reading.own_codes, "ccsr_file": reading.ccsr_file}
+        paths = {key: getattr(reading, key) for key in FILES}
         settings |= {key: str(path.absolute()) for key, path in paths.items() if path}
         settings["diagnoses"] = [str(path.absolute()) for path in reading.diagnoses] or None
         if (backbone := settings.get("backbone")) and Path(str(backbone)).is_dir():

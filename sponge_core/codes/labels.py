@@ -59,7 +59,7 @@ class LabelSpace(BaseModel):
     def of_table(cls, path: Path) -> Self:
         """From a table of codes and titles."""
         titles, first = dict[str, str](), dict[str, tuple[str, int]]()
-        for number, code, _, title in titled_codes(path, any_code=True):
+        for number, code, _, title, _ in titled_codes(path, any_code=True):
             code, title = code.strip(), " ".join(title.split())
             if not (bare(code) and title):
                 raise InputError(f"{path}, row {number}: a label needs both a code and a title.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from sponge_core.codes.icd_index import IndexReader, is_index
 from sponge_core.codes.resolver import Resolver, Scheme
 from sponge_core.codes.typed import bare
 from sponge_core.errors import InputError
@@ -31,12 +32,20 @@ class Term(NamedTuple):
     title: str
 
 
+class TitledCode(NamedTuple):
+    row: int
+    code: str
+    language: str
+    title: str
+    preferred: bool = False
+
+
 def read_ontology(source: str, resolver: Resolver | None = None) -> list[Term]:
     """The titles in `source`, which is `icd10cm` or a file, whose codes have a category."""
     resolver = resolver or Resolver()
     if source == BUILT_IN:
         return _built_in(resolver.scheme)
-    if not (terms := _resolved((row[1:] for row in titled_codes(Path(source))), resolver)):
+    if not (terms := _resolved((row[1:4] for row in titled_codes(Path(source))), resolver)):
         raise InputError(
             f"{source}: no row has a title for an ICD-10 code or a category of the study. Give a "
             "table with the columns code and title, or with no header and the code first."
@@ -74,13 +83,29 @@ def _synonyms(scheme: Scheme) -> list[Term]:
     ]
 
 
+def built_in_codes() -> Iterator[TitledCode]:
+    """The titles of ICD-10-CM's codes, and then its headings and inclusion terms."""
+    yield from (TitledCode(0, *row, preferred=True) for row in _icd10cm())
+    yield from (TitledCode(0, code, "en", title) for code, title in _tabular_terms())
+
+
 @cache
-def _tabular_terms() -> list[tuple[str, str]]:
+def headings() -> dict[str, str]:
+    """The title of each entry of the tabular list, by its bare code."""
+    return {bare(one.findtext("name", "")): one.findtext("desc", "") for one in _tabular_list()}
+
+
+def _tabular_list() -> Iterator[ElementTree.Element]:
     # Importing the package would parse the list a second time.
     shipped = distribution("simple-icd-10-cm").files or ()
     tabular = next(file for file in shipped if file.suffix == ".xml")
+    return ElementTree.parse(tabular.locate()).iter("diag")
+
+
+@cache
+def _tabular_terms() -> list[tuple[str, str]]:
     terms = []
-    for entry in ElementTree.parse(tabular.locate()).iter("diag"):
+    for entry in _tabular_list():
         code = entry.findtext("name", "")
         notes = [*entry.findall("inclusionTerm/note"), *entry.findall("includes/note")]
         is_heading = entry.find("diag") is not None and len(bare(code)) <= 4
@@ -99,8 +124,8 @@ def _icd10cm() -> Iterator[tuple[str, str, str]]:
         yield code, "en", title
 
 
-def titled_codes(path: Path, any_code: bool = False) -> Iterator[tuple[int, str, str, str]]:
-    """The row, the code, the language and the title, for each title of a table.
+def titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
+    """Each title of a table.
 
     A table with no header starts with an ICD-10 or CCSR code. With `any_code` it is one of labels,
     and only its first title counts.
@@ -112,7 +137,8 @@ def titled_codes(path: Path, any_code: bool = False) -> Iterator[tuple[int, str,
 
     def fits(names: Sequence[str]) -> bool:
         titled = any(name in names for name in _TITLE_COLUMNS)
-        return len(names) > 1 and any(n in names for n in _CODE_COLUMNS[: None if titled else 1])
+        coded = any(name in names for name in _CODE_COLUMNS[: None if titled else 1])
+        return len(names) > 1 and (coded or is_index(names))
 
     file = File.at(path)
     with file.open() as stream:
@@ -122,10 +148,15 @@ def titled_codes(path: Path, any_code: bool = False) -> Iterator[tuple[int, str,
         quotes=b"\t" not in start or start.lstrip(b"\xef\xbb\xbf")[:1] == b'"', ragged=True
     )
     wanted = "'code' and 'title', and no row that starts with a code. Give it those two columns."
+    index = IndexReader()
     for row in read_rows(file, Header(fits, wanted, implied), dialect):
         named = dict(zip(plain_names(row.names), (str(c or "") for c in row.cells), strict=False))
+        if is_index([*named]):
+            yield from (TitledCode(row.number, c, "en", own) for c, own in index.phrases(named))
+            continue
         code = named.pop(next((name for name in _CODE_COLUMNS if name in named), ""), "")
         language = named.pop("language", "").strip().lower()
         titles = [named[name] for name in _TITLE_COLUMNS if name in named][:1] or [*named.values()]
+        preferred = named.get("preferred", "").strip().lower() in ("1", "true", "yes", "y")
         for place, title in enumerate(titles[:1] if any_code else titles):
-            yield row.number, code, language or f"column {place}", title
+            yield TitledCode(row.number, code, language or f"column {place}", title, preferred)

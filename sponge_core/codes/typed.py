@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-UNSAID, ANOTHER_SYSTEM = 0, -1
+UNSAID, ANOTHER_SYSTEM, FREE_TEXT = 0, -1, -2
 
 ICD10 = re.compile(r"[A-Z][0-9][0-9A-Z]{1,5}")
 ICD9 = re.compile(r"[0-9]{3,5}|V[0-9]{2,4}|E[0-9]{3,4}")
@@ -16,7 +16,7 @@ _BETWEEN = re.compile(r"""[;,|\n\r\t\[\]{}'"]+""")
 _AFTER_A_SIGN = re.compile(r"(?<=\d[†‡+*!/])(?=[A-Za-z]\d|\d{3})")
 _DECIMAL_COMMA = re.compile(r"(?<=\b[^\W\d_]\d\d),(?=\d{1,2}\b)")
 _MARKS = re.compile(r"\(?(?:[AGVZ][LRB]?|[LRB][AGVZ]?)\)?", re.IGNORECASE)
-_BLANKS = frozenset(("NA", "N/A", "NAN", "NULL", "NONE", "\\N", "#N/A", "<NA>"))
+BLANKS = frozenset(("NA", "N/A", "NAN", "NULL", "NONE", "\\N", "#N/A", "<NA>"))
 # Russian and Greek keyboards have letters that look the same.
 _LATIN = str.maketrans("АВСЕНКМОРТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABCEHKMOPTXYABEZHIKMNOPTYX")
 
@@ -53,7 +53,7 @@ def codes_in(cell: str, version: int, is_own: Callable[[str], bool]) -> Iterator
     for piece in [cell] if is_own(cell) else _BETWEEN.split(_DECIMAL_COMMA.sub(".", cell)):
         if is_own(piece := piece.strip()):
             yield Code(piece, version)
-        elif piece.upper() not in _BLANKS and any(map(str.isalnum, piece)):
+        elif piece.upper() not in BLANKS and any(map(str.isalnum, piece)):
             yield from _codes_in_piece(piece, version, is_own)
 
 

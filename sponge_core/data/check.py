@@ -8,7 +8,7 @@ from pathlib import Path
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.entries import SPLITS
-from sponge_core.data.labelling import WAYS, Labelled
+from sponge_core.data.labelling import WAYS, WAYS_OF_WORDS, Labelled
 from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.reading import Reading
 
@@ -71,6 +71,8 @@ class DataCheck:
     left_out: dict[str, Rows]
     shared_texts: list[dict[str, Rows]]
     """Each text that stands in several splits, with its notes in each."""
+    in_words: dict[str, int]
+    """Of the diagnoses in words, which no other field holds: how many went each way."""
 
 
 def check_notes(
@@ -88,7 +90,7 @@ def check_notes(
         "no code": [note for note in notes if note.length and not note.codes],
         "no usable code": [n for n in notes if n.length and n.codes and not n.usable],
     }
-    warnings = file.warnings()
+    warnings, ways = file.warnings(), Counter(one.way for note in notes for one in note.labelled)
     warnings += [
         f"The {s} split is empty. A clinic that trains needs it." for s in SPLITS if not splits[s]
     ]
@@ -122,6 +124,7 @@ def check_notes(
         codes=codes,
         left_out={reason: _rows(own) for reason, own in reasons.items() if own},
         shared_texts=shared,
+        in_words={way: ways[way] for way in WAYS_OF_WORDS if file.reading.term_model},
     )
 
 
@@ -142,6 +145,7 @@ def _codes(notes: Sequence[Note]) -> list[CodeCheck]:
     return [
         CodeCheck(text, one.version or None, one.way, one.categories, count)
         for (text, one), count in ordered
+        if one.way not in WAYS_OF_WORDS
     ]
 
 

@@ -37,6 +37,10 @@ _CODES = re.compile(
     r"|(?:dx|diag|diagnosis)code|ccsr|(?P<vague>dx|diag|diagnos[ie]s|diagnose|label))s?"
     r"(?P<number>\d{1,3})?"
 )
+_WORDS = re.compile(
+    r"(?:term|phrase|(?:primary|principal|main|secondary|other)?(?:dx|diag|diagnos[ie]s|diagnose)"
+    r"(?:text|term|freetext)?)s?\d{0,3}"
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class Layout:
     """What the name of each column of codes says."""
 
     @classmethod
-    def of(cls, names: Sequence[str], overrides: Overrides, where: str) -> "Layout":
+    def of(
+        cls, names: Sequence[str], overrides: Overrides, where: str, in_words: bool = False
+    ) -> "Layout":
         """An override for a column that this table lacks is passed over."""
         plain = plain_names(names)
         places = {
@@ -62,7 +68,7 @@ class Layout:
             if not places.get(key) and len(own := next(filter(None, found), ())) > 1:
                 raise _ambiguous(where, key, names[own[0]], names[own[1]])
             places[key] = places.get(key) or own
-        places["codes"] = places.get("codes") or _code_places(free)
+        places["codes"] = places.get("codes") or _diagnosis_places(free, in_words)
         if free.count("codes") > 1 and "codes" not in overrides:
             raise _ambiguous(where, "codes", "codes", "codes")
         # In icd1, icd2, … the ninth and the tenth name no version.
@@ -74,12 +80,14 @@ class Layout:
         return {key: [names[place] for place in own] for key, own in self.places.items()}
 
 
-def has_column(key: str, names: Sequence[str], overrides: Overrides) -> bool:
+def has_column(
+    key: str, names: Sequence[str], overrides: Overrides, in_words: bool = False
+) -> bool:
     """`names` are plain. A second table may have the usual name where the first has another."""
     if any(plain_name(header) in names for header in overrides.get(key, ())):
         return True
     if key == "codes":
-        return bool(_code_places(names))
+        return bool(_diagnosis_places(names, in_words))
     return any(name in group.split() for group in _NAMES.get(key, ()) for name in names)
 
 
@@ -97,6 +105,12 @@ def require_overrides(headers: Sequence[str], overrides: Overrides, where: str) 
 def _places(header: str, names: Sequence[str], plain: Sequence[str]) -> list[int]:
     as_written = [place for place, name in enumerate(names) if name == header]
     return as_written or [place for place, name in enumerate(plain) if name == plain_name(header)]
+
+
+def _diagnosis_places(plain: Sequence[str], in_words: bool) -> tuple[int, ...]:
+    """With a term model, a column of words counts beside any of codes."""
+    worded = (place for place, name in enumerate(plain) if in_words and _WORDS.fullmatch(name))
+    return tuple(sorted({*_code_places(plain), *worded}))
 
 
 def _code_places(plain: Sequence[str]) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
+from sponge_core.codes.phrases import phrases_in
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.typed import UNSAID, Code, codes_in, icd_version
 from sponge_core.data.columns import Layout, has_column
@@ -59,6 +60,10 @@ class EntryReader:
         # The same few thousand cells of codes come again and again, and so share their objects.
         self._codes_in = lru_cache(maxsize=50_000)(self._read_cell)
 
+    @property
+    def _in_words(self) -> bool:
+        return self.reading.term_model is not None
+
     def where(self, number: int) -> str:
         return f"{self.file}, {self.facts.unit} {number}"
 
@@ -76,7 +81,7 @@ class EntryReader:
 
         def fits(names: Sequence[str]) -> bool:
             keyed = has_column("join" if "join" in columns else "id", names, columns)
-            return keyed and has_column("codes", names, columns)
+            return keyed and has_column("codes", names, columns, self._in_words)
 
         def implied(cells: Sequence[str]) -> Sequence[str] | None:
             codes = self._codes_in(cells[1], UNSAID) if len(cells) == 2 else ()
@@ -91,7 +96,9 @@ class EntryReader:
         for row in read_rows(self.file, header, self.reading.dialect, self.facts):
             if layout is None or row.names != names:
                 names = row.names
-                layout = Layout.of(names, self.reading.columns, self.where(row.number))
+                layout = Layout.of(
+                    names, self.reading.columns, self.where(row.number), self._in_words
+                )
                 self.columns |= layout.described(names)
                 self.headers |= dict.fromkeys(names[:200] if len(self.headers) < 1000 else ())
             yield self._entry(row, layout)
@@ -159,6 +166,8 @@ class EntryReader:
 
     def _read_cell(self, cell: str, version: int) -> tuple[Code, ...]:
         assert self.resolver is not None
+        if self._in_words:
+            return tuple(phrases_in(cell, version, self.resolver))
         return tuple(codes_in(cell, version, self.resolver.is_own))
 
 

@@ -1,13 +1,13 @@
 """Each code's categories, with the version of ICD settled where a code fits both."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.stems import Categories
-from sponge_core.codes.typed import ICD10, UNSAID, Code, bare
+from sponge_core.codes.typed import FREE_TEXT, ICD10, UNSAID, Code, bare
 from sponge_core.errors import InputError
 
 WAYS = (
@@ -20,25 +20,28 @@ WAYS = (
     "ruled out",
     "unmapped",
 )
+WAYS_OF_WORDS = MODEL_LABELLED, CORRECTED, UNSURE = "model-labelled", "corrected", "unsure"
 
 _LIKE_ICD9 = re.compile(r"E[89]\d\d(\.?\d)?|V\d\d(\.?\d\d?)?", re.IGNORECASE)
 
 
 class Labelled(NamedTuple):
     way: str
-    """One of `WAYS`."""
+    """One of `WAYS` or `WAYS_OF_WORDS`."""
     categories: Categories = ()
     version: int = UNSAID
 
     @property
     def known(self) -> bool:
-        return self.way not in ("ruled out", "unmapped")
+        return self.way not in ("ruled out", "unmapped", UNSURE)
 
 
 class Labeller:
-    def __init__(self, resolver: Resolver, every_code: Iterable[Code]) -> None:
-        """`every_code` is those of the whole file."""
-        self._resolver = resolver
+    def __init__(
+        self, resolver: Resolver, every_code: Iterable[Code], phrases: Mapping[str, Labelled]
+    ) -> None:
+        """`every_code` is those of the whole file, and `phrases` labels those that are words."""
+        self._resolver, self._phrases = resolver, phrases
         self._readings = cache(self._read)
         self._in_file = self._versions(every_code)
 
@@ -48,6 +51,8 @@ class Labeller:
         return [own[0] if len(own) == 1 else self._chosen(own, codes, where) for own in readings]
 
     def _read(self, code: Code) -> tuple[Labelled, ...]:
+        if code.version == FREE_TEXT:
+            return (self._phrases[code.text],)
         if self._resolver.is_ruled_out(code):
             return (Labelled("ruled out"),)
         found = self._resolver.readings(code)

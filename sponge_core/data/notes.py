@@ -10,9 +10,10 @@ from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.own_table import read_own_table
 from sponge_core.codes.resolver import Resolver, ccsr_scheme
-from sponge_core.codes.typed import Code
+from sponge_core.codes.typed import FREE_TEXT, Code
 from sponge_core.data.entries import SPLITS, Entry, Split, few_enough
-from sponge_core.data.labelling import Labelled, Labeller
+from sponge_core.data.free_text import corrections_of, label_phrases
+from sponge_core.data.labelling import MODEL_LABELLED, UNSURE, Labelled, Labeller
 from sponge_core.data.origin import Origin
 from sponge_core.data.reading import Reading
 from sponge_core.data.splitting import split_patients
@@ -49,6 +50,10 @@ class Note:
         return None if self.patient_id.startswith("\0") else self.patient_id
 
     @property
+    def is_model_labelled(self) -> bool:
+        return any(one.way == MODEL_LABELLED for one in self.labelled)
+
+    @property
     def usable(self) -> bool:
         """Whether a model can be trained or scored on it."""
         return bool(self.length) and any(one.known for one in self.labelled)
@@ -79,7 +84,10 @@ class NoteFile:
         self.notes = self._gathered(labelled, keep_texts)
         self.split_is_given = any(note.split for note in self.notes)
         if resolver:
-            labeller = Labeller(resolver, {code for note in self.notes for code in note.codes})
+            codes = Counter(code for note in self.notes for code in note.codes)
+            words = {code.text: n for code, n in codes.items() if code.version == FREE_TEXT}
+            phrases = label_phrases(words, path, reading, resolver) if reading.term_model else {}
+            labeller = Labeller(resolver, codes, phrases)
             for note in self.notes:
                 note.labelled = labeller.label(note.codes, self.origin.where(note.line))
             self._require_sound_split() if self.split_is_given else self._make_split()
@@ -109,6 +117,7 @@ class NoteFile:
         notes, origin = self.notes if notes is None else notes, self.origin
         ways = Counter(one.way for note in notes for one in note.labelled)
         unnamed = sum(note.given_patient_id is None for note in notes)
+        corrections = corrections_of(origin.path, self.reading) or "a file of `corrections`"
         counts = {
             "Empty notes, left out": sum(not note.length for note in notes),
             "Notes with no usable code, left out": sum(
@@ -116,6 +125,10 @@ class NoteFile:
             ),
             "Codes with no category, ignored": ways["unmapped"],
             "Codes marked as ruled out, ignored": ways["ruled out"],
+            "Diagnoses in words that are model-labelled": ways[MODEL_LABELLED],
+            f"Diagnoses in words that are unsure, ignored until {corrections} has their code": ways[
+                UNSURE
+            ],
             "Short codes read as their unspecified completion": ways["unspecified"],
             "Unknown codes read as their nearest ancestor": ways["ancestor"],
             "Notes with no patient_id, each taken as a patient": unnamed * (unnamed < len(notes)),

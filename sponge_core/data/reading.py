@@ -12,6 +12,7 @@ from sponge_core.tables.rows import Dialect
 from sponge_core.tables.text import require_encoding
 
 COLUMNS = ("id", "text", "codes", "patient_id", "split", "language", "icd_version", "join")
+FILES = ("own_codes", "ccsr_file", "term_model", "term_backbone", "corrections")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Reading:
     own_codes: Path | None = None
     ccsr_file: Path | None = None
     split_seed: int = 0
+    term_model: Path | None = None
+    term_backbone: Path | None = None
+    corrections: Path | None = None
 
     @classmethod
     def of(cls, **given: Any) -> Self:
@@ -51,7 +55,11 @@ class Reading:
         if "encoding" in given:
             require_encoding(given["encoding"])
         given["diagnoses"] = tuple(map(Path, _several(given.get("diagnoses", ()))))
-        given |= {key: Path(given[key]) for key in ("own_codes", "ccsr_file") if key in given}
+        given |= {key: Path(given[key]) for key in FILES if key in given}
+        if "term_model" not in given and (keys := given.keys() & {"corrections", "term_backbone"}):
+            raise InputError(f"`{min(keys)}` is of no use without `term_model` (--term-model).")
+        if "corrections" in given and given["corrections"].suffix.lower() != ".csv":
+            raise InputError(f"{given['corrections']}: the name must end in .csv. Save it as CSV.")
         return cls(**given)
 
     @property

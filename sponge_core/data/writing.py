@@ -37,15 +37,17 @@ def require_writable(out: Path, suffixes: Sequence[str], sources: Iterable[Path]
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file.")
     if out.exists() and any(one.exists() and out.samefile(one) for one in sources):
-        raise InputError(f"{out} is the file of notes itself. Name another file.")
+        raise InputError(f"{out} is the input itself. Name another file.")
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"{out}: {folder} is not a folder that you can write to. Name another.")
 
 
-def write_table(out: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+def write_table(
+    out: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]], private: bool = False
+) -> None:
     """CSV or JSON Lines by its name, and gzipped if that ends in `.gz`."""
-    with _text_to(out) as text:
+    with _text_to(out, private) as text:
         if format_of(out) in JSON_LINES:
             text.writelines(map(json_line, rows))
             return
@@ -77,13 +79,13 @@ def written_codes(codes: Sequence[Code]) -> dict[str, object]:
 
 
 @contextmanager
-def _text_to(out: Path) -> Iterator[TextIO]:
+def _text_to(out: Path, private: bool) -> Iterator[TextIO]:
     if str(out) == STANDARD_OUTPUT:
         yield sys.stdout
         return
     packed = out.suffix.lower() == ".gz"
     with (
-        replacing(out) as file,
+        replacing(out, private) as file,
         gzip.GzipFile("", "wb", 1, file, mtime=0) if packed else nullcontext(file) as stream,
     ):
         text = io.TextIOWrapper(stream, "utf-8", "replace", newline="")

@@ -1,23 +1,20 @@
 """A model as bytes, and as a folder on disk. Neither needs torch or the backbone."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
-from sponge_core.errors import InputError
 from sponge_core.files import write_folder
+from sponge_core.model.described import DESCRIPTION, digests_of, read_checked, read_description
 from sponge_core.scoring.calibration import Calibration
 from sponge_core.settings import ModelSettings
 
 FORMAT_VERSION = 2
-_INDEX = "model.json"
 
 
 class _Index(BaseModel):
@@ -62,21 +59,18 @@ class ModelFiles:
             heads=list(self.heads),
             best_heads=dict(self.best_heads),
             calibrations=dict(self.calibrations),
-            digests={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+            digests=digests_of(files),
         )
         described = index.model_dump_json(indent=2).encode()
-        write_folder(folder, {**files, **(extra or {}), _INDEX: described})
+        write_folder(folder, {**files, **(extra or {}), DESCRIPTION: described})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read a folder, and check each file against its digest."""
-        index = _read_index(folder)
+        index = read_description(folder, "diagnoses", FORMAT_VERSION, _parsed)
 
         def read(name: str) -> bytes:
-            content = (folder / name).read_bytes() if (folder / name).is_file() else b""
-            if hashlib.sha256(content).hexdigest() != index.digests.get(name):
-                raise InputError(f"{folder / name} is missing or damaged. Export the model again.")
-            return content
+            return read_checked(folder, name, index.digests, "diagnoses")
 
         return cls(
             settings=index.settings,
@@ -95,19 +89,5 @@ def _head_file(place: int) -> str:
     return f"head-{place}.safetensors"
 
 
-def _read_index(folder: Path) -> _Index:
-    path = folder / _INDEX
-    if not path.is_file():
-        raise InputError(
-            f"{folder} is not a model: it has no {_INDEX}. "
-            "Make one with `sponge export RUN latest --out MODEL`."
-        )
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] <= FORMAT_VERSION:
-            return _Index(**stored | {"settings": ModelSettings.stored(stored["settings"])})
-    except InputError:
-        raise
-    except (ValueError, ValidationError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged. Export the model again.") from None
-    raise InputError(f"{path} was written by a newer Sponge. Upgrade Sponge to read it.")
+def _parsed(stored: dict[str, Any]) -> _Index:
+    return _Index(**stored | {"settings": ModelSettings.stored(stored["settings"])})

@@ -126,7 +126,7 @@ def test_a_mistake_leaves_the_earlier_output(sponge, exported, north, tmp_path, 
 
 
 def test_wrong_paths(sponge, finished, exported, north, tmp_path):
-    sponge("predict", exported, north, "--out", north).refused("the file of notes itself")
+    sponge("predict", exported, north, "--out", north).refused("the input itself")
     sponge("predict", exported, north, "--out", tmp_path / "out.xlsx").refused(".csv or .jsonl")
     sponge("predict", exported, north, "--out", north / "out.csv").refused("not a folder")
     sponge("evaluate", finished.path, north).refused("is not a model", "sponge export")

@@ -1,0 +1,1 @@
+"""From a phrase in any language to an ontology's concept."""
