@@ -1,0 +1,143 @@
+"""Term normalisation on CodiEsp's phrases: accuracy, speed and memory, and labels for diagnoses.
+
+python -m benchmarks.terms accuracy DATA --out runs/terms
+python -m benchmarks.terms speed DATA --out runs/terms
+python -m benchmarks.terms labels DATA --out runs/terms
+"""
+
+import argparse
+import json
+import os
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import yaml
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+import deploy
+from benchmarks.processes import SPONGE, once
+from benchmarks.quality.intervals import Scored
+from benchmarks.quality.trials import Bench
+from deploy.cli.printing import fraction, print_table
+from sponge_core.model.hardware import using_threads
+from sponge_core.progress import silent
+from sponge_core.terms.accuracy import TOP, Accuracy
+from sponge_core.terms.answers import answers
+from sponge_core.terms.examples import Examples
+from sponge_core.terms.folder import TermFiles
+from sponge_core.terms.model import TermModel
+from sponge_core.terms.ontology import Ontology, Term
+from sponge_core.terms.tables import TermReading, read_terms
+
+_ONTOLOGY = "cie10es/codiesp-D_codes.tsv.gz=es,en"
+
+
+def examples_in(data: Path, split: str) -> Path:
+    return data / f"benchmark/terms/es_{split}.tsv"
+
+
+def nearest_neighbour(
+    known: Sequence[Term], train: Sequence[Term], test: Sequence[Term]
+) -> Accuracy:
+    """By character TF-IDF. Of equally near terms, the commonest wins."""
+    counts = Counter((term.text.lower(), term.concept) for term in (*known, *train))
+    texts, concepts = zip(*counts, strict=True)
+    peer = TfidfVectorizer(
+        analyzer="char_wb",
+        ngram_range=(3, 5),
+        sublinear_tf=True,
+        strip_accents="unicode",
+        dtype=np.float32,
+    )
+    vectors, bonus = peer.fit_transform(texts).T.tocsr(), 1e-4 * np.log([*counts.values()])
+    ranked = {}
+    for text in {term.text for term in test}:
+        near = (peer.transform([text]) @ vectors).toarray()[0] + bonus
+        best = sorted(np.argpartition(-near, 500)[:500], key=lambda row: -near[row])
+        ranked[text] = [*dict.fromkeys(concepts[row] for row in best), *[-1] * TOP][:TOP]
+    found, seen = np.array([ranked[term.text] for term in test]), {term.concept for term in train}
+    return Accuracy.of([term.concept for term in test], found, np.ones(len(test), bool), seen)
+
+
+def accuracy(data: Path, out: Path) -> None:
+    files = [examples_in(data, split) for split in ("train", "test")]
+    found = deploy.compare_terms(f"{data}/{_ONTOLOGY}", files[0], out, test=files[1], level=3)
+    ontology = Ontology.read([f"{data}/{_ONTOLOGY}"], "3")
+    train, test = (Examples.read(one, TermReading(), ontology.concepts).terms for one in files)
+    peer = ("TF-IDF", "es", nearest_neighbour(ontology.spoken_in(["es"]).terms, train, test))
+    names = ("all", "seen", "unseen", "top_5")
+    rows = [(*one[:2], *(fraction(getattr(one[2], n)) for n in names)) for one in (*found, peer)]
+    print_table([("mode", "ontology", *names), *rows], left=2)
+
+
+def speed(data: Path, out: Path) -> None:
+    """The default, on the titles of 71,486 codes in two languages."""
+    train, dev, test = (examples_in(data, split) for split in ("train", "dev", "test"))
+    own = ("--ontology", f"{data}/{_ONTOLOGY}", "--level", 3, "--examples", train, "--dev", dev)
+    used = once([*SPONGE, "terms", "train", *own, "--out", model := out / "model"])
+    print(f"Training: {used.seconds:.0f} s, {used.peak_bytes / 1e9:.2f} GB")
+    print(deploy.evaluate_terms(model, test))
+    loaded, rows = TermModel(TermFiles.load(model)), read_terms(test, TermReading())
+    distinct = sorted({row.term.lower() for row in rows})
+    tasks: dict[str, Callable[[], object]] = {
+        "normalize": lambda: list(answers(loaded, rows, TOP, 0, silent)),
+        "encoding alone": lambda: loaded.encoder(distinct),
+    }
+    times = defaultdict(list)
+    for name, task in list(tasks.items()) * 3:
+        started = time.perf_counter()
+        task()
+        times[name].append(time.perf_counter() - started)
+    medians = {name: statistics.median(each) for name, each in times.items()}
+    ratios = [(name, f"{s:.2f}", f"{medians['normalize'] / s:.2f}") for name, s in medians.items()]
+    print_table([(f"{len(distinct)} distinct terms", "s", "normalize takes"), *ratios])
+
+
+def labels(data: Path, out: Path) -> None:
+    """The training and dev notes get their coders' phrases for codes. Test notes keep theirs."""
+    if not (model := out / "ccsr").exists():
+        deploy.train_terms(f"{data}/{_ONTOLOGY}", model, level="ccsr", languages=["es"])
+    phrases: dict[str, list[str]] = defaultdict(list)
+    for table in data.glob("codiesp/*/*X.tsv"):
+        for note, kind, _, phrase, _ in (
+            line.split("\t") for line in table.read_text("utf-8").splitlines()
+        ):
+            phrases[note] += [phrase] * (kind == "DIAGNOSTICO")
+    lines = (data / "benchmark/codiesp_es.jsonl").read_text("utf-8").splitlines()
+    notes = [
+        n if n["split"] == "test" else n | {"codes": phrases[n["id"]]}
+        for n in map(json.loads, lines)
+    ]
+    (path := out / "in-words.jsonl").write_text("\n".join(map(json.dumps, notes)))
+    study = yaml.safe_load((coded := data / "benchmark/codiesp.yaml").read_text())
+    study["genesis"]["ontologies"][1] = str(data.absolute() / _ONTOLOGY.partition("=")[0])
+    study["clinics"]["es"] = {"data": path.name, "term_model": model.name}
+    (worded := out / "in-words.yaml").write_text(yaml.safe_dump(study))
+    print(deploy.check_data(path, term_model=model).in_words)
+    found = {}
+    for name, file in (("true codes", coded), ("model-labelled", worded)):
+        bench = Bench(file, 0, out / "encodings")
+        logits = bench.test(bench.trained(bench.genesis(), "es"), "es", "es")
+        found[name] = Scored.of(bench.targets("es", "test"), [logits])
+    rows = [(name, f"{o.by_seed[0]:.3f}", o.less(found["true codes"])) for name, o in found.items()]
+    print_table([("trained on", "macro AP", "less that of true codes"), *rows])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    tasks = {task.__name__: task for task in (accuracy, speed, labels)}
+    parser.add_argument("what", choices=list(tasks))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    given = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with using_threads(1):
+        tasks[given.what](given.data, given.out)
+
+
+if __name__ == "__main__":
+    main()
