@@ -19,6 +19,7 @@ from typing import Any
 import torch
 
 import deploy
+from benchmarks.quality.intervals import Scored
 from deploy.cli.printing import print_table
 from sponge_core.data.notes import Note, read_notes
 from sponge_core.model.backbone import Backbone, load_backbone
@@ -28,6 +29,7 @@ from sponge_core.model.hardware import using_threads
 from sponge_core.model.sponge import Sponge
 from sponge_core.model.windows import even_edges
 from sponge_core.progress import silent
+from sponge_core.scoring.scores import score
 from sponge_core.training.finetune import finetune
 
 _WINDOW, _WINDOWS_AT_ONCE, _NOTES_A_STEP = 126, 16, 8
@@ -91,6 +93,19 @@ def tasks(folder: Path, notes: Sequence[Note], work: Path) -> dict[str, Callable
     }
 
 
+def print_cost_of_int8(files: ModelFiles, notes: Sequence[Note]) -> None:
+    """The same weights on frozen layers of each precision, read with Hydra."""
+    found = []
+    for precision in ("reduced", "full"):
+        settings = files.settings.model_copy(update={"precision": precision})
+        model = Sponge.from_files(replace(files, settings=settings))
+        logits = score(model, [note.text for note in notes], [None], model.encoder.note)[
+            None
+        ].logits
+        found.append(Scored.of(model.labels.targets([n.categories for n in notes]), [logits]))
+    print(f"Macro AP of {len(notes)} test notes, int8 less fp32: {found[0].less(found[1])}")
+
+
 def seconds(task: Callable[[], object]) -> float:
     started = time.perf_counter()
     task()
@@ -105,14 +120,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1)
     given = parser.parse_args()
-    notes = [note for note in read_notes(given.notes) if note.usable][: given.count]
+    every = [note for note in read_notes(given.notes) if note.usable]
+    notes = every[: given.count]
     with tempfile.TemporaryDirectory() as work, using_threads(given.threads):
         deploy.export(given.run, "latest", folder := Path(work, "model"))
         each = tasks(folder, notes, Path(work))
         rounds = [{name: seconds(task) for name, task in each.items()} for _ in range(given.rounds)]
         found = {name: statistics.median(one[name] for one in rounds) for name in each}
-        backbone = load_backbone(ModelFiles.load(folder).settings.backbone)
+        backbone = load_backbone((files := ModelFiles.load(folder)).settings.backbone)
         found["full fine-tuning"] = seconds(full_fine_tuning(backbone, notes))
+        print_cost_of_int8(files, [note for note in every if note.split == "test"])
     rows = [(name, f"{own:.1f}", f"{found['plain'] / own:.2f}") for name, own in found.items()]
     print_table([(f"{len(notes)} notes", "s", "times plain's speed"), *rows])
 
