@@ -10,6 +10,7 @@ from clinic_node.settings import NodeSettings
 from protocol.exchange import Delivery, Handover, Hello, Offer, Progress
 from protocol.flower import pack, unpack
 from protocol.release import Release
+from sponge_core.collector import collect_less_often
 
 Handler = Callable[[Message, Context], Message]
 
@@ -19,6 +20,7 @@ def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp
 
     def handler(answer: Callable[[Node, RecordDict], RecordDict]) -> Handler:
         def handle(message: Message, context: Context) -> Message:
+            collect_less_often()
             node = Node(clinics[int(context.node_config["partition-id"])])
             try:
                 content = answer(node, message.content)

@@ -16,6 +16,7 @@ from deploy.simulation.flower_engine import EVENTS_SOCKET
 from deploy.simulation.ray_isolation import require_isolated, worker_environment
 from protocol.errors import LostError, RefusedError, RunError, describe_os_error
 from protocol.store import write_whole
+from sponge_core.collector import collect_less_often
 
 _OBJECT_STORE_BYTES = 512 * 2**20
 _ANSWER_SECONDS = 120
@@ -23,6 +24,7 @@ _ANSWER_SECONDS = 120
 
 def main(home: Path) -> None:
     require_isolated()
+    collect_less_often()
     fleet = Fleet.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_the_command, args=(home,), daemon=True).start()
     reporter = Reporter(str(home / EVENTS_SOCKET))

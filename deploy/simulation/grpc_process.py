@@ -10,11 +10,13 @@ from pathlib import Path
 from deploy.simulation.fleet import Fleet
 from protocol.events import log_as_json
 from protocol.store import write_whole
+from sponge_core.collector import collect_less_often
 
 _HEARTBEAT_SECONDS = 0.2
 
 
 def main(role: str, folder: Path) -> None:
+    collect_less_often()
     fleet = Fleet.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_the_command, daemon=True).start()
     log_as_json(logging.StreamHandler())
