@@ -8,7 +8,8 @@ import shutil
 import signal
 import stat
 import subprocess
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
@@ -31,6 +32,8 @@ from tests.support.studies import markers_in, write_study
 
 pytestmark = pytest.mark.fleet
 
+ONE = {"south": {"data": "south.jsonl"}}
+
 
 @pytest.fixture(scope="module")
 def flown(study, tmp_path_factory):
@@ -52,6 +55,13 @@ def simulating(study, run):
         finally:
             if process.poll() is None:
                 process.kill()
+
+
+def named(name, process):
+    for child in process.children(recursive=True):
+        with suppress(psutil.Error):
+            if name in " ".join(child.cmdline()):
+                yield child
 
 
 def test_flower_gives_the_weights_of_plain_calls_and_a_whole_run_folder(flown, finished):
@@ -103,14 +113,14 @@ def test_ui_serves_the_lineage_on_loopback_and_stops_whole(flown):
 
 
 def test_killed_again_and_again_it_ends_with_the_same_weights(
-    study, finished, tmp_path, monkeypatch
+    sponge, study, finished, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("SPONGE_CACHE", str(tmp_path / "cache"))
     run = tmp_path / "run"
     moments = [
         (lambda: (run / "run.json").exists(), signal.SIGKILL),
-        (lambda: any(run.glob("nodes/*/encodings/*")), signal.SIGKILL),
-        (lambda: jobs_done(run) >= 2, signal.SIGINT),
+        (lambda: any(named("raylet", process)), signal.SIGINT),
+        (lambda: jobs_done(run) >= 2, signal.SIGKILL),
     ]
     for reached, kill in moments:
         with simulating(study, run) as process:
@@ -121,28 +131,28 @@ def test_killed_again_and_again_it_ends_with_the_same_weights(
             assert "Traceback" not in process.stderr.read()
         wait_until(lambda children=children: not any(map(alive, children)), "Ray to stop", 60)
         assert jobs_done(run) < 15
-    assert run_sponge("simulate", study, "--out", run).returncode == 0
+    assert sponge("simulate", study, "--out", run).status == 0
     assert weights_of(run) == weights_of(finished.path)
     assert len(RunFolder(run).history().jobs) == 15
 
 
-def test_a_clinic_whose_process_dies_fails_the_run_by_name(backbone, tmp_path):
-    study, run = write_study(tmp_path, backbone, model={"epochs": 500}), tmp_path / "run"
-    with simulating(study, run) as process:
+def test_a_clinic_whose_process_dies_fails_the_run_by_name(sponge, backbone, tmp_path):
+    def kill_it():
         wait_until(lambda: any(run.glob("nodes/south/encodings/*")), "training")
-        for child in process.children(recursive=True):
-            if "ClientAppActor" in " ".join(child.cmdline()):
-                child.kill()
-        message = process.communicate()[1].splitlines()[-1]
-    assert process.returncode == 1
-    assert re.match(r"error: Clinic '(south|north)' failed while training on genesis", message)
+        for actor in named("ClientAppActor", psutil.Process()):
+            actor.kill()
+
+    study, run = write_study(tmp_path, backbone, {"epochs": 500}, clinics=ONE), tmp_path / "run"
+    threading.Thread(target=kill_it, daemon=True).start()
+    answer = sponge("simulate", study, "--out", run, "--threads", 1)
+    answer.refused("Clinic 'south' failed while training on genesis", status=1)
 
 
-def test_a_loss_that_is_not_finite_pushes_nothing(backbone, tmp_path):
+def test_a_loss_that_is_not_finite_pushes_nothing(sponge, backbone, tmp_path):
     model = {"pretrain_steps": 0, "head_lr": 1e30, "bias_lr": 1e30}
-    done = run_sponge("simulate", write_study(tmp_path, backbone, model), "--out", tmp_path / "run")
-    assert done.returncode == 1
-    assert re.search(r"error: Clinic '(south|north)' failed .* not finite", done.stderr)
+    study = write_study(tmp_path, backbone, model, clinics=ONE)
+    answer = sponge("simulate", study, "--out", tmp_path / "run", "--threads", 1)
+    answer.refused("Clinic 'south' failed", "not finite", status=1)
     assert list(weights_of(tmp_path / "run")) == ["genesis"]
     assert "not finished" in (tmp_path / "run/report.html").read_text("utf-8")
 

@@ -113,13 +113,13 @@ def test_a_second_run_of_the_name_leaves_the_first_alone(mirrored, finished, tmp
 
 
 def test_a_withdrawal_trains_the_rest_again_and_shows_in_mlflow(
-    mirrored, finished, tmp_path, monkeypatch
+    sponge, mirrored, finished, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mirrored.url)
     assert mlflow.pyfunc.load_model(f"models:/{NAME}@final").predict(["asthma"]).shape == (1, 18)
     mirrored.study.with_name("south.jsonl").unlink()
-    done = run_sponge("study", "withdraw", mirrored.run, "south")
-    assert "cannot be called back" in done.stdout, done.stderr
+    done = sponge("study", "withdraw", mirrored.run, "south")
+    assert "cannot be called back" in done.out, done.err
 
     clinics = {"north": {"data": "north.jsonl"}}
     backbone = finished.history.genesis.backbone.name

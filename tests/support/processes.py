@@ -24,10 +24,13 @@ def run_sponge(*arguments, **options):
 def wait_until(condition, what, seconds=240):
     """The limit only stops a test from hanging. It is no target for speed."""
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.02)
-    return found
+    while True:
+        asked = time.monotonic()
+        if found := condition():
+            return found
+        assert asked < deadline, f"Gave up waiting for {what}."
+        # A costly question is asked less often, or it would slow down what it waits for.
+        time.sleep(min(0.02 + 4 * (time.monotonic() - asked), 2))
 
 
 def alive(process):
