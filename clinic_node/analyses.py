@@ -15,7 +15,7 @@ from sponge_core.model.cache import EncodingCache
 from sponge_core.model.contest import Contest
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress, track
-from sponge_core.scoring.bootstrap import macro_ap, resamples
+from sponge_core.scoring.bootstrap import interval, macro_ap, resamples
 
 _RESAMPLES = 300
 _MOST_MASKED = 30
@@ -86,7 +86,7 @@ class Analyst:
         weights = resamples([note.patient_id for note in notes], _RESAMPLES)
         chosen, drawn = (weights @ found / weights.sum(axis=1, keepdims=True)).T
         means = {"highlighted": chosen, "random": drawn, "difference": chosen - drawn}
-        figures = {name: _estimate(own) for name, own in means.items()}
+        figures = {name: _estimate(own, least=-1) for name, own in means.items()}
         return Faithfulness.model_validate({"notes": len(notes), **figures})
 
 
@@ -99,9 +99,9 @@ def _grouped(checkpoint: Manifest) -> dict[Grouping, NDArray[np.intp]]:
     return {by: np.searchsorted([*GROUPS[by].values()], own) for by, own in values.items()}
 
 
-def _estimate(resampled: NDArray[np.float64]) -> Estimate | None:
+def _estimate(resampled: NDArray[np.float64], least: float = 0) -> Estimate | None:
     """The first is of the notes as they are."""
     if np.isnan(resampled[0]) or np.isnan(resampled[1:]).all():
         return None
-    low, high = np.nanpercentile(resampled[1:], [2.5, 97.5]).round(3).clip(-1, 1)
-    return Estimate(value=np.clip(resampled[0], -1, 1), low=low, high=high)
+    value, (low, high) = np.clip(resampled[0], -1, 1), np.clip(interval(resampled), least, 1)
+    return Estimate(value=value, low=np.floor(low * 1e3) / 1e3, high=np.ceil(high * 1e3) / 1e3)

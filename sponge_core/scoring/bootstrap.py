@@ -30,3 +30,12 @@ def macro_ap(
         total += (right / above.clip(min=1) * own).sum(axis=1) / own.sum(axis=1).clip(min=1)
         scored += own.any(axis=1)
     return np.asarray(total / np.where(scored, scored, np.nan))
+
+
+def interval(resampled: NDArray[np.float64]) -> tuple[float, float]:
+    """The 95% interval of the first figure, with the median of the others moved onto it.
+
+    A resample loses rare categories and repeats hits, which lifts macro AP by more than its spread.
+    """
+    low, middle, high = np.nanpercentile(resampled[1:], [2.5, 50, 97.5])
+    return float(resampled[0] - (middle - low)), float(resampled[0] + (high - middle))

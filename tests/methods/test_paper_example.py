@@ -18,7 +18,7 @@ from coordinator.planner import Plan
 from deploy.study_file import StudyFile
 from protocol.study import Privacy
 from sponge_core.data.synth import invent_sets, synthetic_categories
-from sponge_core.scoring.bootstrap import macro_ap, resamples
+from sponge_core.scoring.bootstrap import interval, macro_ap, resamples
 from sponge_core.scoring.metrics import measure
 from tests.support.direct import DirectRun
 from tests.support.manual import ROOT
@@ -148,3 +148,14 @@ def test_a_resample_has_the_macro_ap_of_its_notes(seed):
     for own, found in zip(weights, macro_ap(targets, logits, weights), strict=True):
         rows = np.repeat(np.arange(30), own.astype(int))
         assert found == pytest.approx(measure(targets[rows], logits[rows]).macro_ap)
+
+
+def test_an_interval_holds_its_figure_though_categories_are_rare():
+    random = np.random.default_rng(0)
+    targets = random.random((150, 200)) < 0.015
+    logits = random.normal(size=targets.shape) + 1.5 * targets
+    found = macro_ap(targets, logits, resamples(range(150), 200))
+    low, high = interval(found)
+    assert low < found[0] < high
+    assert found[0] < np.percentile(found[1:], 2.5)
+    assert high - low == pytest.approx(np.ptp(np.percentile(found[1:], [2.5, 97.5])))
