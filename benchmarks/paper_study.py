@@ -2,7 +2,7 @@
 
 python -m benchmarks.paper_study orders DATA/benchmark/fleet.yaml --out runs/orders
 python -m benchmarks.paper_study methods DATA/benchmark/fleet.yaml --out runs/methods \\
-    --orders runs/orders
+    --fleet runs/fleet
 """
 
 import argparse
@@ -101,9 +101,9 @@ def row_of(name: str, arm: History, ends: Sequence[Manifest]) -> tuple[str, ...]
     return name, *cells, f"{minutes:.1f}", f"{bytes_moved(arm, jobs) / 1e6:.0f}"
 
 
-def method_rows(orders: History, arms: Sequence[History]) -> Iterator[tuple[str, ...]]:
-    yield row_of("alone", orders, [orders.find(clinic) for clinic in orders.clinics])
-    for arm in (orders, *arms):
+def method_rows(fleet: History, arms: Sequence[History]) -> Iterator[tuple[str, ...]]:
+    yield row_of("alone", fleet, [fleet.find(clinic) for clinic in fleet.clinics])
+    for arm in (fleet, *arms):
         if final := fleet_checkpoint(arm):
             name = _SHORT if arm is arms[0] else arm.submission.label
             yield row_of(name, arm, [final] * len(arm.clinics))
@@ -114,13 +114,13 @@ def main() -> None:
     parser.add_argument("what", choices=("orders", "methods"))
     parser.add_argument("study", type=Path)
     parser.add_argument("--out", type=Path, required=True, help="a run folder, new or to resume")
-    parser.add_argument("--orders", type=Path, help="the run of `orders`, for SPONGE and alone")
+    parser.add_argument("--fleet", type=Path, help="a run of the study, for SPONGE and alone")
     parser.add_argument("--uncached", nargs="*", default=_UNCACHED, help="the slow baselines")
     parser.add_argument("--epochs", type=int, default=1, help="of those")
     parser.add_argument("--encodings", type=Path, help="a folder of notes that are encoded already")
     given = parser.parse_args()
-    if (given.what == "methods") != bool(given.orders):
-        parser.error("give --orders with `methods`, and only then")
+    if (given.what == "methods") != bool(given.fleet):
+        parser.error("give --fleet with `methods`, and only then")
     file, run = StudyFile.read(given.study), RunFolder(given.out)
     order = file.study.order_of(file.study.schedule)
     own = orders(order) if given.what == "orders" else methods(order, given.uncached, given.epochs)
@@ -135,7 +135,7 @@ def main() -> None:
 
     if given.what == "methods":
         header = ("macro AP / AUROC", *order, "minutes training", "MB moved for it")
-        print_table([header, *method_rows(RunFolder(given.orders).history(), run.histories())])
+        print_table([header, *method_rows(RunFolder(given.fleet).history(), run.histories())])
         return
     for table in tables_of(run.histories()):
         if table.rows:

@@ -29,10 +29,10 @@ def print_one_clinic(bench: Bench, seeds: Seeds) -> None:
 
 
 def print_fleet(bench: Bench, seeds: Seeds, absent: str) -> None:
-    def scored(trial: str, clinic: str, unseen_at: Sequence[str] = ()) -> Scored:
+    def scored(trial: str, clinic: str, only_unseen: bool = False) -> Scored:
         targets = bench.targets(clinic, "test")
-        for other in unseen_at:
-            targets = targets & ~bench.targets(other, "train").any(axis=0)
+        if only_unseen:
+            targets = targets & ~bench.targets(clinic, "train").any(axis=0)
         return Scored.of(targets, [seed[f"{trial}/{clinic}"] for seed in seeds])
 
     trials = ("genesis", "alone", "turn", "fleet", "pooled")
@@ -57,9 +57,9 @@ def print_fleet(bench: Bench, seeds: Seeds, absent: str) -> None:
     share = best.by_seed.mean() / found[absent]["fleet"].by_seed.mean()
     print(f"{absent}, never trained on: {best}, or {share:.1%} of its score in the fleet")
     print(f"There, Hydra less the last head: {hydra.less(last)}")
-    for trial, where in (("alone", "the clinic"), ("fleet", "the clinic"), ("fleet", "any clinic")):
+    for trial in ("alone", "fleet"):
         before, after = (
-            Scored.mean([scored(t, c, bench.order if "any" in where else [c]) for c in bench.order])
+            Scored.mean([scored(t, c, only_unseen=True) for c in bench.order])
             for t in ("genesis", trial)
         )
-        print(f"No training note at {where}: genesis {before}, {trial} {after.less(before)}")
+        print(f"No training note at the clinic: genesis {before}, {trial} {after.less(before)}")
