@@ -1,6 +1,6 @@
 """Do highlights matter to the model, and do they fall in the phrases that coders marked?
 
-python -m benchmarks.explanations runs/orders es DATA/benchmark/fleet/es.jsonl DATA/codiesp
+python -m benchmarks.explanations runs/fleet es DATA/benchmark/fleet/es.jsonl DATA/codiesp
 """
 
 import argparse

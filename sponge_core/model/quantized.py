@@ -1,4 +1,4 @@
-"""Linear layers in 8-bit integers, which a CPU multiplies several times as fast."""
+"""Linear layers in 8-bit integers, which a CPU with VNNI multiplies several times as fast."""
 
 import platform
 from functools import cache
