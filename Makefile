@@ -7,9 +7,8 @@ READY := .venv/.installed
 demo: $(READY)
 	$(BIN)/sponge demo --out runs/demo
 
-# Three keep two cores busy, since the tests of fleets often wait.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

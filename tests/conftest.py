@@ -5,6 +5,8 @@ import sys
 from typing import NamedTuple
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+# Many processes share few cores, and a thread that spins takes one from those that it waits for.
+os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")
 
 import pytest
 from hypothesis import HealthCheck, settings

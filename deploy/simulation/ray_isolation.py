@@ -37,6 +37,8 @@ def isolated_environment(home: Path, cluster: str | None = None) -> dict[str, st
     return {
         **inherited,
         **_SETTINGS,
+        # At Ray's own priority for workers, any other busy program starves the clinics.
+        "RAY_worker_niceness": "0",
         "HOME": str(home),
         "TMPDIR": str(home),
         # These were found through the real home.

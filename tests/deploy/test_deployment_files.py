@@ -82,6 +82,7 @@ class WithoutContainers:
             "0.0.0.0": "127.0.0.1",
             "/notes/": f"{folder}/notes/",
             "--study": f"--backbone {backbone} --study",
+            "study submit": "study submit --threads 1",
         }
 
     def command(self, service, words):

@@ -25,10 +25,11 @@ def serving(folder):
 
 
 def test_the_guides(study, backbone, tmp_path):
-    # Only the addresses and the model's size differ from what the guides say.
+    # Only the addresses, the threads and the model's size differ from what the guides say.
     changes = {
         "sponge.example.org:8443": f"localhost:{free_port()}",
         "0.0.0.0": "127.0.0.1",
+        "study submit": "study submit --threads 1",
         "--data notes.jsonl": f"--data notes.jsonl --backbone {backbone}",
     }
     operator, hospital = (

@@ -21,7 +21,7 @@ def run_sponge(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, text=True, **options)
 
 
-def wait_until(condition, what, seconds=240):
+def wait_until(condition, what, seconds=480):
     """The limit only stops a test from hanging. It is no target for speed."""
     deadline = time.monotonic() + seconds
     while True:
@@ -30,7 +30,7 @@ def wait_until(condition, what, seconds=240):
             return found
         assert asked < deadline, f"Gave up waiting for {what}."
         # A costly question is asked less often, or it would slow down what it waits for.
-        time.sleep(min(0.02 + 4 * (time.monotonic() - asked), 2))
+        time.sleep(min(0.02 + 4 * (time.monotonic() - asked), 5))
 
 
 def alive(process):
