@@ -96,7 +96,8 @@ class Quick(NamedTuple):
         first = self.head.cosines(functional.normalize(seen))
         second = tuned.cosines(tuned.seen(seen)) if tuned else first
         known = self.titles.texts + (self.memory.examples.texts if self.memory else 0) > 0
-        near = 3 * torch.from_numpy(self.titles.nearness(queries.ngrams)) + first + 2 * second
+        near = 3 * torch.from_numpy(self.titles.nearness(queries.ngrams)) + first
+        near += (5 if tuned else 2) * second
         near = near.masked_fill(torch.from_numpy(~known), -torch.inf)
         candidates = near.topk(min(count, int(known.sum()))).indices
         chosen = candidates.numpy()

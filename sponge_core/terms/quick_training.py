@@ -1,7 +1,8 @@
 """Training the quick form. The backbone stays frozen, so each term is encoded once."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +23,9 @@ _DIMENSIONS = 384
 _VARIANCE_FLOOR = 0.02
 _FOLDS = 4
 _AT_ONCE = 512
-UNSEEN_WEIGHT = 0.5
+_COMING_BACK = 0.7
+"""The share of a repeated example's weight that goes to it as a term that comes back."""
+UNSEEN_WEIGHT = 0.3
 """How much the ranker cares for concepts with no example. More costs a little on the others."""
 
 
@@ -95,26 +98,44 @@ def _whitening(vectors: Tensor) -> tuple[Tensor, Tensor]:
     return mean, (axes / variances.clamp(min=floor).sqrt())[:, -_DIMENSIONS:].contiguous()
 
 
+class _Judged(NamedTuple):
+    """Examples, each as a term whose own text the memory has had once less."""
+
+    rows: Tensor
+    candidates: Tensor
+    features: Tensor
+
+
+def _judged(quick: Quick, queries: Queries, head: ConceptHead, rows: Tensor) -> Iterator[_Judged]:
+    for own in rows.split(_AT_ONCE) if len(rows) else ():
+        yield _Judged(own, *quick.compare(queries.part(own), head, CANDIDATES, own.numpy()))
+
+
 def _fit_ranker(
     quick: Quick, queries: Queries, replay: Lessons, random: torch.Generator, progress: Progress
 ) -> None:
     """On each example as a new term, and again as one of a concept that has no example.
 
-    The second is what keeps fine-tuning from forgetting. Each is judged by a head that has not
-    been trained on it.
+    The second is what keeps fine-tuning from forgetting. Both are judged by a head that has not
+    been trained on it. A text that was given twice is also judged by the head that has, since
+    that is how a term fares when it comes back.
     """
     assert quick.memory is not None
     concepts = torch.from_numpy(quick.memory.examples.concepts)
-    folds, parts = torch.randperm(len(concepts), generator=random) % _FOLDS, []
+    counts = torch.from_numpy(quick.memory.counts)
+    folds, parts = torch.randperm(len(concepts), generator=random) % _FOLDS, list[_Judged]()
     for fold in track(range(min(_FOLDS, len(concepts))), "fine-tuning", progress):
         others, held = (torch.where(own)[0] for own in (folds != fold, folds == fold))
         head = quick.head.finetuned((queries.features, concepts), others, replay, random)
-        for rows in held.split(_AT_ONCE):
-            parts.append((rows, *quick.compare(queries.part(rows), head, CANDIDATES, rows.numpy())))
+        parts += _judged(quick, queries, head, held)
+    parts += _judged(quick, queries, quick.memory.head, torch.where(counts > 1)[0])
     rows, candidates, features = map(torch.cat, zip(*parts, strict=True))
+    new = torch.arange(len(rows)) < len(concepts)
     found, places = torch.where(candidates == concepts[rows, None])
     right = torch.full((len(rows),), candidates.shape[1]).index_put_((found,), places)
-    seen = torch.from_numpy(quick.memory.counts)[rows].sqrt()
+    shares = torch.where(new, 1 - _COMING_BACK * (counts[rows] > 1), _COMING_BACK)
+    found, places = found[new[found]], places[new[found]]
     unseen = UNSEEN_WEIGHT / concepts.bincount()[concepts[rows[found]]].sqrt()
+    weights = torch.cat([shares * counts[rows].sqrt(), unseen])
     both = torch.cat([features, without_examples(features[found], places)])
-    quick.ranker.fit(both, torch.cat([right, places]), torch.cat([seen, unseen]), random)
+    quick.ranker.fit(both, torch.cat([right, places]), weights, random)
