@@ -17,6 +17,7 @@ from sponge_core.terms.examples import random_splits
 from sponge_core.terms.ngrams import NgramIndex, greatest, lengths_of, ngrams_of, rarities, weighted
 from sponge_core.terms.settings import TermSettings
 from tests.support.tables import as_csv
+from tests.terms.conftest import EXAMPLES
 
 OF_EXAMPLES = {"HTN": "I10", "t2dm": "E11", "UTI": "N39"}
 OF_TITLES = {"Gout": "M10", "migraña": "G43", "asthma, unspecified": "J45"}
@@ -46,6 +47,14 @@ def test_each_mode_knows_what_it_was_taught(train, changes, known):
     assert known.items() <= found.items()
     if changes.get("mode") == "fine-tune":
         assert set(found.values()) == set(OF_EXAMPLES.values())
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_repeated_example_beats_a_title_and_a_stray_example(train, tmp_path, seed):
+    rows = [*EXAMPLES, *[("asthma", "J18.9")] * 5, ("asthma", "M10.9")]
+    (path := tmp_path / "examples.csv").write_bytes(as_csv([("term", "code"), *rows]))
+    found = firsts(train(examples=path, seed=seed), ["Asthma", "migraña"])
+    assert found == {"Asthma": "J18", "migraña": "G43"}
 
 
 def test_the_papers_form_trains_a_copy_of_the_whole_encoder(train, backbone):
