@@ -34,6 +34,7 @@ from sponge_core.terms.ontology import Ontology, Term
 from sponge_core.terms.tables import TermReading, read_terms
 
 _ONTOLOGY = "cie10es/codiesp-D_codes.tsv.gz=es,en"
+_REPEATS = 9
 
 
 def examples_in(data: Path, split: str) -> Path:
@@ -88,7 +89,7 @@ def speed(data: Path, out: Path) -> None:
         "encoding alone": lambda: loaded.encoder(distinct),
     }
     times = defaultdict(list)
-    for name, task in list(tasks.items()) * 3:
+    for name, task in list(tasks.items()) * _REPEATS:
         started = time.perf_counter()
         task()
         times[name].append(time.perf_counter() - started)

@@ -12,6 +12,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
 
 BUCKETS = 2**20
+_COMMON = 1 / 8
+"""The share of the concepts from which an n-gram's row is quicker to add as a dense one."""
 _HASHER = HashingVectorizer(
     analyzer="char_wb",
     ngram_range=(3, 5),
@@ -101,7 +103,8 @@ class NgramIndex:
 
     def nearness(self, queries: Sparse) -> Floats:
         """`[queries, concepts]`: to the two centres of each, by which candidates are chosen."""
-        return np.asarray((queries @ self._centres).toarray())
+        common, dense, rare = self._centres
+        return np.asarray(queries[:, common] @ dense + (queries @ rare).toarray())
 
     def compare(
         self, queries: Sparse, lengths: Floats, candidates: Integers
@@ -110,14 +113,15 @@ class NgramIndex:
         centres, the share of the query that it has, and the share that its mean text has."""
         count, own = candidates.shape[1], queries.tocoo()
         # A search is far quicker for keys that come nearly in order.
-        order = own.col.argsort(kind="stable")
+        order, rising = own.col.argsort(kind="stable"), candidates.argsort(axis=1)
         rows, ngrams, values = own.row[order], own.col[order].astype(np.int64), own.data[order]
-        keys = (ngrams[:, None] * self.size + candidates[rows]).ravel()
+        keys = (ngrams[:, None] * self.size + np.sort(candidates, axis=1)[rows]).ravel()
         pairs = np.searchsorted(self.pairs, keys).clip(max=len(self.pairs) - 1)
         found = np.flatnonzero(self.pairs[pairs] == keys)
-        (entries, slots), pairs = np.divmod(found, count), pairs[found].astype(np.int32)
-        places, weights = (rows[entries] * count + slots).astype(np.int32), values[entries]
-        mean, root, share = self._profiles[:, pairs]
+        (entries, ranks), pairs = np.divmod(found, count), pairs[found].astype(np.int32)
+        starts, weights = rows[entries] * count, values[entries]
+        places = (starts + rising.take(starts + ranks)).astype(np.int32)
+        mean, root, share = self._profiles.take(pairs, axis=0).T
         parts = (weights * mean, weights * root, weights**2, weights**2 * share)
         whole = np.stack([np.bincount(places, part, candidates.size) for part in parts], axis=1)
         asked = sparse.csr_array((weights, (places, pairs)), (candidates.size, len(self.pairs)))
@@ -133,18 +137,24 @@ class NgramIndex:
 
     @cached_property
     def _profiles(self) -> Floats:
-        """`[3, pairs]`. The root of the sum gives a concept's odd texts more say than the mean."""
+        """`[pairs, 3]`. The root of the sum gives a concept's odd texts more say than the mean."""
         concepts, sums = self.pairs % self.size, np.asarray(self.postings.sum(axis=1)).ravel()
         centres = [o / np.sqrt(np.bincount(concepts, o**2))[concepts] for o in (sums, sums**0.5)]
         shares = np.diff(self.postings.indptr) / self.texts[concepts]
-        return np.stack([*centres, shares]).astype(np.float32)
+        return np.stack([*centres, shares], axis=1, dtype=np.float32)
 
     @cached_property
-    def _centres(self) -> Sparse:
+    def _centres(self) -> tuple[Integers, Floats, Sparse]:
+        """The common n-grams, their `[common, concepts]`, and the others' `[BUCKETS, concepts]`."""
         ngrams, concepts = np.divmod(self.pairs, self.size)
-        starts = np.concatenate([[0], np.bincount(ngrams, minlength=BUCKETS).cumsum()])
-        own = (self._profiles[:2].mean(axis=0), concepts.astype(np.int32), starts.astype(np.int32))
-        return sparse.csr_array(own, shape=(BUCKETS, self.size))
+        counts = np.bincount(ngrams, minlength=BUCKETS)
+        starts = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
+        own = ((self._profiles[:, 0] + self._profiles[:, 1]) / 2, concepts.astype(np.int32), starts)
+        rare, is_common = sparse.csr_array(own, (BUCKETS, self.size)), counts > _COMMON * self.size
+        dense = rare[common := np.flatnonzero(is_common)].toarray()
+        rare.data[is_common[ngrams]] = 0
+        rare.eliminate_zeros()
+        return common, dense, rare
 
 
 def lengths_of(ngrams: Sparse, rarity: Floats) -> Floats:

@@ -5,11 +5,14 @@ import unicodedata
 
 _ASIDES = re.compile(r"[(\[].*?[)\]]")
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_ASCII_WORDS = re.compile("[a-zA-Z0-9]+")
 
 
 def folded(text: str) -> str:
     """Its words, in lower case and with no accents. Empty if it has no letter or digit."""
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    if plain.isascii():
+        return " ".join(_ASCII_WORDS.findall(plain))
     # The marks of other scripts are parts of their words.
     kept = (c if c.isalnum() or unicodedata.category(c)[0] == "M" else " " for c in plain)
     return " ".join("".join(kept).split())

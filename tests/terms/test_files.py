@@ -140,6 +140,7 @@ def test_spellings():
     ]
     assert shortenings("Cólera (agudo), NEOM") == {"colera agudo neom", "colera neom", "colera"}
     assert (folded(" Ёж-मधुमेह! "), folded("?!")) == ("еж मधुमेह", "")
+    assert (folded("Déficit_de B-12."), folded("β_B-12.")) == ("deficit de b 12", "β b 12")
 
 
 WRITERS = {

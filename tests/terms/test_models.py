@@ -106,6 +106,17 @@ def test_the_index_finds_each_candidates_nearest_text(texts):
     assert greatest(matches, matches.cosines, (2, 2)) == pytest.approx(wanted, abs=1e-5)
 
 
+def test_nearness_adds_common_and_rare_ngrams():
+    ngrams, owners = ngrams_of([f"acute {c * 4}" for c in "abcdefghijklmnop"]), np.arange(16)
+    rarity = rarities(ngrams, owners)
+    asked, texts = weighted(ngrams_of(["acute cccc", "z"]), rarity), weighted(ngrams, rarity)
+    roots = texts.sqrt().toarray()
+    centres = (texts.toarray() + roots / np.linalg.norm(roots, axis=1, keepdims=True)) / 2
+    found = NgramIndex.of(ngrams, rarity, owners, 16).nearness(asked)
+    assert found == pytest.approx(asked @ centres.T, abs=1e-5)
+    assert found[0].argmax() == 2
+
+
 def test_thresholds_and_accuracies_worked_out_on_paper():
     scores, right = np.array([0.9, 0.8, 0.6, 0.6, 0.2]), np.array([1, 1, 1, 0, 0], dtype=bool)
     assert [threshold_for(scores, right, p) for p in (1, 0.75, 0.5)] == pytest.approx(
