@@ -1,0 +1,32 @@
+"""Commit ba9e523 runs this, in a process of its own, for `test_release_code.py`.
+
+Its nodes first work for a newer coordinator. Then it runs the same study all by itself.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from user import enrolled, take_turns, whole_study
+
+PACKAGES = ("sponge_core", "protocol", "clinic_node", "coordinator", "deploy")
+
+if __name__ == "__main__":
+    study, backbone, tokens = sys.argv[1], sys.argv[2], json.loads(Path("tokens.json").read_text())
+    nodes = {name: enrolled(f"old-{name}", name, token, backbone) for name, token in tokens.items()}
+    failed = [one.check for node in nodes.values() for one in node.check() if not one.passed]
+    take_turns(nodes, lambda: json.loads(Path("needed.json").read_text()))
+    exported = nodes["north"].export("old-model")
+    Path("exported").touch()
+    answers = {
+        "failed_checks": failed,
+        "signers": {name: [node.fingerprint] for name, node in nodes.items()},
+        "exported": exported.weights,
+        "weights": whole_study("all-old", study, tokens, backbone),
+        "files": [
+            module.__file__
+            for name, module in list(sys.modules.items())
+            if name.partition(".")[0] in PACKAGES
+        ],
+    }
+    Path("answers.json").write_text(json.dumps(answers))
