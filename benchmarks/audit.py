@@ -10,18 +10,18 @@ from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
 
-from benchmarks.pilot.blanks import blank_result, blank_study
 from benchmarks.processes import SPONGE, in_turns, once
-from coordinator.planner import Made, Plan
-from coordinator.registry.records import FinishedJob
+from coordinator.planning.history import FinishedJob
+from coordinator.planning.planner import Plan, StoredCheckpoint
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
-from protocol.exchange import Offer
-from protocol.jobs import Job, job_seed
+from protocol.jobs.offer import JobOffer
 from protocol.records import sha256
-from protocol.release import Release, made_by
-from protocol.rpc.certificates import new_key
-from protocol.signatures import Signer
+from protocol.signing.certificates import new_key
+from protocol.signing.release import Release, trained_checkpoint
+from protocol.signing.signatures import Signer
+from protocol.study.job import Job, job_seed
+from tests.support.pilot.blanks import blank_result, blank_study
 
 CLINICS = tuple(f"clinic {number}" for number in range(1, 9))
 _HEAD_BYTES = 25_000_000
@@ -40,7 +40,7 @@ def write_run(folder: Path, checkpoints: int, head_bytes: int) -> Path:
     run, signers = RunFolder(folder), {name: Signer(new_key()) for name in CLINICS}
     run.mark()
     registry, study = run.registry, submission.digest
-    made: dict[tuple[str, ...], Made] = {(): Made.of(genesis)}
+    made: dict[tuple[str, ...], StoredCheckpoint] = {(): StoredCheckpoint.of(genesis)}
     release = Release.of_study(submission, genesis, registry.authority().signer, "operator")
     with registry.staging(files) as staged:
         registry.submit(submission, genesis, staged, release)
@@ -58,14 +58,14 @@ def write_run(folder: Path, checkpoints: int, head_bytes: int) -> Path:
                 settings=submission.study.model,
                 seed=job_seed(submission.study.seed, parent.weights, clinic),
             )
-            result, files = blank_result(Offer(job=job, parent=parent.manifest), head_bytes)
-            child = made_by(result)
+            result, files = blank_result(JobOffer(job=job, parent=parent.manifest), head_bytes)
+            child = trained_checkpoint(result)
             assert child is not None
             for content in (*files, child.canonical()):
                 registry.files.path(sha256(content)).write_bytes(content)
             finished = FinishedJob(job=job, result=result, pulled=0, pushed=0)
             book.job(finished, Release.of_result(result, signers[clinic]))
-            made[sequence] = Made.of(child)
+            made[sequence] = StoredCheckpoint.of(child)
     return folder
 
 

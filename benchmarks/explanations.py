@@ -14,20 +14,20 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
-import deploy
+import sponge
 from deploy.cli.printing import print_table
+from sponge_core.backbone.cache import EncodingCache
+from sponge_core.backbone.hardware import using_threads
+from sponge_core.backbone.tokenization import Span
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.resolver import Resolver
 from sponge_core.data.notes import Note, read_notes
-from sponge_core.explaining.faithfulness import falls
-from sponge_core.explaining.highlights import words_of
-from sponge_core.explaining.reader import ReadNote
-from sponge_core.model.cache import EncodingCache
-from sponge_core.model.folder import ModelFiles
-from sponge_core.model.hardware import using_threads
+from sponge_core.evaluation.bootstrap import resample_weights
+from sponge_core.inference.explanations.explainer import NoteEvidence
+from sponge_core.inference.explanations.faithfulness import probability_drops
+from sponge_core.inference.explanations.highlights import words_of
+from sponge_core.model.files import ModelFiles
 from sponge_core.model.sponge import Sponge
-from sponge_core.model.windows import Span
-from sponge_core.scoring.bootstrap import resamples
 
 _WAYS = ("our top highlight", "TF-IDF's top word", "TF-IDF times ridge weight", "chance")
 
@@ -63,7 +63,7 @@ class WordPeer:
         return [max(present, key=lambda word: each[known[word]]) for each in (own, weighted)]
 
 
-def hits(read: ReadNote, text: str, peer: WordPeer, row: int, marks: list[Span]) -> list[float]:
+def hits(read: NoteEvidence, text: str, peer: WordPeer, row: int, marks: list[Span]) -> list[float]:
     """For each of `_WAYS`. A peer names a word, and hits if the word is marked anywhere."""
 
     def is_marked(span: Span) -> bool:
@@ -78,7 +78,7 @@ def hits(read: ReadNote, text: str, peer: WordPeer, row: int, marks: list[Span])
 
 def with_intervals(values: NDArray[np.float64], notes: Sequence[str]) -> Iterator[str]:
     """The mean of each column, with a 95% interval from resampling the `notes` of the rows."""
-    weights = resamples(notes, 1000)
+    weights = resample_weights(notes, 1000)
     for own in (weights @ values / weights.sum(axis=1, keepdims=True)).T:
         low, high = np.percentile(own[1:], [2.5, 97.5])
         yield f"{own[0]:.3f} ({low:.3f} to {high:.3f})"
@@ -96,18 +96,18 @@ def main() -> None:
     files = {path.stem: path for path in given.corpus.glob("*/text_files/*.txt")}
     texts = {n.id: files[n.id].read_bytes().decode() for n in notes if n.split == "test"}
     with tempfile.TemporaryDirectory() as work, using_threads(1):
-        deploy.export(given.run, "latest", folder := Path(work, "model"))
+        sponge.export(given.run, "latest", folder := Path(work, "model"))
         model = Sponge.from_files(ModelFiles.load(folder))
         encode, rows = EncodingCache(Path(work, "cache"), model.encoder).note, model.labels.rows
         peer = WordPeer([note for note in notes if note.split == "train"], model.labels)
         own, likeliest, owners = [], [], []
         for name, text in texts.items():
-            read = ReadNote(model, text, given.head, encode(text))
+            read = NoteEvidence(model, text, given.head, encode(text))
             own += [hits(read, text, peer, rows[c], spans) for c, spans in marks[name].items()]
             owners += [name] * len(marks[name])
             every = [span for spans in marks[name].values() for span in spans]
             likeliest.append(hits(read, text, peer, read.likeliest(1)[0], every))
-        found = falls(model, list(texts.values()), given.head, encode)
+        found = probability_drops(model, list(texts.values()), given.head, encode)
 
     header = (f"{len(own)} diagnoses, in their own phrase", f"{len(texts)} likeliest, in any")
     columns = with_intervals(np.array(own), owners), with_intervals(np.array(likeliest), [*texts])

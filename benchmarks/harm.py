@@ -9,18 +9,19 @@ import random
 import tempfile
 from pathlib import Path
 
-from clinic_node.node import Node
+from clinic_node.jobs.node import Node
 from clinic_node.pilot.folder import NodeFolder
-from coordinator.judging import Vote, weigh
-from coordinator.registry.history import History
+from coordinator.planning.history import History
+from coordinator.planning.judging import Vote, weigh
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
 from deploy.simulation.launch import node_folder
-from protocol.exchange import Files, Offer
-from protocol.manifest import Manifest
-from protocol.release import made_by
-from protocol.results import Evaluation
-from protocol.study import DataSettings, Judging
+from protocol.checkpoints.manifest import Manifest
+from protocol.jobs.offer import Files, JobOffer
+from protocol.jobs.results import Evaluation
+from protocol.signing.release import trained_checkpoint
+from protocol.study.clinic import DataSettings
+from protocol.study.study import Judging
 from sponge_core.codes.labels import LabelSpace
 
 
@@ -62,12 +63,12 @@ def shuffled_turn(run: RunFolder, honest: Manifest, seed: int, work: Path) -> di
     old = files_of(run, parent)
     labels = LabelSpace.model_validate_json(run.registry.files.get(parent.labels.sha256))
     trainer = with_shuffled_labels(nodes.pop(job.clinic), labels, seed)
-    result, new = trainer.do(Offer(job=job, parent=parent), old, history.chain(parent))
-    child, found = made_by(result), {}
+    result, new = trainer.run_job(JobOffer(job=job, parent=parent), old, history.chain(parent))
+    child, found = trained_checkpoint(result), {}
     assert child is not None
     for name, judge in nodes.items():
         asked = job.model_copy(update={"kind": "evaluate", "clinic": name, "parent": child.id})
-        outcome = judge.do(Offer(job=asked, parent=child), [*old, *new])[0].outcome
+        outcome = judge.run_job(JobOffer(job=asked, parent=child), [*old, *new])[0].outcome
         assert isinstance(outcome, Evaluation)
         found[name] = outcome
     return found

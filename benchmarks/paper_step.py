@@ -17,15 +17,15 @@ from torch.nn import functional
 
 from benchmarks.processes import resident_bytes, run_measured
 from deploy.cli.printing import print_table
+from sponge_core.backbone.hardware import using_threads
+from sponge_core.backbone.loading import load_backbone
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
-from sponge_core.model.backbone import load_backbone
-from sponge_core.model.hardware import using_threads
-from sponge_core.model.head import Head, logits
+from sponge_core.model.heads.base import Head, logits
+from sponge_core.model.routing import ranked_subnetworks
+from sponge_core.model.settings import ModelSettings
 from sponge_core.model.sponge import Sponge
-from sponge_core.model.winners import ranked_subnetworks
-from sponge_core.settings import ModelSettings
-from sponge_core.training.genesis import Genesis
+from sponge_core.training.genesis import GenesisBuilder
 from sponge_core.training.trainer import Example, Trainer
 
 _STEPS = 3
@@ -33,7 +33,7 @@ _STEPS = 3
 
 def untrained(backbone: str) -> tuple[Sponge, Head]:
     settings = ModelSettings(profile="paper", backbone=backbone)
-    recipe = Genesis(
+    recipe = GenesisBuilder(
         settings, load_backbone(backbone), LabelSpace.of_ccsr(), Titles(by_category={}), 0
     )
     return (model := recipe.build()), model.heads[model.newest]

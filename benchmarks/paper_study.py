@@ -14,21 +14,20 @@ from typing import Any
 
 import yaml
 
-import deploy
-from coordinator.analyses.export import heading, shown
-from coordinator.analyses.tables import tables_of
-from coordinator.gains import fleet_checkpoint
-from coordinator.registry.history import History
-from coordinator.registry.records import FinishedJob
+import sponge
+from coordinator.planning.history import FinishedJob, History
+from coordinator.report.gains import fleet_checkpoint
+from coordinator.report.tables.catalogue import tables_of
+from coordinator.report.tables.export import heading, shown
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import fraction, print_table
 from deploy.cli.progress import showing_progress
 from deploy.simulation.launch import node_folder
-from deploy.study_file import StudyFile
-from protocol.manifest import File, Manifest
-from protocol.yaml_file import beside
+from deploy.study.study_file import StudyFile
+from protocol.checkpoints.manifest import FileRef, Manifest
+from protocol.config.yaml_file import resolve_path
 from sponge_core.codes.ontology import BUILT_IN
-from sponge_core.settings import ModelSettings
+from sponge_core.model.settings import ModelSettings
 
 _SHORT = "sponge, as short"
 _UNCACHED = ("s-proto", "fine-tuning", "adapter")
@@ -38,7 +37,7 @@ def common(file: StudyFile) -> dict[str, Any]:
     """The fleet's clinics and ontologies, by whole paths. Each clinic is named for its language."""
     study = file.study
     ontologies = [
-        name if name == BUILT_IN else str(beside(file.source.path, name).absolute())
+        name if name == BUILT_IN else str(resolve_path(file.source.path, name).absolute())
         for name in study.genesis.ontologies
     ]
     clinics = {c: {"data": str(file.data_of(c).absolute()), "language": c} for c in study.clinics}
@@ -82,7 +81,7 @@ def take_over(encodings: Path, run: RunFolder, clinics: Sequence[str]) -> None:
 
 def bytes_moved(arm: History, jobs: Sequence[FinishedJob]) -> int:
     """As if each node began with nothing, and did these training jobs alone."""
-    held: defaultdict[str, set[File]] = defaultdict(set)
+    held: defaultdict[str, set[FileRef]] = defaultdict(set)
     for one in jobs:
         parent = arm.task_of(one.job).parent
         for sequence in (parent, (*parent, one.job.clinic)):
@@ -131,7 +130,7 @@ def main() -> None:
     if given.encodings:
         take_over(given.encodings, run, order)
     with showing_progress() as progress:
-        deploy.simulate(path, given.out, threads=1, progress=progress)
+        sponge.simulate(path, given.out, threads=1, progress=progress)
 
     if given.what == "methods":
         header = ("macro AP / AUROC", *order, "minutes training", "MB moved for it")

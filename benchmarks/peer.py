@@ -11,9 +11,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.kernel_ridge import KernelRidge
 
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.data.entries import SPLITS
 from sponge_core.data.notes import read_notes
-from sponge_core.scoring.metrics import Metrics, measure
+from sponge_core.evaluation.metrics import Metrics, ranking_metrics
+from sponge_core.split_names import SPLITS
 
 ALPHAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
@@ -40,9 +40,9 @@ def tuned_peer(path: Path) -> Peer:
         for alpha in ALPHAS:
             dev, test = _ridge(kernels, targets[0], alpha)
             settings = f"{analyzer}, min_df={min_df}, alpha={alpha}"
-            tried.append((measure(targets[1], dev), settings, test))
+            tried.append((ranking_metrics(targets[1], dev), settings, test))
     on_dev, settings, test = max(tried, key=lambda one: one[0].macro_ap or 0)
-    return Peer(settings, on_dev, measure(targets[2], test))
+    return Peer(settings, on_dev, ranking_metrics(targets[2], test))
 
 
 def _ridge(

@@ -10,21 +10,21 @@ from pathlib import Path
 
 import yaml
 
-import deploy
+import sponge
 from benchmarks.processes import SPONGE, run_measured
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
-from deploy.study_file import StudyFile
-from deploy.submission import Draft
+from deploy.study.study_file import StudyFile
+from deploy.study.submission import PreparedStudy
 
 
 def measured(folder: Path, clinics: int, notes: int, epochs: int) -> tuple[float, ...]:
     """A chain on Flower, from a genesis that is built already."""
-    path = deploy.synthesize(folder / "clinics", clinics=clinics, notes=notes)
+    path = sponge.synthesize(folder / "clinics", clinics=clinics, notes=notes)
     study = yaml.safe_load(path.read_text()) | {"compare": [], "evaluations": {"judges": 1}}
     study["model"] |= {"epochs": epochs, "most_heads": 4}
     path.write_text(yaml.safe_dump(study, sort_keys=False))
-    Draft.of(StudyFile.read(path), threads=1).genesis(lambda *_: None)
+    PreparedStudy.of(StudyFile.read(path), threads=1).genesis(lambda *_: None)
     usage = run_measured([*SPONGE, "simulate", str(path), f"--out={folder}/run", "--threads=1"])
     jobs = RunFolder(folder / "run").history().jobs
     at_work = sum(job.result.seconds for job in jobs)

@@ -18,18 +18,18 @@ from typing import Any
 
 import torch
 
-import deploy
+import sponge
 from benchmarks.quality.intervals import Scored
 from deploy.cli.printing import print_table
+from sponge_core.backbone.cache import EncodingCache
+from sponge_core.backbone.hardware import using_threads
+from sponge_core.backbone.loading import Backbone, load_backbone
+from sponge_core.backbone.tokenization import even_edges
 from sponge_core.data.notes import Note, read_notes
-from sponge_core.model.backbone import Backbone, load_backbone
-from sponge_core.model.cache import EncodingCache
-from sponge_core.model.folder import ModelFiles
-from sponge_core.model.hardware import using_threads
+from sponge_core.inference.scores import score_notes
+from sponge_core.model.files import ModelFiles
 from sponge_core.model.sponge import Sponge
-from sponge_core.model.windows import even_edges
 from sponge_core.progress import silent
-from sponge_core.scoring.scores import score
 from sponge_core.training.finetune import finetune
 
 _WINDOW, _WINDOWS_AT_ONCE, _NOTES_A_STEP = 126, 16, 8
@@ -85,8 +85,8 @@ def tasks(folder: Path, notes: Sequence[Note], work: Path) -> dict[str, Callable
     return {
         "plain": lambda: plain(model.backbone, notes),
         "first encoding": encode,
-        f"predict, Hydra of {len(files.heads) - 1}": lambda: deploy.predict(folder, table),
-        "predict, one head": lambda: deploy.predict(folder, table, head=model.newest),
+        f"predict, Hydra of {len(files.heads) - 1}": lambda: sponge.predict(folder, table),
+        "predict, one head": lambda: sponge.predict(folder, table, head=model.newest),
         "an epoch": lambda: finetune(
             model, model.newest, notes, EncodingCache(work / "cache", model.encoder), seed=0
         ),
@@ -99,7 +99,7 @@ def print_cost_of_int8(files: ModelFiles, notes: Sequence[Note]) -> None:
     for precision in ("reduced", "full"):
         settings = files.settings.model_copy(update={"precision": precision})
         model = Sponge.from_files(replace(files, settings=settings))
-        logits = score(model, [note.text for note in notes], [None], model.encoder.note)[
+        logits = score_notes(model, [note.text for note in notes], [None], model.encoder.note)[
             None
         ].logits
         found.append(Scored.of(model.labels.targets([n.categories for n in notes]), [logits]))
@@ -123,7 +123,7 @@ def main() -> None:
     every = [note for note in read_notes(given.notes) if note.usable]
     notes = every[: given.count]
     with tempfile.TemporaryDirectory() as work, using_threads(given.threads):
-        deploy.export(given.run, "latest", folder := Path(work, "model"))
+        sponge.export(given.run, "latest", folder := Path(work, "model"))
         each = tasks(folder, notes, Path(work))
         rounds = [{name: seconds(task) for name, task in each.items()} for _ in range(given.rounds)]
         found = {name: statistics.median(one[name] for one in rounds) for name in each}

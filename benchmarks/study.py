@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 from benchmarks.processes import SPONGE, run_measured
-from coordinator.registry.history import History
+from coordinator.planning.history import History
 from coordinator.run_folder import RunFolder
-from deploy.study_file import StudyFile
-from sponge_core.model.hub import find_backbone
+from deploy.study.study_file import StudyFile
+from sponge_core.backbone.hub import find_backbone
 
 # The least that any program needs: one process that loads the backbone and reads a full window.
 _PLAIN = """

@@ -18,20 +18,20 @@ import numpy as np
 import yaml
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-import deploy
+import sponge
 from benchmarks.processes import SPONGE, once
 from benchmarks.quality.intervals import Scored
 from benchmarks.quality.trials import Bench
 from deploy.cli.printing import fraction, print_table
-from sponge_core.model.hardware import using_threads
+from sponge_core.backbone.hardware import using_threads
 from sponge_core.progress import silent
-from sponge_core.terms.accuracy import TOP, Accuracy
-from sponge_core.terms.answers import answers
-from sponge_core.terms.examples import Examples
-from sponge_core.terms.folder import TermFiles
-from sponge_core.terms.model import TermModel
-from sponge_core.terms.ontology import Ontology, Term
-from sponge_core.terms.tables import TermReading, read_terms
+from sponge_core.term_normalization.accuracy import TOP, Accuracy
+from sponge_core.term_normalization.answers import answers
+from sponge_core.term_normalization.examples import Examples
+from sponge_core.term_normalization.files import TermFiles
+from sponge_core.term_normalization.model import TermModel
+from sponge_core.term_normalization.ontology import Ontology, Term
+from sponge_core.term_normalization.reader import TermReadOptions, read_terms
 
 _ONTOLOGY = "cie10es/codiesp-D_codes.tsv.gz=es,en"
 _REPEATS = 9
@@ -66,9 +66,9 @@ def nearest_neighbour(
 
 def accuracy(data: Path, out: Path) -> None:
     files = [examples_in(data, split) for split in ("train", "test")]
-    found = deploy.compare_terms(f"{data}/{_ONTOLOGY}", files[0], out, test=files[1], level=3)
+    found = sponge.compare_terms(f"{data}/{_ONTOLOGY}", files[0], out, test=files[1], level=3)
     ontology = Ontology.read([f"{data}/{_ONTOLOGY}"], "3")
-    train, test = (Examples.read(one, TermReading(), ontology.concepts).terms for one in files)
+    train, test = (Examples.read(one, TermReadOptions(), ontology.concepts).terms for one in files)
     peer = ("TF-IDF", "es", nearest_neighbour(ontology.spoken_in(["es"]).terms, train, test))
     names = ("all", "seen", "unseen", "top_5")
     rows = [(*one[:2], *(fraction(getattr(one[2], n)) for n in names)) for one in (*found, peer)]
@@ -81,8 +81,8 @@ def speed(data: Path, out: Path) -> None:
     own = ("--ontology", f"{data}/{_ONTOLOGY}", "--level", 3, "--examples", train, "--dev", dev)
     used = once([*SPONGE, "terms", "train", *own, "--out", model := out / "model"])
     print(f"Training: {used.seconds:.0f} s, {used.peak_bytes / 1e9:.2f} GB")
-    print(deploy.evaluate_terms(model, test))
-    loaded, rows = TermModel(TermFiles.load(model)), read_terms(test, TermReading())
+    print(sponge.evaluate_terms(model, test))
+    loaded, rows = TermModel(TermFiles.load(model)), read_terms(test, TermReadOptions())
     distinct = sorted({row.term.lower() for row in rows})
     tasks: dict[str, Callable[[], object]] = {
         "normalize": lambda: list(answers(loaded, rows, TOP, 0, silent)),
@@ -101,7 +101,7 @@ def speed(data: Path, out: Path) -> None:
 def labels(data: Path, out: Path) -> None:
     """The training and dev notes get their coders' phrases for codes. Test notes keep theirs."""
     if not (model := out / "ccsr").exists():
-        deploy.train_terms(f"{data}/{_ONTOLOGY}", model, level="ccsr", languages=["es"])
+        sponge.train_terms(f"{data}/{_ONTOLOGY}", model, level="ccsr", languages=["es"])
     phrases: dict[str, list[str]] = defaultdict(list)
     for table in data.glob("codiesp/*/*X.tsv"):
         for note, kind, _, phrase, _ in (
@@ -118,7 +118,7 @@ def labels(data: Path, out: Path) -> None:
     study["genesis"]["ontologies"][1] = str(data.absolute() / _ONTOLOGY.partition("=")[0])
     study["clinics"]["es"] = {"data": path.name, "term_model": model.name}
     (worded := out / "in-words.yaml").write_text(yaml.safe_dump(study))
-    print(deploy.check_data(path, term_model=model).in_words)
+    print(sponge.check_data(path, term_model=model).in_words)
     found = {}
     for name, file in (("true codes", coded), ("model-labelled", worded)):
         bench = Bench(file, 0, out / "encodings")

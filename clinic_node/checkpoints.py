@@ -4,21 +4,21 @@ import platform
 from collections.abc import Callable
 from importlib.metadata import version
 
-from protocol.chain import with_model_labels
-from protocol.exchange import Files, Offer
-from protocol.manifest import (
+from protocol.checkpoints.derivation import with_model_labels
+from protocol.checkpoints.manifest import (
     BackbonePin,
-    File,
+    FileRef,
     HeadFile,
     Inheritance,
     LabelSpacePin,
     Manifest,
     rounded_count,
 )
+from protocol.jobs.offer import Files, JobOffer
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
-from sponge_core.model.folder import ModelFiles
-from sponge_core.settings import ModelSettings
+from sponge_core.model.files import ModelFiles
+from sponge_core.model.settings import ModelSettings
 
 _PACKAGES = ("sponge-fleet", "torch", "transformers", "adapters", "numpy", "flwr")
 
@@ -53,10 +53,10 @@ def genesis_checkpoint(
             categories=len(model.labels),
             **model.labels.model_dump(include={"name", "version", "code_map"}),
         ),
-        labels=File.of(labels),
-        titles=File.of(titles),
-        whitening=File.of(model.whitening),
-        inputs=File.of(model.inputs),
+        labels=FileRef.of(labels),
+        titles=FileRef.of(titles),
+        whitening=FileRef.of(model.whitening),
+        inputs=FileRef.of(model.inputs),
         heads=_heads(model),
         software=_software(),
         train_notes=None,
@@ -68,7 +68,7 @@ def genesis_checkpoint(
 
 def child_checkpoint(
     model: ModelFiles,
-    offer: Offer,
+    offer: JobOffer,
     notes: int,
     counts: tuple[int, ...] | None = None,
     model_labelled: bool = False,
@@ -83,7 +83,7 @@ def child_checkpoint(
         "sequence": (*parent.sequence, job.clinic),
         "job": job,
         "settings": job.settings,
-        "inputs": File.of(model.inputs),
+        "inputs": FileRef.of(model.inputs),
         "heads": (
             *(earlier[head.name] for head in others),
             own.model_copy(update={"counts": counts}),
@@ -97,7 +97,7 @@ def child_checkpoint(
 
 
 def _heads(model: ModelFiles) -> tuple[HeadFile, ...]:
-    return tuple(HeadFile(name=name, file=File.of(head)) for name, head in model.heads.items())
+    return tuple(HeadFile(name=name, file=FileRef.of(head)) for name, head in model.heads.items())
 
 
 def _software() -> dict[str, str]:

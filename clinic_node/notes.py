@@ -6,12 +6,12 @@ from typing import Self
 
 from clinic_node.settings import NodeSettings
 from protocol.records import sha256
-from protocol.study import Privacy
+from protocol.study.clinic import Privacy
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.data.entries import SPLITS, Split
-from sponge_core.data.notes import Note, NoteFile, in_split
-from sponge_core.data.reading import Reading
+from sponge_core.data.notes import Note, NoteFile, notes_in_split
+from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
+from sponge_core.split_names import SPLITS, Split
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class ClinicNotes:
             each = [cls.read(node, labels).splits for node in settings.pool]
             pooled = {split: [note for own in each for note in own[split]] for split in SPLITS}
             return cls(pooled, [], settings.privacy)
-        file = NoteFile(settings.data, Reading.of(**settings.reading.model_dump()), labels)
+        file = NoteFile(settings.data, ReadOptions.of(**settings.reading.model_dump()), labels)
         usable = sorted(
             (n for n in file.notes if n.usable), key=lambda n: (n.text, sorted(n.categories))
         )
         needed: tuple[Split, ...] = SPLITS if settings.role == "train" else ("test",)
-        splits = {split: in_split(usable, split, settings.data) for split in needed}
+        splits = {split: notes_in_split(usable, split, settings.data) for split in needed}
         if dev := [note for note in usable if note.split == "dev"]:
             splits["dev"] = dev
         return cls(splits, file.warnings(), settings.privacy)

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from protocol.records import Record
-from protocol.study import CACHE_GB, CacheCap, ClinicName, DataSettings, Privacy, Role
+from protocol.study.clinic import CACHE_GB, CacheCap, ClinicName, DataSettings, Privacy, Role
 
 
 class NodeSettings(Record):

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from clinic_node.trainings import Trainings
+from clinic_node.training_records import TrainingRecords
+from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError
-from protocol.receipts import FILE_NAME as RECEIPTS_FILE
-from protocol.receipts import Receipts
+from protocol.files import remove_partial_files, write_atomically
+from protocol.jobs.results import Result
 from protocol.records import Digest, Record
-from protocol.results import Result
-from protocol.signatures import Signer
-from protocol.store import FileStore, remove_drafts, write_whole
+from protocol.signing.ledger import RECEIPTS_FILE, ReceiptLog
+from protocol.signing.signatures import Signer
 
 
 class _Pin(Record):
@@ -27,8 +27,8 @@ class NodeState:
         self.files = FileStore(folder / "files")
         self.encodings = folder / "encodings"
         self.log = folder / "node.log"
-        self.receipts = Receipts(folder / RECEIPTS_FILE)
-        self.trainings = Trainings(folder / "trainings")
+        self.receipts = ReceiptLog(folder / RECEIPTS_FILE)
+        self.trainings = TrainingRecords(folder / "trainings")
         self.audits = folder / "audits"
         self._results = folder / "results"
         self._pins = folder / "studies"
@@ -37,8 +37,10 @@ class NodeState:
         """Make the folder, closed to all but its owner, and tidy up after a kill."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.chmod(0o700)
-        remove_drafts(self.folder, self.files.folder, self.encodings, self._results, self._pins)
-        remove_drafts(self.trainings.folder, self.audits)
+        remove_partial_files(
+            self.folder, self.files.folder, self.encodings, self._results, self._pins
+        )
+        remove_partial_files(self.trainings.folder, self.audits)
 
     def signer(self) -> Signer:
         return Signer.of_folder(self.folder)
@@ -54,8 +56,8 @@ class NodeState:
 
     def keep(self, study: str, result: Result, fingerprint: str) -> None:
         """Keep a result, so that work which never reached the coordinator is not done twice."""
-        write_whole(self._pins / f"{study}.json", _Pin(notes=fingerprint).canonical())
-        write_whole(self._results / f"{result.job}.json", result.canonical())
+        write_atomically(self._pins / f"{study}.json", _Pin(notes=fingerprint).canonical())
+        write_atomically(self._results / f"{result.job}.json", result.canonical())
 
     def kept(self, job: str) -> Result | None:
         try:

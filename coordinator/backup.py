@@ -15,9 +15,9 @@ from coordinator.registry import tables
 from coordinator.registry.database import Database
 from coordinator.registry.registry import DATABASE_FILE
 from coordinator.run_folder import RunFolder
+from protocol.config.yaml_file import YamlFile
 from protocol.errors import RefusedError
-from protocol.store import folder_beside, sync, write_whole
-from protocol.yaml_file import YamlFile
+from protocol.files import fsync_path, temporary_folder_beside, write_atomically
 
 _MEMBERS = re.compile(
     r"run\.json|coordinator\.yaml|keys/authority\.pem|registry/(registry\.db|files/[0-9a-f]{64})"
@@ -29,7 +29,7 @@ def write_backup(run: RunFolder, out: Path) -> None:
     run.histories()
     if out.is_dir() or (out.exists() and not zipfile.is_zipfile(out)):
         raise RefusedError(f"{out} exists, and is not an earlier backup. Name another file.")
-    with folder_beside(out) as work:
+    with temporary_folder_beside(out) as work:
         copy = RunFolder(work / "run")
         copy.mark()
         with closing(copy.registry.database) as database:
@@ -45,14 +45,14 @@ def write_backup(run: RunFolder, out: Path) -> None:
                     packed.write(run.path / name, name)
             for digest in digests:
                 packed.write(run.registry.files.sound_path(digest), f"registry/files/{digest}")
-        sync(archive)
+        fsync_path(archive)
         archive.replace(out)
 
 
 def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> None:
     """Into a new folder. The tables go to SQLite, unless `database_url` names an empty database."""
     run.require_empty()
-    with folder_beside(run.path.resolve()) as work:
+    with temporary_folder_beside(run.path.resolve()) as work:
         copy = RunFolder(work / "run")
         _unpack(archive, copy.path)
         # The database that the backup came from may still be in use, and is never written to.
@@ -66,7 +66,7 @@ def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> N
         if database_url:
             (copy.path / "registry" / DATABASE_FILE).unlink()
             content = yaml.safe_dump(settings | {"database": database_url}, sort_keys=False)
-            write_whole(copy.settings_file, content.encode(), private=True)
+            write_atomically(copy.settings_file, content.encode(), private=True)
         os.sync()
         run.path.mkdir(mode=0o700, exist_ok=True)
         # The marker comes last, so that half a restore is not taken for a run folder.
@@ -104,5 +104,5 @@ def _settings_without_database(path: Path) -> dict[str, object]:
         return {}
     settings = YamlFile(path).content
     if settings.pop("database", None):
-        write_whole(path, yaml.safe_dump(settings, sort_keys=False).encode(), private=True)
+        write_atomically(path, yaml.safe_dump(settings, sort_keys=False).encode(), private=True)
     return settings

@@ -6,15 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from coordinator.registry.families import study_named
-from coordinator.registry.history import History
+from coordinator.planning.history import History
+from coordinator.planning.lookup import find_study
 from coordinator.registry.registry import Registry
 from coordinator.settings import CoordinatorSettings, checked_server
+from protocol.config.yaml_file import YamlFile
 from protocol.errors import RefusedError
+from protocol.files import PARTIAL_FILES, holding_lock, remove_partial_files, write_atomically
 from protocol.records import Record
-from protocol.store import DRAFTS, holding_lock, remove_drafts, write_whole
-from protocol.study import MANY_CLINICS, Submission
-from protocol.yaml_file import YamlFile
+from protocol.study.study import MANY_CLINICS, Submission
 
 _TITLES = "the titles of its labels and ontologies"
 
@@ -52,7 +52,7 @@ class RunFolder:
         return self.settings.mlflow
 
     def name_mlflow_server(self, url: str) -> None:
-        write_whole(self._server_file, f"{url}\n".encode(), private=True)
+        write_atomically(self._server_file, f"{url}\n".encode(), private=True)
 
     @property
     def is_simulation(self) -> bool:
@@ -77,7 +77,7 @@ class RunFolder:
             raise RefusedError(
                 f"{self.path} has no checkpoint yet. Run `sponge simulate` again to go on with it."
             )
-        return study_named(histories, study)
+        return find_study(histories, study)
 
     @property
     def complete(self) -> bool:
@@ -100,7 +100,7 @@ class RunFolder:
 
     def mark(self) -> None:
         if not self._marker.exists():
-            write_whole(self._marker, _Marker().canonical())
+            write_atomically(self._marker, _Marker().canonical())
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -108,7 +108,7 @@ class RunFolder:
         self.mark()
         busy = f"Another Sponge is at work in {self.path}. Wait for it, or stop it."
         with holding_lock(self.path, busy):
-            remove_drafts(self.path, self.registry.files.folder)
+            remove_partial_files(self.path, self.registry.files.folder)
             yield
 
     def require_same_study(self, earlier: Submission, now: Submission) -> None:
@@ -128,7 +128,7 @@ class RunFolder:
 
 
 def _ignorable(path: Path) -> bool:
-    return path.match(DRAFTS) or path.name in ("lost+found", ".DS_Store", ".gitkeep")
+    return path.match(PARTIAL_FILES) or path.name in ("lost+found", ".DS_Store", ".gitkeep")
 
 
 def _comparable(submission: Submission) -> dict[str, object]:

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from protocol.config.fields import Seconds
 from protocol.errors import RefusedError
 from protocol.records import FormatVersion, Record
 from protocol.rpc.address import DEFAULT_PORT, Address, host_and_port
-from protocol.study import Seconds
 
 LOOPBACK = "127.0.0.1"
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from clinic_node.checkpoints import model_files
+from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError
-from protocol.manifest import Manifest
 from protocol.records import sha256
+from sponge_core.evaluation.probabilities import probabilities
+from sponge_core.inference.predictor import chosen_head
+from sponge_core.inference.scores import score_notes
 from sponge_core.model.sponge import Sponge
-from sponge_core.scoring.calibration import probabilities
-from sponge_core.scoring.predictor import chosen_head
-from sponge_core.scoring.scores import score
 
 
 class NoteModel:
@@ -26,7 +26,7 @@ class NoteModel:
         given = _texts(notes)
         texts = [text.strip() for text in given]
         model, filled = self._model, [row for row, text in enumerate(texts) if text]
-        found = score(model, [texts[row] for row in filled], [self._head], model.encoder.note)
+        found = score_notes(model, [texts[row] for row in filled], [self._head], model.encoder.note)
         table = np.full((len(texts), len(model.labels)), np.nan)
         table[filled] = probabilities(found[self._head].logits)
         return pd.DataFrame(table, index=given.index, columns=list(model.labels.titles))

@@ -8,7 +8,7 @@ class RefusedError(ValueError):
     """A study, a run folder or a checkpoint cannot be used. The message names the fix."""
 
 
-class ShutOutError(RefusedError):
+class AccessError(RefusedError):
     """No call will work until someone acts: the certificate or the version is not accepted."""
 
 
@@ -16,11 +16,11 @@ class RunError(RuntimeError):
     """A study stopped before its end. What was finished is kept."""
 
 
-class LostError(RunError):
+class NodeLostError(RunError):
     """A clinic's process died, so the same job may well succeed elsewhere."""
 
 
-class LinkError(RunError):
+class TransportError(RunError):
     """The other end could not be reached, or was busy. Trying again may work."""
 
 

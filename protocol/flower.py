@@ -4,8 +4,13 @@ from typing import TypeVar
 
 from flwr.app import ConfigRecord, RecordDict
 
-from protocol.exchange import Files
+from protocol.jobs.offer import Files, JobOffer
+from protocol.jobs.results import Result
 from protocol.records import Record
+from protocol.signing.chain import SignedCheckpoint
+from protocol.signing.ledger import Receipt
+from protocol.signing.release import Release
+from protocol.study.clinic import ClinicName
 
 Body = TypeVar("Body", bound=Record)
 
@@ -30,3 +35,19 @@ def unpack(content: RecordDict, kind: type[Body]) -> tuple[Body, Files]:
     assert isinstance(body, bytes)
     assert isinstance(files, list)
     return kind.parse(body, "A message"), [file for file in files if isinstance(file, bytes)]
+
+
+class Hello(Record):
+    clinic: ClinicName
+
+
+class JobRequest(Record):
+    offer: JobOffer
+    chain: tuple[SignedCheckpoint, ...]
+    """The parent's signed ancestry, for a job to train."""
+    receipt: Receipt | None
+
+
+class JobReply(Record):
+    result: Result
+    release: Release

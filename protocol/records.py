@@ -24,7 +24,7 @@ def canonical_json(value: object) -> bytes:
     ).encode()
 
 
-def short(digest: str) -> str:
+def short_id(digest: str) -> str:
     """Enough of a digest to show to a person, and to type as a prefix."""
     return digest[:12]
 

@@ -19,7 +19,7 @@ def user_cache() -> Path:
 
 
 @contextmanager
-def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     """A stream whose bytes take the place of `path` only if the block ends well."""
     with _draft_of(path) as draft:
         draft.touch(0o600 if private else 0o666)
@@ -43,7 +43,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], private: bool = False
     with _draft_of(folder.resolve()) as draft:
         draft.mkdir()
         for name, content in files.items():
-            with replacing(draft / name, private) as stream:
+            with atomic_write(draft / name, private) as stream:
                 stream.write(content)
         if folder.exists():
             # The empty folder itself stays: it may be a mount point or a shell's working folder.
@@ -54,7 +54,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes], private: bool = False
 
 
 @contextmanager
-def replacing_folder(folder: Path) -> Iterator[Path]:
+def atomic_write_folder(folder: Path) -> Iterator[Path]:
     """A new folder, whose files take the place of all in `folder` only if the block ends well."""
     with _draft_of(folder.resolve()) as draft:
         draft.mkdir()

@@ -12,11 +12,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from deploy.cli.main import main
-from sponge_core.model.hardware import using_threads
+from sponge_core.backbone.hardware import using_threads
 from tests.support.backbone import write_backbone
 from tests.support.direct import DirectRun
 from tests.support.postgres import postgres_server
 from tests.support.studies import write_study
+
+pytest_plugins = [
+    f"tests.support.fixtures.{name}" for name in ("methods", "models", "notes", "pilot")
+]
 
 settings.register_profile(
     "seeded",
@@ -81,7 +85,7 @@ class Answer(NamedTuple):
 
 
 @pytest.fixture
-def sponge(capsys, monkeypatch):
+def cli(capsys, monkeypatch):
     """Runs the `sponge` command in this process."""
     log = logging.getLogger("sponge")
     monkeypatch.setattr(log, "handlers", [])

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import grpc
 
-from coordinator.identity.authority import Authority
+from coordinator.registry.authority import Authority
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.certificates import PEM, key_pem, new_key
 from protocol.rpc.credentials import Credentials
+from protocol.signing.certificates import PEM, key_pem, new_key
 
 # As many as the coordinator allows.
 _TRANSFERS = 16

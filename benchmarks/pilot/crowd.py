@@ -15,18 +15,18 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.pilot.bare import BareClient, bare_server
-from benchmarks.pilot.blanks import blank_result, blank_study
-from benchmarks.pilot.caller import Caller
-from benchmarks.pilot.rig import COORDINATOR, Rig
+from coordinator.identity.local_operator import local_operator
+from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
-from deploy.pilot.coordinator import local_operator
-from deploy.pilot.operator import send_study
-from protocol.errors import LinkError
+from protocol.errors import TransportError
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.address import NO_PROXY
+from protocol.rpc.client import Client
 from protocol.rpc.limits import LARGEST_CHUNK
-from protocol.rpc.link import Link
+from tests.support.pilot.blanks import blank_result, blank_study
+from tests.support.pilot.caller import Caller
+from tests.support.pilot.rig import COORDINATOR, Rig
 
 
 def main() -> None:
@@ -46,7 +46,7 @@ def _peaks(rig: Rig, count: int, size: int) -> tuple[int, int]:
     """Every node pulls the genesis at once and reports on it, and the first pushes a checkpoint."""
     names, run = [f"clinic {number}" for number in range(count)], RunFolder(rig.run)
     submission, genesis, files = blank_study(names, size, schedule={"order": names[:1]})
-    with Link(local_operator(run), NO_PROXY) as link:
+    with Client(local_operator(run), NO_PROXY) as link:
         send_study(link, run.registry.authority().signer, submission, genesis, files)
     nodes = [Caller(rig.coordinator, name, rig.folder / name) for name in names]
     head = genesis.heads[0].file
@@ -80,7 +80,7 @@ def _peaks(rig: Rig, count: int, size: int) -> tuple[int, int]:
 
 def _patiently(transfer: Callable[[], None], node: Caller) -> None:
     while True:
-        with suppress(LinkError):
+        with suppress(TransportError):
             return transfer()
         node.beat()
         time.sleep(2)

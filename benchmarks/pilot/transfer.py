@@ -16,16 +16,16 @@ from pathlib import Path
 import psutil
 
 from benchmarks.pilot.bare import BareClient, bare_server
-from benchmarks.pilot.blanks import blank_result, blank_study
-from benchmarks.pilot.caller import Caller
-from benchmarks.pilot.rig import COORDINATOR, Rig
+from coordinator.identity.local_operator import local_operator
+from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
-from deploy.pilot.coordinator import local_operator
-from deploy.pilot.operator import send_study
 from protocol.rpc.address import NO_PROXY
-from protocol.rpc.link import Link
+from protocol.rpc.client import Client
 from protocol.rpc.transfer import pull
+from tests.support.pilot.blanks import blank_result, blank_study
+from tests.support.pilot.caller import Caller
+from tests.support.pilot.rig import COORDINATOR, Rig
 
 _BARE_CHUNKS = (2**18, 2**20)
 
@@ -52,7 +52,7 @@ def main() -> None:
         ring = {"kind": "ring", "order": ["a"], "laps": given.rounds}
         submission, genesis, files = blank_study(["a"], size, schedule=ring)
         run, node = RunFolder(rig.run), Caller(rig.coordinator, "a", Path(folder, "a"))
-        with Link(local_operator(run), NO_PROXY) as link:
+        with Client(local_operator(run), NO_PROXY) as link:
             send_study(link, run.registry.authority().signer, submission, genesis, files)
         served = run.registry.files.path(genesis.heads[0].file.sha256)
         with bare_server(run.keys, served) as (port, _):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sponge_core.scoring.bootstrap import macro_ap, resamples
+from sponge_core.evaluation.bootstrap import resample_weights, resampled_macro_ap
 
 RESAMPLES = 1000
 
@@ -21,8 +21,8 @@ class Scored(NamedTuple):
     @classmethod
     def of(cls, targets: NDArray[np.bool_], seeds: Sequence[NDArray[np.floating]]) -> "Scored":
         """Each is `[notes, categories]`."""
-        weights = resamples(range(len(targets)), RESAMPLES)
-        found = np.stack([macro_ap(targets, logits, weights) for logits in seeds])
+        weights = resample_weights(range(len(targets)), RESAMPLES)
+        found = np.stack([resampled_macro_ap(targets, logits, weights) for logits in seeds])
         return cls(found[:, 0], found[:, 1:].mean(axis=0))
 
     @classmethod

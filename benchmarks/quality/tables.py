@@ -8,9 +8,9 @@ from benchmarks.peer import tuned_peer
 from benchmarks.quality.intervals import Scored, spread
 from benchmarks.quality.trials import Bench, Logits
 from deploy.cli.printing import fraction, print_table
-from protocol.results import METRICS
-from sponge_core.scoring.calibration import calibration_error
-from sponge_core.scoring.metrics import measure
+from protocol.jobs.results import METRICS
+from sponge_core.evaluation.metrics import ranking_metrics
+from sponge_core.evaluation.probabilities import calibration_error
 
 Seeds = Sequence[Mapping[str, Logits]]
 
@@ -20,7 +20,7 @@ def print_one_clinic(bench: Bench, seeds: Seeds) -> None:
     targets, peer = bench.targets(clinic, "test"), tuned_peer(bench.file.data_of(clinic)).test
     for trial in ("genesis", "alone"):
         each = [seed[f"{trial}/{clinic}"] for seed in seeds]
-        found = [measure(targets, logits) for logits in each]
+        found = [ranking_metrics(targets, logits) for logits in each]
         errors = [calibration_error(targets, logits) for logits in each]
         metrics = (spread([getattr(one, name) for one in found]) for name in METRICS)
         rows.append((trial, *metrics, spread(errors)))
@@ -47,7 +47,7 @@ def print_fleet(bench: Bench, seeds: Seeds, absent: str) -> None:
     rows = []
     for clinic in bench.order:
         targets, each = bench.targets(clinic, "test"), [s[f"fleet/{clinic}"] for s in seeds]
-        aurocs = spread([measure(targets, logits).macro_auroc or np.nan for logits in each])
+        aurocs = spread([ranking_metrics(targets, logits).macro_auroc or np.nan for logits in each])
         errors = spread([calibration_error(targets, logits) for logits in each])
         peer = tuned_peer(bench.file.data_of(clinic)).test
         rows.append((clinic, aurocs, errors, fraction(peer.macro_ap)))

@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 from clinic_node.checkpoints import genesis_checkpoint
 from clinic_node.notes import ClinicNotes
 from clinic_node.settings import NodeSettings
-from deploy.study_file import StudyFile
-from deploy.submission import Draft
-from protocol.jobs import job_seed
-from sponge_core.data.entries import Split
+from deploy.study.study_file import StudyFile
+from deploy.study.submission import PreparedStudy
+from protocol.study.job import job_seed
+from sponge_core.backbone.cache import EncodingCache
+from sponge_core.backbone.hardware import using_threads
 from sponge_core.data.notes import Note
-from sponge_core.files import replacing
-from sponge_core.model.cache import EncodingCache
-from sponge_core.model.folder import ModelFiles
-from sponge_core.model.hardware import using_threads
+from sponge_core.evaluation.metrics import ranking_metrics
+from sponge_core.files import atomic_write
+from sponge_core.inference.calibration import fit_calibration
+from sponge_core.inference.scores import score_notes
+from sponge_core.model.files import ModelFiles
 from sponge_core.model.sponge import Sponge
-from sponge_core.scoring.calibration import Calibration
-from sponge_core.scoring.metrics import measure
-from sponge_core.scoring.scores import score
+from sponge_core.split_names import Split
 from sponge_core.training.finetune import calibrate, finetune
 
 Logits = NDArray[np.floating]
@@ -36,7 +36,7 @@ class Bench:
         self.notes = {clinic: self._read(clinic) for clinic in self.file.study.clinics}
 
     def genesis(self) -> ModelFiles:
-        return Draft.of(self.file, threads=1).recipe.obtain()
+        return PreparedStudy.of(self.file, threads=1).builder.obtain()
 
     def targets(self, clinic: str, split: Split) -> NDArray[np.bool_]:
         return self.file.labels.targets([note.categories for note in self.notes[clinic][split]])
@@ -60,8 +60,8 @@ class Bench:
         """Read and calibrated as the clinic's dev split chooses."""
         heads = [*([clinic] if clinic in files.heads else []), [*files.heads][-1], None]
         on_dev, targets = self.logits(files, clinic, "dev", heads), self.targets(clinic, "dev")
-        best = max(heads, key=lambda head: measure(targets, on_dev[head]).macro_ap or 0)
-        return Calibration.fit(targets, on_dev[best]).scaled(self.test(files, clinic, best))
+        best = max(heads, key=lambda head: ranking_metrics(targets, on_dev[head]).macro_ap or 0)
+        return fit_calibration(targets, on_dev[best]).scaled(self.test(files, clinic, best))
 
     def test(self, files: ModelFiles, clinic: str, head: str | None) -> Logits:
         return self.logits(files, clinic, "test", [head])[head]
@@ -70,7 +70,9 @@ class Bench:
         self, files: ModelFiles, clinic: str, split: Split, heads: Sequence[str | None]
     ) -> dict[str | None, Logits]:
         model, texts = Sponge.from_files(files), [note.text for note in self.notes[clinic][split]]
-        found = score(model, texts, set(heads), EncodingCache(self._cache, model.encoder).note)
+        found = score_notes(
+            model, texts, set(heads), EncodingCache(self._cache, model.encoder).note
+        )
         return {head: scores.logits for head, scores in found.items()}
 
     def _read(self, clinic: str) -> dict[Split, list[Note]]:
@@ -83,7 +85,7 @@ def kept(study: Path, seed: int, out: Path, run: Callable[[Bench], Found]) -> Pa
     if not (path := out / f"{study.stem}-{seed}.npz").exists():
         with using_threads(1):
             found = dict(run(Bench(study, seed, out / "encodings")))
-        with replacing(path) as stream:
+        with atomic_write(path) as stream:
             np.savez(stream, allow_pickle=False, **found)
     return path
 

@@ -7,19 +7,19 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from clinic_node.pilot.bench import Bench, seconds_since
-from clinic_node.pilot.courier import Courier
 from clinic_node.pilot.folder import NodeFolder
-from protocol.errors import LinkError, RefusedError, ShutOutError, describe_os_error
-from protocol.events import log_event
-from protocol.ledger import Receipt
-from protocol.pilot import OBSTACLES, Assignment, Holding, Obstacle, Phase
+from clinic_node.pilot.running_job import RunningJob, seconds_since
+from clinic_node.pilot.uploader import Uploader
+from protocol.errors import AccessError, RefusedError, TransportError, describe_os_error
+from protocol.jobs.assignments import STUCK_REASONS, Assignment, JobProgress, Phase, StuckReason
+from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire
+from protocol.rpc.client import Client
 from protocol.rpc.enrolment import renew_if_due
 from protocol.rpc.limits import LARGEST_FILE
-from protocol.rpc.link import Link
 from protocol.rpc.transfer import pull, pull_chain
-from protocol.signatures import key_of
+from protocol.signing.ledger import Receipt
+from protocol.signing.signatures import public_key_of
 
 RETRY_SECONDS = 300
 """After a job has failed or its result was refused."""
@@ -33,18 +33,18 @@ _PHASES: dict[str | None, Phase] = {
 
 
 class _Stuck(NamedTuple):
-    obstacle: Obstacle
+    obstacle: StuckReason
     since: float
 
 
 class Agent:
-    def __init__(self, folder: NodeFolder, link: Link) -> None:
+    def __init__(self, folder: NodeFolder, link: Client) -> None:
         self.folder = folder
         self.link = link
-        self.clinic = link.credentials.holder.name
-        self.authority = key_of(link.credentials.parsed_authority)
-        self.courier = Courier(folder, link)
-        self.bench: Bench | None = None
+        self.clinic = link.credentials.identity.name
+        self.authority = public_key_of(link.credentials.parsed_authority)
+        self.courier = Uploader(folder, link)
+        self.bench: RunningJob | None = None
         self.stuck: dict[str, _Stuck] = {}
         self.pause = 1.0
         """Between heartbeats, as the coordinator asks."""
@@ -54,7 +54,7 @@ class Agent:
         self._wake = threading.Event()
         self._beat = threading.Event()
         self._stopping = False
-        self._shut_out: ShutOutError | None = None
+        self._shut_out: AccessError | None = None
 
     def run(self) -> None:
         """Until `stop` is called, or the coordinator shuts this node out."""
@@ -70,9 +70,9 @@ class Agent:
                     if trouble:
                         log_event("recovered")
                     trouble = None
-                except ShutOutError:
+                except AccessError:
                     raise
-                except (LinkError, RefusedError, OSError) as error:
+                except (TransportError, RefusedError, OSError) as error:
                     cause = describe_os_error(error) if isinstance(error, OSError) else str(error)
                     if cause != trouble and not self._stopping:
                         log_event("retrying", logging.WARNING, cause=cause)
@@ -100,12 +100,12 @@ class Agent:
             raise self._shut_out
         self._tidy()
         if renew_if_due(self.link, self.folder.path):
-            self.folder.departures.add("certificate renewed")
-        for parcel in self.folder.outbox.parcels():
+            self.folder.egress_log.add("certificate renewed")
+        for parcel in self.folder.outbox.pending():
             if parcel.job not in self.stuck and self.folder.verdict(parcel) == "released":
                 try:
                     self.courier.deliver(parcel)
-                except ShutOutError:
+                except AccessError:
                     raise
                 except RefusedError as error:
                     self._hold(parcel.job, "refused", str(error))
@@ -122,7 +122,7 @@ class Agent:
                 self._fail(bench, bench.error)
             self.bench = None
             self._beat.set()
-        waiting = {parcel.job for parcel in self.folder.outbox.parcels()}
+        waiting = {parcel.job for parcel in self.folder.outbox.pending()}
         while self._ended:
             job, fate = self._ended.popitem()
             self.stuck.pop(job, None)
@@ -143,15 +143,17 @@ class Agent:
         assignment = Assignment.parse(content, "The coordinator's job")
         if obstacle := self.folder.settings.obstacle_to(assignment):
             fix = f"To take it, change {self.folder.settings_file} and restart the node."
-            self._hold(assignment.offer.job.id, obstacle, f"Declined: {OBSTACLES[obstacle]}. {fix}")
+            self._hold(
+                assignment.offer.job.id, obstacle, f"Declined: {STUCK_REASONS[obstacle]}. {fix}"
+            )
         else:
             node = self.folder.node(self.clinic, assignment.threads, self.authority)
-            self.bench = Bench(assignment, node, self.folder.settings.release == "manual")
+            self.bench = RunningJob(assignment, node, self.folder.settings.release == "manual")
         return True
 
-    def _begin(self, bench: Bench) -> None:
+    def _begin(self, bench: RunningJob) -> None:
         offer = bench.assignment.offer
-        lacking = bench.node.lacking(offer).files
+        lacking = bench.node.missing_files(offer).files
         files = {file.sha256: file for file in offer.parent.files if file.sha256 in lacking}
         bench.pulled |= {digest: file.size for digest, file in files.items()}
         try:
@@ -163,7 +165,7 @@ class Agent:
                 log_event("pulling", job=bench.job, file=file.sha256, size=file.size)
                 bench.percent = 100 * place // len(files)
                 pull(self.link, offer.job.study, file, self.folder.state.files)
-        except ShutOutError:
+        except AccessError:
             raise
         except (RefusedError, OSError) as error:
             self._fail(bench, error)
@@ -172,11 +174,11 @@ class Agent:
         bench.start(self.folder.outbox, self._wake.set)
         self._beat.set()
 
-    def _fail(self, bench: Bench, error: Exception) -> None:
+    def _fail(self, bench: RunningJob, error: Exception) -> None:
         failure = bench.node.failure(error)
         self._hold(bench.job, "failed", failure.message, failure.bad_input)
 
-    def _hold(self, job: str, obstacle: Obstacle, cause: str, bad_input: bool = False) -> None:
+    def _hold(self, job: str, obstacle: StuckReason, cause: str, bad_input: bool = False) -> None:
         """The cause goes to this node's log. The coordinator is told the obstacle's name alone."""
         log_event("stuck", logging.ERROR, job=job, cause=cause, bad_input=bad_input)
         self.stuck[job] = _Stuck(obstacle, time.time())
@@ -185,9 +187,9 @@ class Agent:
     def _holdings(self) -> wire.Holdings:
         # The bench is read first: a job that ends meanwhile is then found in the outbox.
         held = {bench.job: bench.holding()} if (bench := self.bench) else {}
-        for parcel in self.folder.outbox.parcels():
+        for parcel in self.folder.outbox.pending():
             verdict = self.folder.verdict(parcel)
-            held[parcel.job] = Holding(
+            held[parcel.job] = JobProgress(
                 job=parcel.job,
                 phase=_PHASES[verdict],
                 held_seconds=seconds_since(parcel.taken.timestamp()),
@@ -195,10 +197,10 @@ class Agent:
             )
         for job, (obstacle, since) in list(self.stuck.items()):
             seconds = seconds_since(since)
-            held[job] = Holding(job=job, phase="stuck", held_seconds=seconds, obstacle=obstacle)
+            held[job] = JobProgress(job=job, phase="stuck", held_seconds=seconds, obstacle=obstacle)
         for holding in held.values():
             if holding.obstacle and (holding.job, holding.obstacle) not in self._told:
-                self.folder.departures.add("obstacle", job=holding.job, obstacle=holding.obstacle)
+                self.folder.egress_log.add("obstacle", job=holding.job, obstacle=holding.obstacle)
                 self._told.add((holding.job, holding.obstacle))
         holdings = [holding.canonical() for holding in held.values()]
         return wire.Holdings(holdings=holdings, studies=self.folder.settings.studies)
@@ -207,10 +209,10 @@ class Agent:
         while not self._stopping:
             self._beat.clear()
             # The main loop meets the same troubles, and reports them.
-            with suppress(LinkError, RefusedError, OSError):
+            with suppress(TransportError, RefusedError, OSError):
                 try:
                     reply = self.link.call("Heartbeat", self._holdings())
-                except ShutOutError as error:
+                except AccessError as error:
                     self._shut_out = error
                     self._wake.set()
                     return

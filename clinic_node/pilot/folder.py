@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from clinic_node.node import Node
-from clinic_node.pilot.departures import Departures
-from clinic_node.pilot.outbox import Outbox, Parcel, Verdict
+from clinic_node.jobs.node import Node
 from clinic_node.pilot.settings import HospitalSettings
+from clinic_node.privacy.approval import Outbox, PendingRelease, Verdict
+from clinic_node.privacy.egress_log import EgressLog
 from clinic_node.settings import NodeSettings
 from clinic_node.state import NodeState
+from protocol.config.yaml_file import YamlFile, resolve_path
 from protocol.errors import RefusedError
+from protocol.files import holding_lock
+from protocol.rpc.client import Client
 from protocol.rpc.credentials import Credentials
-from protocol.rpc.link import Link
-from protocol.store import holding_lock
-from protocol.yaml_file import YamlFile, beside
 
 
 class NodeFolder:
@@ -24,7 +24,7 @@ class NodeFolder:
         self.settings_file = path / "node.yaml"
         self.state = NodeState(path)
         self.outbox = Outbox(path)
-        self.departures = Departures(path / "sent.jsonl")
+        self.egress_log = EgressLog(path / "sent.jsonl")
 
     @cached_property
     def settings(self) -> HospitalSettings:
@@ -38,7 +38,7 @@ class NodeFolder:
                 f"`sponge node init {self.path} --data NOTES --study NAME`."
             )
 
-    def verdict(self, parcel: Parcel) -> Verdict | None:
+    def verdict(self, parcel: PendingRelease) -> Verdict | None:
         """None while it awaits approval. A rejection stands even under automatic release."""
         if decision := self.outbox.decision(parcel):
             return decision.verdict
@@ -52,10 +52,10 @@ class NodeFolder:
         return str(folder.absolute()) if folder.is_dir() or name.startswith(".") else name
 
     def beside(self, name: str) -> Path:
-        return beside(self.settings_file, name)
+        return resolve_path(self.settings_file, name)
 
-    def link(self) -> Link:
-        return Link(Credentials.load(self.path, "node"), self.settings.proxy)
+    def client(self) -> Client:
+        return Client(Credentials.load(self.path, "node"), self.settings.proxy)
 
     def node(self, clinic: str, threads: int, authority: str = "") -> Node:
         settings = self.settings

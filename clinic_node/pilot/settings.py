@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from protocol.fields import Names, unset
-from protocol.pilot import ANY_STUDY, Assignment, Obstacle
+from protocol.config.fields import Names, unset
+from protocol.jobs.assignments import ANY_STUDY, Assignment, StuckReason
 from protocol.records import FormatVersion
-from protocol.signatures import Fingerprints
-from protocol.study import CACHE_GB, CacheCap, DataSettings, Privacy, Role
-from sponge_core.settings import DEFAULT_BACKBONE
+from protocol.signing.signatures import Fingerprints
+from protocol.study.clinic import CACHE_GB, CacheCap, DataSettings, Privacy, Role
+from sponge_core.model.settings import DEFAULT_BACKBONE
 
 
 class HospitalSettings(DataSettings):
@@ -33,13 +33,13 @@ class HospitalSettings(DataSettings):
     def accepts(self, study: str) -> bool:
         return study in self.studies or ANY_STUDY in self.studies
 
-    def obstacle_to_training(self, epochs: object) -> Obstacle | None:
+    def obstacle_to_training(self, epochs: object) -> StuckReason | None:
         """A job past a cap is declined, never cut short: it would not be the job that was asked."""
         if self.role != "train":
             return "role"
         return None if isinstance(epochs, int) and epochs <= self.max_epochs else "epochs"
 
-    def obstacle_to(self, assignment: Assignment) -> Obstacle | None:
+    def obstacle_to(self, assignment: Assignment) -> StuckReason | None:
         job = assignment.offer.job
         if not self.accepts(assignment.study_name):
             return "study"

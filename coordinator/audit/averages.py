@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from coordinator.audit.evidence import Evidence
-from protocol.manifest import File, Manifest
+from protocol.checkpoints.manifest import FileRef, Manifest
 
 _BYTES_AT_ONCE = 2**20
 _ROUNDING = 1e-5
@@ -22,7 +22,7 @@ def is_mean(evidence: Evidence, parents: Sequence[Manifest], child: Manifest) ->
     )
 
 
-def _is_mean(evidence: Evidence, files: Sequence[File], shares: np.ndarray) -> bool:
+def _is_mean(evidence: Evidence, files: Sequence[FileRef], shares: np.ndarray) -> bool:
     """The last of `files`, of the others."""
     if len({file.size for file in files}) > 1:
         return False

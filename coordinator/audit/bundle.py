@@ -11,19 +11,19 @@ from typing import IO, Literal
 
 from pydantic import ConfigDict, TypeAdapter
 
-from coordinator.audit.evidence import LONGEST_RECORD, BrokenError
+from coordinator.audit.evidence import LONGEST_RECORD, VerificationError
 from coordinator.audit.trust import Trust
 from coordinator.audit.verification import Verification, verify
-from coordinator.registry.ledger import Row
-from coordinator.registry.records import FinishedJob
+from coordinator.planning.history import FinishedJob
+from coordinator.registry.ledger import LedgerRow
+from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError, RunError
-from protocol.ledger import Entry
-from protocol.manifest import Manifest
+from protocol.files import fsync_path, temporary_folder_beside
 from protocol.records import Record
-from protocol.release import made_by
 from protocol.rpc.limits import LARGEST_FILE
-from protocol.sequences import contributors
-from protocol.store import folder_beside, sync
+from protocol.signing.ledger import LedgerEntry
+from protocol.signing.release import trained_checkpoint
+from protocol.study.sequences import contributors
 
 LARGEST_BUNDLE = 2**38
 MOST_MEMBERS = 2_000_000
@@ -36,18 +36,18 @@ Fetch = Callable[[str], Iterable[bytes]]
 _MARKER, _LEDGER = "bundle.json", "ledger.jsonl"
 _NAMES = re.compile(r"bundle\.json|ledger\.jsonl|files/([0-9a-f]{64})?")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
-_ROW = TypeAdapter(Row, config=ConfigDict(strict=True))
+_ROW = TypeAdapter(LedgerRow, config=ConfigDict(strict=True))
 
 
 class _Marker(Record):
     format_version: Literal[1] = 1
 
 
-def write_bundle(rows: Iterable[Row], fetch: Fetch, out: Path) -> Verification:
+def write_bundle(rows: Iterable[LedgerRow], fetch: Fetch, out: Path) -> Verification:
     """A withdrawn checkpoint's weights are left out. Nothing is written unless it verifies."""
     if out.is_dir() or (out.exists() and not _is_bundle(out)):
         raise RefusedError(f"{out} exists, and is not an earlier bundle. Name another file.")
-    with folder_beside(out) as work:
+    with temporary_folder_beside(out) as work:
         with zipfile.ZipFile(work / "bundle", "w") as packed:
             packed.writestr(_MARKER, _Marker().canonical())
             with packed.open(_LEDGER, "w", force_zip64=True) as stream:
@@ -61,7 +61,7 @@ def write_bundle(rows: Iterable[Row], fetch: Fetch, out: Path) -> Verification:
         with opened_bundle(work / "bundle") as evidence:
             if not (found := verify(evidence, Trust())).ok:
                 raise RunError(f"No bundle was written. {found.broken}")
-        sync(work / "bundle")
+        fsync_path(work / "bundle")
         (work / "bundle").replace(out)
     return found
 
@@ -74,10 +74,12 @@ class _Wanted:
         self._children: list[tuple[str, str, tuple[str, ...], list[str]]] = []
         self._withdrawn: set[tuple[str, str | None]] = set()
 
-    def note(self, row: Row) -> None:
+    def note(self, row: LedgerRow) -> None:
         try:
-            entry = Entry.model_validate_json(row.entry)
-            child = entry.event == "train" and made_by(FinishedJob.parse(row.record, "").result)
+            entry = LedgerEntry.model_validate_json(row.entry)
+            child = entry.event == "train" and trained_checkpoint(
+                FinishedJob.parse(row.record, "").result
+            )
             if entry.event == "average":
                 child = Manifest.parse(row.record, "")
         except ValueError:
@@ -107,7 +109,7 @@ class BundleEvidence:
     def __init__(self, packed: zipfile.ZipFile) -> None:
         self._packed = packed
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[LedgerRow]:
         with self._packed.open(_LEDGER) as stream:
             for number, line in enumerate(iter(lambda: stream.readline(LONGEST_RECORD), b""), 1):
                 if len(line) == LONGEST_RECORD:
@@ -115,7 +117,9 @@ class BundleEvidence:
                 try:
                     yield _ROW.validate_json(line)
                 except ValueError:
-                    raise BrokenError(f"Entry {number} of the ledger cannot be read.") from None
+                    raise VerificationError(
+                        f"Entry {number} of the ledger cannot be read."
+                    ) from None
 
     def size(self, digest: str) -> int | None:
         member = self._packed.NameToInfo.get(f"files/{digest}")
@@ -127,7 +131,7 @@ class BundleEvidence:
             try:
                 yield stream
             except (zipfile.BadZipFile, zlib.error):
-                raise BrokenError(f"The bundle's file {digest} is damaged.") from None
+                raise VerificationError(f"The bundle's file {digest} is damaged.") from None
 
     def surplus(self, named: Collection[str]) -> str | None:
         digests = (name[6:] for name in self._packed.NameToInfo if name.startswith("files/"))

@@ -8,18 +8,18 @@ from typing import IO, Protocol
 from coordinator.registry import ledger
 from coordinator.registry.database import DamagedError
 from coordinator.run_folder import RunFolder
+from protocol.checkpoints.manifest import FileRef
 from protocol.errors import RunError
-from protocol.manifest import File
 
 LONGEST_RECORD = 16 * 2**20
 
 
-class BrokenError(Exception):
+class VerificationError(Exception):
     """A link does not hold. The message says which, and why."""
 
 
 class Evidence(Protocol):
-    def rows(self) -> Iterator[ledger.Row]: ...
+    def rows(self) -> Iterator[ledger.LedgerRow]: ...
 
     def size(self, digest: str) -> int | None:
         """None if the file is not there."""
@@ -30,7 +30,7 @@ class Evidence(Protocol):
         """Something that is here, and that the ledger does not vouch for."""
 
 
-def file_fault(evidence: Evidence, file: File) -> str | None:
+def file_fault(evidence: Evidence, file: FileRef) -> str | None:
     if (size := evidence.size(file.sha256)) is None:
         return "is missing"
     if size != file.size:
@@ -49,13 +49,13 @@ class RunEvidence:
         run.require_run()
         self._run = run
 
-    def rows(self) -> Iterator[ledger.Row]:
+    def rows(self) -> Iterator[ledger.LedgerRow]:
         try:
             yield from self._run.registry.rows()
         except DamagedError as error:
-            raise BrokenError(str(error)) from None
+            raise VerificationError(str(error)) from None
         except RunError as error:
-            raise BrokenError(f"The ledger cannot be read. {error}") from None
+            raise VerificationError(f"The ledger cannot be read. {error}") from None
 
     def size(self, digest: str) -> int | None:
         path = self._run.registry.files.path(digest)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 
-from coordinator.registry.ledger import Row
-from protocol.chain import Pins
-from protocol.ledger import Entry, Receipt
-from protocol.release import Release
-from protocol.rpc.certificates import fingerprint
-from protocol.signatures import Signature, key_fingerprint, key_of
+from coordinator.registry.ledger import LedgerRow
+from protocol.signing.certificates import fingerprint
+from protocol.signing.chain import KnownKeys
+from protocol.signing.ledger import LedgerEntry, Receipt
+from protocol.signing.release import Release
+from protocol.signing.signatures import Signature, key_fingerprint, public_key_of
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class Trust:
 
     authority: str | None = None
     """The fingerprint of its certificate."""
-    pins: Pins = field(default_factory=dict)
+    pins: KnownKeys = field(default_factory=dict)
     receipts: Sequence[Receipt] = ()
 
     def authority_of(self, pem: str) -> tuple[str, str]:
         """The certificate's fingerprint and key. Raises `ValueError` unless it is the one given."""
         try:
             certificate = x509.load_pem_x509_certificate(pem.encode())
-            found, key = fingerprint(certificate), key_of(certificate)
+            found, key = fingerprint(certificate), public_key_of(certificate)
         except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
             raise ValueError("its authority's certificate cannot be read") from None
         if self.authority not in (None, found):
@@ -75,7 +75,7 @@ class Vouching:
                 "the ledger was written anew"
             )
 
-    def check_entry(self, entry: Entry, row: Row) -> None:
+    def check_entry(self, entry: LedgerEntry, row: LedgerRow) -> None:
         if self._key is None:
             if entry.format_version > 1 or row.signature:
                 raise ValueError("no authority is named before it")
@@ -84,7 +84,7 @@ class Vouching:
         if any(receipt.hash != row.hash for receipt in self._receipts.get(row.position, ())):
             raise ValueError("a receipt shows another entry here, so the ledger was rewritten")
 
-    def membership(self, entry: Entry) -> None:
+    def membership(self, entry: LedgerEntry) -> None:
         """A later revocation or enrolment leaves valid what was signed before it."""
         self._enrolled[entry.clinic] = entry.signer if entry.event == "enrol" else None
         self._known.add(entry.clinic)
@@ -103,7 +103,7 @@ class Vouching:
         if key not in self.signers[name]:
             self.signers[name].append(key)
 
-    def unsigned(self, entry: Entry) -> None:
+    def unsigned(self, entry: LedgerEntry) -> None:
         if self.trust.pins:
             raise ValueError("it is from before Sponge signed, so no clinic's key can prove it")
         self.unsigned_jobs += 1
@@ -134,7 +134,7 @@ class Vouching:
         return gaps
 
     @staticmethod
-    def _is_signed(row: Row, key: str) -> bool:
+    def _is_signed(row: LedgerRow, key: str) -> bool:
         try:
             signature = Signature(key=key, value=row.signature)
         except ValueError:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from coordinator.audit.evidence import BrokenError, Evidence
+from coordinator.audit.evidence import Evidence, VerificationError
 from coordinator.audit.trust import Trust
 from coordinator.audit.verifier import Study, Verifier
-from coordinator.lineage import Checkpoint
-from coordinator.planner import standing
-from protocol.chain import Step, chain_fault
-from protocol.manifest import Manifest
-from protocol.records import Record, short
+from coordinator.planning.planner import checkpoint_status
+from coordinator.registry.lineage import Checkpoint
+from protocol.checkpoints.manifest import Manifest
+from protocol.records import Record, short_id
+from protocol.signing.chain import SignedCheckpoint, chain_fault
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,17 @@ class Provenance(Record):
 
     format_version: Literal[1] = 1
     authority: str
-    chain: tuple[Step, ...]
+    chain: tuple[SignedCheckpoint, ...]
 
 
-class Exported(NamedTuple):
+class ExportedModel(NamedTuple):
     contents: Manifest
     """It describes the files as they are, with no word of where they came from."""
     claim: str | None
     """The digest of its `manifest.json`."""
 
 
-def verify(evidence: Evidence, trust: Trust, model: Exported | None = None) -> Verification:
+def verify(evidence: Evidence, trust: Trust, model: ExportedModel | None = None) -> Verification:
     matches: list[tuple[Study, Manifest]] = []
 
     def seen(study: Study, manifest: Manifest) -> None:
@@ -61,7 +61,7 @@ def verify(evidence: Evidence, trust: Trust, model: Exported | None = None) -> V
         verifier.run()
         if model:
             study, checkpoint = _identified(model, matches)
-    except BrokenError as error:
+    except VerificationError as error:
         return Verification(ok=False, broken=str(error), entries=verifier.entries)
     warnings = verifier.vouching.warnings(verifier.entries)
     if checkpoint and checkpoint.status != "accepted":
@@ -80,7 +80,9 @@ def verify(evidence: Evidence, trust: Trust, model: Exported | None = None) -> V
     )
 
 
-def verify_alone(model: Exported, provenance: Provenance, trust: Trust) -> Verification:
+def verify_exported_model(
+    model: ExportedModel, provenance: Provenance, trust: Trust
+) -> Verification:
     chain = provenance.chain
     try:
         authority, key = trust.authority_of(provenance.authority)
@@ -112,20 +114,24 @@ def verify_alone(model: Exported, provenance: Provenance, trust: Trust) -> Verif
 def _require_sound_receipts(trust: Trust) -> None:
     for receipt in trust.receipts:
         if not receipt.sound:
-            raise BrokenError(f"The receipt for entry {receipt.position} has no valid signature.")
+            raise VerificationError(
+                f"The receipt for entry {receipt.position} has no valid signature."
+            )
 
 
-def _identified(model: Exported, matches: list[tuple[Study, Manifest]]) -> tuple[str, Checkpoint]:
+def _identified(
+    model: ExportedModel, matches: list[tuple[Study, Manifest]]
+) -> tuple[str, Checkpoint]:
     if not matches:
-        raise BrokenError(
-            f"The model, with the weights {short(model.contents.weights)}, is no checkpoint of "
+        raise VerificationError(
+            f"The model, with the weights {short_id(model.contents.weights)}, is no checkpoint of "
             "this ledger: it was changed, or is from elsewhere."
         )
     for study, manifest in matches:
         if model.claim in (None, manifest.id):
-            status = standing(manifest.sequence, study.withdrawn, study.held)
+            status = checkpoint_status(manifest.sequence, study.withdrawn, study.held)
             return study.submission.study.name, Checkpoint.of(manifest, status)
-    raise BrokenError(
+    raise VerificationError(
         f"The model has the weights of the checkpoint {matches[0][1].name}, but another's "
         "manifest.json: that was changed, or the model is from another study."
     )

@@ -7,21 +7,22 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeVar
 
-from coordinator.acceptance import genesis_fault
 from coordinator.audit.averages import is_mean
-from coordinator.audit.evidence import LONGEST_RECORD, BrokenError, Evidence, file_fault
+from coordinator.audit.evidence import LONGEST_RECORD, Evidence, VerificationError, file_fault
 from coordinator.audit.trust import Trust, Vouching
+from coordinator.planning.history import FinishedJob
 from coordinator.registry import ledger
-from coordinator.registry.records import Adoption, FinishedJob, Founding, Membership
-from protocol.amendments import Amendment
-from protocol.chain import average_fault, child_fault
-from protocol.jobs import job_seed
-from protocol.ledger import Entry
-from protocol.manifest import File, Manifest
-from protocol.records import Record, sha256, short
-from protocol.release import Release, made_by
-from protocol.sequences import contributors
-from protocol.study import Submission
+from coordinator.registry.acceptance import genesis_fault
+from coordinator.registry.ledger import Adoption, AuthorityRecord, Membership
+from protocol.checkpoints.derivation import average_fault, child_fault
+from protocol.checkpoints.manifest import FileRef, Manifest
+from protocol.records import Record, sha256, short_id
+from protocol.signing.ledger import LedgerEntry
+from protocol.signing.release import Release, trained_checkpoint
+from protocol.study.amendments import Amendment
+from protocol.study.job import job_seed
+from protocol.study.sequences import contributors
+from protocol.study.study import Submission
 
 Parsed = TypeVar("Parsed", bound=Record)
 
@@ -51,13 +52,13 @@ class Verifier:
         self.sizes: dict[str, int] = {}
         """Of each file that has passed."""
         self.entries = 0
-        self._awaited: tuple[Entry, str] | None = None
+        self._awaited: tuple[LedgerEntry, str] | None = None
         """The entry whose release must come next, and the digest that it must approve."""
         self._leaving: defaultdict[str, set[str]] = defaultdict(set)
         self._manifest = lru_cache(maxsize=64)(self._stored_manifest)
 
     def run(self) -> None:
-        """Raises `BrokenError` at the first fault."""
+        """Raises `VerificationError` at the first fault."""
         self._look_ahead()
         last = None
         for row in self.evidence.rows():
@@ -67,10 +68,10 @@ class Verifier:
                 where += f" ({' '.join(filter(None, (entry.event, entry.clinic)))})"
                 self._check(entry, row)
             except ValueError as fault:
-                raise BrokenError(f"{where} of the ledger is broken: {fault}.") from None
+                raise VerificationError(f"{where} of the ledger is broken: {fault}.") from None
             self.entries, last = self.entries + 1, row
         if fault_at_end := self.vouching.fault_at_end(self.entries) or self._fault_at_end():
-            raise BrokenError(f"{fault_at_end}.")
+            raise VerificationError(f"{fault_at_end}.")
 
     def _fault_at_end(self) -> str | None:
         if self._awaited:
@@ -82,14 +83,14 @@ class Verifier:
         for row in self.evidence.rows():
             if '"withdraw"' in row.entry:
                 with suppress(ValueError):
-                    entry = Entry.model_validate_json(row.entry)
+                    entry = LedgerEntry.model_validate_json(row.entry)
                     if entry.event == "withdraw" and entry.clinic:
                         self._leaving[entry.study].add(entry.clinic)
 
-    def _check(self, entry: Entry, row: ledger.Row) -> None:
+    def _check(self, entry: LedgerEntry, row: ledger.LedgerRow) -> None:
         _require(sha256(row.record.encode()) == entry.record, "its record is missing or changed")
         if entry.event == "authority":
-            self.vouching.found(_parsed(Founding, row).certificate)
+            self.vouching.found(_parsed(AuthorityRecord, row).certificate)
         self.vouching.check_entry(entry, row)
         awaited, self._awaited = self._awaited, None
         if awaited or entry.event == "release":
@@ -105,7 +106,7 @@ class Verifier:
             _require(entry.study in self.studies, "its study is not in the ledger")
             self._within(self.studies[entry.study], entry, row)
 
-    def _within(self, study: Study, entry: Entry, row: ledger.Row) -> None:
+    def _within(self, study: Study, entry: LedgerEntry, row: ledger.LedgerRow) -> None:
         if entry.event in ("train", "evaluate"):
             self._job(study, entry, _parsed(FinishedJob, row))
             return
@@ -123,7 +124,7 @@ class Verifier:
         elif change.sequence:
             (study.held.add if change.action == "hold" else study.held.discard)(change.sequence)
 
-    def _study(self, entry: Entry, submission: Submission) -> None:
+    def _study(self, entry: LedgerEntry, submission: Submission) -> None:
         _require(entry.study == entry.record and entry.clinic is None, _ANOTHER_EVENT)
         _require(entry.study not in self.studies, "its study is in the ledger twice")
         genesis = self._manifest(entry.checkpoint)
@@ -132,8 +133,8 @@ class Verifier:
         self._checkpoint(study, entry, genesis)
         self._await_release(entry, entry.study)
 
-    def _job(self, study: Study, entry: Entry, finished: FinishedJob) -> None:
-        job, result, child = finished.job, finished.result, made_by(finished.result)
+    def _job(self, study: Study, entry: LedgerEntry, finished: FinishedJob) -> None:
+        job, result, child = finished.job, finished.result, trained_checkpoint(finished.result)
         said = (entry.study, entry.event, entry.event, entry.clinic, entry.checkpoint, result.job)
         made = child.id if child else job.parent
         found = (job.study, job.kind, result.outcome.kind, job.clinic, made, job.id)
@@ -153,7 +154,7 @@ class Verifier:
             self._checkpoint(study, entry, child)
         self._await_release(entry, result.digest)
 
-    def _average(self, study: Study, entry: Entry, child: Manifest) -> None:
+    def _average(self, study: Study, entry: LedgerEntry, child: Manifest) -> None:
         _require((entry.checkpoint, entry.clinic) == (entry.record, None), _ANOTHER_EVENT)
         _require(study.submission.study.schedule.averages, "its study averages nothing")
         _require(entry.checkpoint not in study.checkpoints, "it was made before")
@@ -165,27 +166,29 @@ class Verifier:
             _require(is_mean(self.evidence, parents, child), "it is not the mean of its parents")
         self._await_release(entry, entry.checkpoint)
 
-    def _checkpoint(self, study: Study, entry: Entry, manifest: Manifest) -> None:
-        own = File.of(manifest.canonical())
+    def _checkpoint(self, study: Study, entry: LedgerEntry, manifest: Manifest) -> None:
+        own = FileRef.of(manifest.canonical())
         _require(own.sha256 == entry.checkpoint, "its manifest is not in canonical form")
         may_be_gone = not self._leaving[entry.study].isdisjoint(contributors(manifest.sequence))
         for what, file in (("manifest", own), *_named_files(manifest)):
             gone = may_be_gone and file != own and self.evidence.size(file.sha256) is None
             if self.sizes.get(file.sha256) != file.size and not gone:
                 if fault := file_fault(self.evidence, file):
-                    where = f"checkpoint {manifest.name} ({short(own.sha256)})"
+                    where = f"checkpoint {manifest.name} ({short_id(own.sha256)})"
                     raise ValueError(f"the {what} of {where}, in the file {file.sha256}, {fault}")
                 self.sizes[file.sha256] = file.size
         study.checkpoints.add(own.sha256)
         self.seen(study, manifest)
 
-    def _await_release(self, entry: Entry, subject: str) -> None:
+    def _await_release(self, entry: LedgerEntry, subject: str) -> None:
         if entry.format_version > 1:
             self._awaited = entry, subject
         else:
             self.vouching.unsigned(entry)
 
-    def _release(self, entry: Entry, release: Release, released: Entry, subject: str) -> None:
+    def _release(
+        self, entry: LedgerEntry, release: Release, released: LedgerEntry, subject: str
+    ) -> None:
         about = [(e.study, e.clinic, e.checkpoint, e.signer) for e in (entry, released)]
         _require(about[0] == about[1] and entry.signer == release.signer, _ANOTHER_EVENT)
         _refute(release.fault(subject, None if released.event == "evaluate" else entry.checkpoint))
@@ -212,14 +215,14 @@ def _require_not_withdrawn(study: Study, sequence: tuple[str, ...]) -> None:
     _require(clean, "it comes after the withdrawal of a clinic that shaped it")
 
 
-def _named_files(manifest: Manifest) -> Sequence[tuple[str, File]]:
+def _named_files(manifest: Manifest) -> Sequence[tuple[str, FileRef]]:
     parts = [
         (part, getattr(manifest, part)) for part in ("labels", "titles", "whitening", "inputs")
     ]
     return [*parts, *((f"head '{head.name}'", head.file) for head in manifest.heads)]
 
 
-def _parsed(kind: type[Parsed], row: ledger.Row) -> Parsed:
+def _parsed(kind: type[Parsed], row: ledger.LedgerRow) -> Parsed:
     try:
         return kind.model_validate_json(row.record)
     except ValueError:

@@ -14,11 +14,11 @@ from sqlalchemy import Connection, insert, select, update
 from coordinator.registry.registry import Registry
 from coordinator.registry.tables import members
 from coordinator.settings import CoordinatorSettings
-from protocol.errors import RefusedError, ShutOutError
+from protocol.config.validation import suggestion
+from protocol.errors import AccessError, RefusedError
 from protocol.records import sha256
-from protocol.rpc.certificates import INVITED, PEM, Holder, Key, MemberRole, key_pem, new_key
 from protocol.rpc.credentials import Credentials
-from protocol.validation import suggestion
+from protocol.signing.certificates import INVITED, PEM, Identity, Key, MemberRole, key_pem, new_key
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,14 @@ class Members:
                 )
             row = {"enrolment": enrolment, "name": name, "role": role}
             connection.execute(insert(members).values(**row, invited=now, expires=now + seconds))
-        holder = Holder(name, f"{INVITED} {role}", enrolment)
+        holder = Identity(name, f"{INVITED} {role}", enrolment)
         certificate = self.authority.certify_member(holder, key.public_key(), seconds)
         return self._credentials(self.settings.address, certificate, key)
 
-    def on_the_spot(self, name: str, role: MemberRole, address: str) -> Credentials:
+    def issue_credentials(self, name: str, role: MemberRole, address: str) -> Credentials:
         """For a command that holds the authority's key anyway. Its own key is never stored."""
         key, life = new_key(), self.settings.certificate_life
-        holder = Holder(name, role, sha256(f"{name} {role}".encode())[:32])
+        holder = Identity(name, role, sha256(f"{name} {role}".encode())[:32])
         certificate = self.authority.certify_member(holder, key.public_key(), life)
         credentials = self._credentials(address, certificate, key)
         with self.database.transaction(write=True) as connection:
@@ -68,7 +68,7 @@ class Members:
                 connection.execute(insert(members).values(row))
         return credentials
 
-    def enrol(self, invited: Holder, request: bytes, signer: str | None) -> bytes:
+    def enrol(self, invited: Identity, request: bytes, signer: str | None) -> bytes:
         """The same key may ask again, in case the reply was lost. Any other is refused.
 
         `signer` is the fingerprint of the key that the member will sign with.
@@ -81,9 +81,7 @@ class Members:
                 issued: bytes = row.first_certificate.encode()
                 if x509.load_pem_x509_certificate(issued).public_key() == key:
                     return issued
-                raise ShutOutError(
-                    "This token has been used already. Ask the operator for another."
-                )
+                raise AccessError("This token has been used already. Ask the operator for another.")
             # One name has one identity, so a node that is set up anew shuts out its old self.
             earlier = members.c.name == row.name, members.c.revoked.is_(None)
             others = members.c.enrolment != row.enrolment
@@ -94,12 +92,12 @@ class Members:
             book.enrol(row.name, row.role, signer)
         return issued
 
-    def renew(self, holder: Holder, request: bytes) -> bytes:
+    def renew(self, holder: Identity, request: bytes) -> bytes:
         key = _requested_key(request)
         with self.database.transaction(write=True) as connection:
             return self._certified(connection, _live_row(connection, holder), key)
 
-    def require_live(self, holder: Holder) -> None:
+    def require_live(self, holder: Identity) -> None:
         with self.database.transaction() as connection:
             _live_row(connection, holder)
 
@@ -134,7 +132,7 @@ class Members:
         )
 
     def _certified(self, connection: Connection, row: Any, key: ec.EllipticCurvePublicKey) -> bytes:
-        holder, life = Holder(row.name, row.role, row.enrolment), self.settings.certificate_life
+        holder, life = Identity(row.name, row.role, row.enrolment), self.settings.certificate_life
         own = members.c.enrolment == row.enrolment
         connection.execute(update(members).where(own).values(expires=time.time() + life))
         return self.authority.certify_member(holder, key, life).public_bytes(PEM)
@@ -149,15 +147,15 @@ def _member(row: Any, key: str | None) -> Member:
     )
 
 
-def _live_row(connection: Connection, holder: Holder) -> Any:
+def _live_row(connection: Connection, holder: Identity) -> Any:
     row = connection.execute(select(members).where(members.c.enrolment == holder.enrolment)).first()
     if row is None:
-        raise ShutOutError(
+        raise AccessError(
             f"The coordinator does not know '{holder.name}'. It may have been restored from an "
             "older backup. Ask the operator for a new token."
         )
     if row.revoked:
-        raise ShutOutError(
+        raise AccessError(
             f"This identity of '{holder.name}' was revoked, or replaced by a later enrolment. "
             "Ask the operator for a new token."
         )

@@ -1,13 +1,13 @@
 """The append-only ledger in SQL. Each entry is signed, and holds the hash of the one before it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from coordinator.registry import tables
-from protocol.ledger import START, Entry
-from protocol.records import sha256
+from protocol.records import Digest, Record, sha256
+from protocol.signing.ledger import INITIAL_HASH, LedgerEntry
 
 _RECORDS = (
     tables.studies.c.submission,
@@ -17,7 +17,7 @@ _RECORDS = (
 )
 
 
-class Row(NamedTuple):
+class LedgerRow(NamedTuple):
     """An entry as it is stored, with its record. Nothing in it has been checked."""
 
     position: int
@@ -28,7 +28,7 @@ class Row(NamedTuple):
     record: str
 
 
-def rows(connection: Connection, after: int = 0, limit: int | None = None) -> list[Row]:
+def rows(connection: Connection, after: int = 0, limit: int | None = None) -> list[LedgerRow]:
     own = tables.ledger.c
     query = select(
         *(own.position, own.entry, own.hash),
@@ -37,7 +37,7 @@ def rows(connection: Connection, after: int = 0, limit: int | None = None) -> li
     for column in _RECORDS:
         query = query.outerjoin(column.table, column.table.c.position == own.position)
     query = query.where(own.position > after).order_by(own.position).limit(limit)
-    return [Row(*row) for row in connection.execute(query)]
+    return [LedgerRow(*row) for row in connection.execute(query)]
 
 
 def count_records(connection: Connection, after: int = 0) -> int:
@@ -50,13 +50,13 @@ def count_entries(connection: Connection) -> int:
     return connection.scalar(select(func.count()).select_from(tables.ledger)) or 0
 
 
-def entry_of(row: Row, after: Row | None) -> Entry:
+def entry_of(row: LedgerRow, after: LedgerRow | None) -> LedgerEntry:
     """The row's entry. Raises `ValueError` with the cause, unless it follows `after`."""
     try:
-        entry = Entry.model_validate_json(row.entry)
+        entry = LedgerEntry.model_validate_json(row.entry)
     except ValueError:
         raise ValueError("it cannot be read") from None
-    position, previous = (after.position + 1, after.hash) if after else (1, START)
+    position, previous = (after.position + 1, after.hash) if after else (1, INITIAL_HASH)
     if (row.position, entry.position) != (position, position):
         raise ValueError("it is missing, or another stands in its place")
     if row.hash != sha256(row.entry.encode()):
@@ -66,7 +66,7 @@ def entry_of(row: Row, after: Row | None) -> Entry:
     return entry
 
 
-def first_broken(ledger: Iterable[Row], after: Row | None = None) -> int | None:
+def first_broken(ledger: Iterable[LedgerRow], after: LedgerRow | None = None) -> int | None:
     """The first position at which the chain does not hold, or None if it is whole."""
     for row in ledger:
         try:
@@ -75,3 +75,26 @@ def first_broken(ledger: Iterable[Row], after: Row | None = None) -> int | None:
             return after.position + 1 if after else 1
         after = row
     return None
+
+
+class AuthorityRecord(Record):
+    """The authority that signs this entry and all after it."""
+
+    format_version: Literal[1] = 1
+    certificate: str
+    """As PEM."""
+
+
+class Membership(Record):
+    """Of an enrolment or a revocation."""
+
+    format_version: Literal[1] = 1
+    name: str
+    role: str
+
+
+class Adoption(Record):
+    """A checkpoint from before Sponge signed, for which the coordinator alone vouches."""
+
+    format_version: Literal[1] = 1
+    checkpoint: Digest

@@ -8,26 +8,26 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from coordinator import judging
-from coordinator.acceptance import Staged, require_acceptable, require_sound_genesis
-from coordinator.averaging import averaged
-from coordinator.identity.authority import FILE_NAME, Authority
+from coordinator.planning import judging
+from coordinator.planning.history import FinishedJob, History
 from coordinator.registry import ledger, tables
-from coordinator.registry.book import Book
+from coordinator.registry.acceptance import Staged, require_acceptable, require_sound_genesis
+from coordinator.registry.authority import AUTHORITY_FILE, Authority
+from coordinator.registry.averaging import averaged
 from coordinator.registry.database import Database
-from coordinator.registry.history import History
-from coordinator.registry.records import FinishedJob
-from coordinator.registry.replay import REVOKED, Replay, State
-from protocol.amendments import Amendment
+from coordinator.registry.ledger_writer import LedgerWriter
+from coordinator.registry.replay import REVOKED, RegistryState, Replay
+from protocol.checkpoints.manifest import FileRef, Manifest
+from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError
-from protocol.events import log_event
-from protocol.exchange import Files, Offer
-from protocol.manifest import File, Manifest
-from protocol.release import Release, made_by
-from protocol.results import Result
-from protocol.sequences import parents_of
-from protocol.store import FileStore, write_whole
-from protocol.study import Submission
+from protocol.files import write_atomically
+from protocol.jobs.offer import Files, JobOffer
+from protocol.jobs.results import Result
+from protocol.logs import log_event
+from protocol.signing.release import Release, trained_checkpoint
+from protocol.study.amendments import Amendment
+from protocol.study.sequences import parents_of
+from protocol.study.study import Submission
 
 DATABASE_FILE = "registry.db"
 
@@ -48,7 +48,7 @@ class Registry:
         self._replay = Replay(self.database, self.files)
         self._lock = threading.RLock()
 
-    def state(self) -> State:
+    def state(self) -> RegistryState:
         with self._lock, self.database.transaction() as connection:
             return self._replay.catch_up(connection)
 
@@ -56,7 +56,7 @@ class Registry:
         """By study id, in the order of submission."""
         return self.state().histories
 
-    def rows(self) -> Iterator[ledger.Row]:
+    def rows(self) -> Iterator[ledger.LedgerRow]:
         """The ledger as it is stored. It is read in pages, so that no writer waits for long."""
         after = 0
         while True:
@@ -82,10 +82,10 @@ class Registry:
             return self._authority
 
     @contextmanager
-    def writing(self) -> Iterator[Book]:
+    def writing(self) -> Iterator[LedgerWriter]:
         signer = self.authority().signer
         with self._lock, self.database.transaction(write=True) as connection:
-            yield Book(connection, self._replay.catch_up(connection), signer)
+            yield LedgerWriter(connection, self._replay.catch_up(connection), signer)
 
     @contextmanager
     def staging(self, files: Files) -> Iterator[Staged]:
@@ -94,9 +94,9 @@ class Registry:
         with tempfile.TemporaryDirectory(dir=self.inbox) as folder:
             staged = {}
             for content in files:
-                file = File.of(content)
+                file = FileRef.of(content)
                 staged[file] = Path(folder, file.sha256)
-                write_whole(staged[file], content)
+                write_atomically(staged[file], content)
             yield staged
 
     def submit(
@@ -115,7 +115,7 @@ class Registry:
                 book.study(submission, genesis, release)
 
     def accept(
-        self, offer: Offer, result: Result, staged: Staged, release: Release, pulled: int
+        self, offer: JobOffer, result: Result, staged: Staged, release: Release, pulled: int
     ) -> None:
         """Check and record a job's result. A job that is recorded already is left as it is."""
         require_acceptable(offer, result, staged, release, self.files)
@@ -124,7 +124,7 @@ class Registry:
         if not _is_wanted(offer, state := self.state()):
             return
         _has_key(state, offer.job.clinic, release)
-        if child := made_by(result):
+        if child := trained_checkpoint(result):
             self._store(child, staged)
         with self.writing() as book:
             # Asked again under the lock: a skip or another push may have come in between.
@@ -168,12 +168,12 @@ class Registry:
         return bool(members or self._replay.catch_up(connection).authority)
 
     def _founded(self, connection: Connection) -> Authority:
-        state, path = self._replay.catch_up(connection), self._keys / FILE_NAME
+        state, path = self._replay.catch_up(connection), self._keys / AUTHORITY_FILE
         if not (path.exists() or self._is_founded(connection)):
             Authority.new().save(self._keys)
         authority = Authority.load(self._keys)
         if state.authority is None:
-            Book(connection, state, authority.signer).found(authority.pem)
+            LedgerWriter(connection, state, authority.signer).found(authority.pem)
         elif state.authority != authority.pem:
             raise RefusedError(
                 f"{path} is not the authority that signed this ledger. Put that one back."
@@ -186,7 +186,7 @@ class Registry:
         self.files.put(manifest.canonical())
 
 
-def _has_key(state: State, name: str, release: Release) -> bool:
+def _has_key(state: RegistryState, name: str, release: Release) -> bool:
     """Whether the member has a signing key on record. It must then be the one of `release`."""
     if (key := state.keys.get(name)) == REVOKED:
         raise RefusedError(f"The signature was refused: '{name}' was revoked.")
@@ -198,7 +198,7 @@ def _has_key(state: State, name: str, release: Release) -> bool:
     return bool(key)
 
 
-def _require_key(book: Book, name: str, role: str, release: Release) -> None:
+def _require_key(book: LedgerWriter, name: str, role: str, release: Release) -> None:
     # A member that enrolled before Sponge signed shows its key with the first thing that it signs.
     if not _has_key(book.state, name, release):
         book.enrol(name, role, release.signer)
@@ -222,7 +222,7 @@ def _require_first_arm(submission: Submission, histories: dict[str, History]) ->
         raise RefusedError(f"This is an arm of '{submission.family}'. Submit that study first.")
 
 
-def _is_wanted(offer: Offer, state: State) -> bool:
+def _is_wanted(offer: JobOffer, state: RegistryState) -> bool:
     job, history = offer.job, state.histories[offer.job.study]
     if job.id in history.results:
         return False

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from cryptography import x509
 from sqlalchemy import Connection
 
+from coordinator.planning.history import FinishedJob, History, LedgerEvent
 from coordinator.registry import ledger
 from coordinator.registry.database import Database
-from coordinator.registry.history import Happening, History
-from coordinator.registry.records import Adoption, FinishedJob, Founding
-from protocol.amendments import Amendment
-from protocol.ledger import Entry, Receipt
-from protocol.manifest import Manifest
+from coordinator.registry.ledger import Adoption, AuthorityRecord
+from protocol.checkpoints.manifest import Manifest
+from protocol.checkpoints.store import FileStore
 from protocol.records import Record, sha256
-from protocol.release import Release
-from protocol.signatures import Signature, key_of
-from protocol.store import FileStore
-from protocol.study import Submission
+from protocol.signing.ledger import LedgerEntry, Receipt
+from protocol.signing.release import Release
+from protocol.signing.signatures import Signature, public_key_of
+from protocol.study.amendments import Amendment
+from protocol.study.study import Submission
 
 REVOKED = ""
 
@@ -33,14 +33,14 @@ _KINDS: dict[str, type[Record]] = {
 
 
 @dataclass(frozen=True)
-class State:
+class RegistryState:
     histories: dict[str, History] = field(default_factory=dict)
     """By study id, in the order of submission."""
     authority: str | None = None
     """Its certificate, as PEM."""
     keys: dict[str, str | None] = field(default_factory=dict)
     """The fingerprint of each member's signing key, None if it has shown none, or `REVOKED`."""
-    last: ledger.Row | None = None
+    last: ledger.LedgerRow | None = None
     receipt: Receipt | None = None
     """Of the last entry."""
 
@@ -54,9 +54,9 @@ class Replay:
     def __init__(self, database: Database, files: FileStore) -> None:
         self.database = database
         self.files = files
-        self._state = State()
+        self._state = RegistryState()
 
-    def catch_up(self, connection: Connection) -> State:
+    def catch_up(self, connection: Connection) -> RegistryState:
         state, source = self._state, self.database.name
         after = state.last.position if state.last else 0
         rows = ledger.rows(connection, after)
@@ -71,11 +71,11 @@ class Replay:
 
         histories, authority, keys = dict(state.histories), state.authority, dict(state.keys)
         receipt, key = state.receipt, state.receipt and state.receipt.signature.key
-        news: defaultdict[str, list[Happening]] = defaultdict(list)
+        news: defaultdict[str, list[LedgerEvent]] = defaultdict(list)
         for row, entry in zip(rows, entries, strict=True):
             if entry.event == "authority":
-                authority = Founding.parse(row.record, source).certificate
-                key = key_of(x509.load_pem_x509_certificate(authority.encode()))
+                authority = AuthorityRecord.parse(row.record, source).certificate
+                key = public_key_of(x509.load_pem_x509_certificate(authority.encode()))
             receipt = self._receipt(row, key) if key else None
             if entry.event == "enrol":
                 keys[str(entry.clinic)] = entry.signer
@@ -86,13 +86,15 @@ class Replay:
                 if isinstance(record, Submission):
                     genesis = Manifest.parse(self.files.get(entry.checkpoint), source)
                     histories[entry.study] = History.begun(record, genesis, row.hash)
-                news[entry.study].append(Happening(entry, receipt, record))
+                news[entry.study].append(LedgerEvent(entry, receipt, record))
         for study, happenings in news.items():
             histories[study] = histories[study].after(happenings)
-        self._state = State(histories, authority, keys, rows[-1] if rows else None, receipt)
+        self._state = RegistryState(histories, authority, keys, rows[-1] if rows else None, receipt)
         return self._state
 
-    def _entries(self, rows: list[ledger.Row], after: ledger.Row | None) -> list[Entry]:
+    def _entries(
+        self, rows: list[ledger.LedgerRow], after: ledger.LedgerRow | None
+    ) -> list[LedgerEntry]:
         entries = []
         for row in rows:
             try:
@@ -103,7 +105,7 @@ class Replay:
             after = row
         return entries
 
-    def _receipt(self, row: ledger.Row, key: str) -> Receipt:
+    def _receipt(self, row: ledger.LedgerRow, key: str) -> Receipt:
         try:
             signature = Signature(key=key, value=row.signature)
         except ValueError:

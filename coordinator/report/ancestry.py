@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from coordinator.report.svg import ACCENT, FAINT, INK, MUTED, drawing
-from protocol.manifest import Manifest
-from protocol.records import short
+from protocol.checkpoints.manifest import Manifest
+from protocol.records import short_id
 
 _MOST_BOXES = 8
 
@@ -16,7 +16,7 @@ def ancestry_png(ancestry: Sequence[Manifest]) -> bytes:
     """Of a long ancestry it shows the genesis and the end. A round is shown by its average."""
     end = ancestry[-1].sequence
     line = [one for one in ancestry if one.sequence == end[: len(one.sequence)]]
-    labels = [f"{one.step}\n{short(one.id)}" for one in line]
+    labels = [f"{one.step}\n{short_id(one.id)}" for one in line]
     if (hidden := len(labels) - _MOST_BOXES + 1) > 1:
         labels[1 : 1 + hidden] = [f"{hidden} more\nsteps"]
     step = 0.65 + 0.075 * max(12, *(len(label.partition("\n")[0]) for label in labels))

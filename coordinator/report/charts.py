@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from coordinator.gains import Gain
+from coordinator.report.gains import Gain
 from coordinator.report.svg import ACCENT, FAINT, INK, MUTED, SECOND
-from protocol.results import Score
+from protocol.jobs.results import Score
 
 WIDTH = 9.0
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from matplotlib.figure import Figure
 
 from coordinator.report.svg import ACCENT, FAINT, INK, MUTED, SECOND
-from protocol.manifest import Manifest
-from protocol.records import short
+from protocol.checkpoints.manifest import Manifest
+from protocol.records import short_id
 
 
 def lineage_graph(
@@ -44,7 +44,7 @@ def lineage_graph(
         axes.text(
             column,
             row,
-            f"{checkpoint.step}\n{status if barred else short(checkpoint.id)}",
+            f"{checkpoint.step}\n{status if barred else short_id(checkpoint.id)}",
             ha="center",
             va="center",
             color="white" if main else INK,

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from coordinator.analyses.export import heading, shown
-from coordinator.analyses.rows import READINGS
-from coordinator.analyses.table import Table
-from coordinator.gains import Gain, fleet_checkpoint, gains
-from coordinator.registry.history import History
+from coordinator.planning.history import History
 from coordinator.report import charts
+from coordinator.report.gains import Gain, fleet_checkpoint, gains
 from coordinator.report.graph import lineage_graph
 from coordinator.report.plots import table_plot
 from coordinator.report.svg import drawing, inline
-from protocol.records import short
+from coordinator.report.tables.export import heading, shown
+from coordinator.report.tables.rows import READINGS
+from coordinator.report.tables.table import Table
+from protocol.records import short_id
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def report_html(family: Sequence[History], tables: Sequence[Table]) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "short": short,
+        "short": short_id,
         "reading": READINGS.get,
         "heading": heading,
         "shown": shown,
@@ -90,7 +90,7 @@ def _figures(history: History, found: Sequence[Gain], traffic: list[Traffic]) ->
     pulled, pushed = [one.pulled for one in traffic], [one.pushed for one in traffic]
     every = list(history.every_checkpoint.values())
     figures = {
-        "lineage": (lineage_graph(every, history.ancestry(final), history.standing), "The lineage")
+        "lineage": (lineage_graph(every, history.ancestry(final), history.status_of), "The lineage")
     }
     if clinics:
         heat = charts.heat_map([one.name for one in checkpoints], clinics, values)

@@ -5,9 +5,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from coordinator.analyses.export import heading
-from coordinator.analyses.table import Cell, Table
 from coordinator.report.charts import WIDTH, shortened
+from coordinator.report.tables.export import heading
+from coordinator.report.tables.table import Cell, Table
 
 _CURVES = ("length", "rank")
 

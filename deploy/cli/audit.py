@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-import deploy
+from deploy import api
 from deploy.cli.options import Json, Mlflow, Node, Run, group
 from deploy.cli.printing import print_json, print_table
 from deploy.cli.progress import showing_progress
@@ -45,7 +45,7 @@ def verify(
         if not name:
             raise BadParameter("write each --clinic as NAME=FINGERPRINT.")
         pins.setdefault(name.strip(), []).append(fingerprint)
-    found = deploy.audit_verify(target, receipts=receipt or (), ca=ca, clinics=pins, model=model)
+    found = api.audit_verify(target, receipts=receipt or (), ca=ca, clinics=pins, model=model)
     if as_json:
         print_json(asdict(found))
     elif found.ok:
@@ -65,14 +65,14 @@ def bundle(
     out: Annotated[Path, Option(metavar="FILE", help="A zip archive.")],
 ) -> None:
     """Write the ledger and every checkpoint to one archive that verifies offline."""
-    found = deploy.audit_bundle(run, out)
+    found = api.audit_bundle(run, out)
     print(f"Wrote {out}: {_counts(found)}.")
 
 
 @app.command()
 def sync(run: Run, mlflow: Mlflow = None, as_json: Json = False) -> None:
     """Rebuild MLflow's mirror from the ledger, and report what someone had changed there."""
-    findings = deploy.audit_sync(run, mlflow=mlflow)
+    findings = api.audit_sync(run, mlflow=mlflow)
     if as_json:
         print_json([asdict(finding) for finding in findings])
         return
@@ -94,7 +94,7 @@ def privacy(
 ) -> None:
     """Attack a checkpoint with the node's own notes. The result stays here."""
     with showing_progress() as progress:
-        leakage = deploy.audit_privacy(node, ref, progress=progress)
+        leakage = api.audit_privacy(node, ref, progress=progress)
     if as_json:
         print_json(leakage.model_dump(mode="json"))
     else:

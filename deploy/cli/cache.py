@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-import deploy
+from deploy import api
 from deploy.cli.options import group
 
 app = group("Free the disk space of what can be made again.")
@@ -19,4 +19,4 @@ def clear(
     ] = None,
 ) -> None:
     """Delete cached encodings. No result changes, and the next job takes longer."""
-    print(f"Freed {deploy.clear_cache(folder) / 1e6:,.1f} MB.")
+    print(f"Freed {api.clear_cache(folder) / 1e6:,.1f} MB.")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import deploy
+from deploy import api
 from deploy.cli.options import Json, Mlflow, Run, group
 from deploy.cli.printing import print_json, print_table
 from deploy.cli.services import as_a_service
@@ -43,7 +43,7 @@ def init(
     mlflow: Mlflow = None,
 ) -> None:
     """Make a coordinator and its certificate authority."""
-    coordinator = deploy.Coordinator.init(
+    coordinator = api.Coordinator.init(
         run,
         address=address,
         other_names=other_name or (),
@@ -62,10 +62,10 @@ def serve(
     ] = None,
 ) -> None:
     """Serve until stopped. Logs are JSON lines on standard error."""
-    from coordinator.pilot.memory import share_one_heap
+    from coordinator.server.memory import share_one_heap
 
     share_one_heap()
-    with as_a_service(), deploy.Coordinator(run).serve(metrics_port=metrics_port):
+    with as_a_service(), api.Coordinator(run).serve(metrics_port=metrics_port):
         while True:
             signal.pause()
 
@@ -81,11 +81,11 @@ def invite(
     ] = None,
 ) -> None:
     """Print a token that enrols one member, once."""
-    from protocol.store import write_whole
+    from protocol.files import write_atomically
 
-    token = deploy.Coordinator(run).invite(name, role=role.value, hours=hours)
+    token = api.Coordinator(run).invite(name, role=role.value, hours=hours)
     if out:
-        write_whole(out, f"{token}\n".encode(), private=True)
+        write_atomically(out, f"{token}\n".encode(), private=True)
         print(f"Wrote a token for '{name}' to {out}")
     else:
         print(token)
@@ -95,7 +95,7 @@ def invite(
 @app.command()
 def revoke(run: Run, name: Name) -> None:
     """Shut a member out, from its next call."""
-    deploy.Coordinator(run).revoke(name)
+    api.Coordinator(run).revoke(name)
     print(f"Revoked '{name}'. A study that needs it waits until it is skipped or enrols again.")
 
 
@@ -103,7 +103,7 @@ def revoke(run: Run, name: Name) -> None:
 def members(run: Run, as_json: Json = False) -> None:
     """List who is invited, enrolled or revoked."""
     header = ("name", "role", "state", "expires", "fingerprint")
-    listed = deploy.Coordinator(run).members()
+    listed = api.Coordinator(run).members()
     rows = [
         (one.name, one.role, one.state, one.expires.isoformat(), one.fingerprint) for one in listed
     ]
@@ -116,14 +116,14 @@ def members(run: Run, as_json: Json = False) -> None:
 @app.command()
 def health(run: Run) -> None:
     """End with status 0 if the coordinator is serving."""
-    deploy.Coordinator(run).health()
+    api.Coordinator(run).health()
     print("serving")
 
 
 @app.command()
 def backup(run: Run, out: Annotated[Path, Option(metavar="FILE", help="A zip archive.")]) -> None:
     """Copy the registry, settings and keys, even while serving."""
-    deploy.Coordinator(run).backup(out)
+    api.Coordinator(run).backup(out)
     print(f"Wrote {out}. It holds the authority's key: keep it as safe as {run}.")
 
 
@@ -134,5 +134,5 @@ def restore(
     database: Database = None,
 ) -> None:
     """Check a backup, and make a coordinator's folder from it."""
-    deploy.Coordinator.restore(archive, out, database=database)
+    api.Coordinator.restore(archive, out, database=database)
     print(f"Restored {out}. Repeat any revocation, withdrawal, skip or invitation made since.")

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-import deploy
+from deploy import api
 from deploy.cli.check_page import print_check
 from deploy.cli.options import Backbone, Json, Notes, group
 from deploy.cli.printing import print_json, print_table
@@ -26,7 +26,7 @@ Labels = Annotated[
 @reading_notes
 def check(notes: Notes, labels: Labels = None, as_json: Json = False, **reading: Any) -> None:
     """Show what a file holds, how it is read, and what would be left out."""
-    found = deploy.check_data(notes, labels=labels, **reading)
+    found = api.check_data(notes, labels=labels, **reading)
     if as_json:
         print_json(asdict(found))
     else:
@@ -53,7 +53,7 @@ def import_(
     **reading: Any,
 ) -> None:
     """Turn a corpus or a hospital's export into one file of notes."""
-    done = deploy.import_data(
+    done = api.import_data(
         source, paths, out, recipe=recipe, language=language, full_text=full_text, **reading
     )
     _warn(done.warnings)
@@ -87,7 +87,7 @@ def partition(
     **reading: Any,
 ) -> None:
     """Deal one corpus's patients to clinics, and write their study file."""
-    done = deploy.partition(
+    done = api.partition(
         notes,
         out,
         clinics=clinics,
@@ -126,7 +126,7 @@ def synth(
     target = out or folder
     if target is None or (out and folder):
         raise BadParameter("name one folder, as in --out synthetic.")
-    study = deploy.synthesize(target, clinics=clinics, notes=notes, seed=seed, backbone=backbone)
+    study = api.synthesize(target, clinics=clinics, notes=notes, seed=seed, backbone=backbone)
     print(f"Wrote {clinics} synthetic clinics to {target}. Run them with:")
     print(f"sponge simulate {shlex.quote(str(study))} --out runs/synthetic")
 

@@ -12,7 +12,7 @@ import typer
 
 from deploy.cli import audit, cache, coordinator, data, models, node, runs, study, terms
 from deploy.cli.options import group
-from sponge_core.collector import collect_less_often
+from sponge_core.garbage_collection import collect_garbage_less_often
 
 app = group("Train a diagnosis model across clinics while every note stays at its clinic.")
 for command in (
@@ -56,7 +56,7 @@ class _Warnings(logging.Handler):
 
 
 def main() -> None:
-    collect_less_often()
+    collect_garbage_less_often()
     log = logging.getLogger("sponge")
     log.handlers, log.propagate = [_Warnings(logging.WARNING)], False
     for stream in (sys.stdout, sys.stderr):

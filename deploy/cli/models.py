@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-import deploy
+from deploy import api
 from deploy.cli.options import Backbone, Json, Model, Notes
 from deploy.cli.printing import fraction, print_json, print_table
 from deploy.cli.progress import showing_progress
@@ -42,9 +42,8 @@ def predict(
     """Rank the likely diagnoses of each note. It needs no labels."""
     if every and top is not None:
         raise BadParameter("give --top or --all, not both.")
-    from deploy.models import predictions
-    from sponge_core.scoring.predictions import Prediction, write_predictions
-    from sponge_core.scoring.predictor import Predictor
+    from sponge_core.inference.predictor import Prediction, Predictor, write_predictions
+    from sponge_core.inference.workflows import predictions
 
     counts = Counter[str]()
 
@@ -83,7 +82,7 @@ def explain(
 ) -> None:
     """Show each note's likely diagnoses, and the words behind them."""
     with showing_progress() as progress:
-        found = deploy.explain(
+        found = api.explain(
             model,
             notes,
             out,
@@ -115,7 +114,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled notes."""
     with showing_progress() as progress:
-        metrics = deploy.evaluate(
+        metrics = api.evaluate(
             model,
             notes,
             split=split,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option
 
-import deploy
+from deploy import api
 from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, Token, group
 from deploy.cli.printing import print_exported, print_json, print_table
 from deploy.cli.reading import reading_notes
@@ -38,7 +38,7 @@ def init(
     **reading: Any,
 ) -> None:
     """Write the node's settings."""
-    deploy.ClinicNode.init(
+    api.ClinicNode.init(
         folder,
         data=data,
         studies=study,
@@ -65,8 +65,8 @@ def enroll(
     if data or study or backbone:
         if not (data and study):
             raise BadParameter("give both --data and --study, or neither.")
-        deploy.ClinicNode.init(folder, data=data, studies=study, backbone=backbone)
-    done = deploy.ClinicNode(folder).enroll(token)
+        api.ClinicNode.init(folder, data=data, studies=study, backbone=backbone)
+    done = api.ClinicNode(folder).enroll(token)
     print(f"Enrolled as '{done.clinic}' at {done.coordinator}")
     print(f"Its authority's fingerprint is {done.fingerprint}")
     print(f"This node's own fingerprint, for auditors, is {done.signing_key}")
@@ -75,13 +75,13 @@ def enroll(
 @app.command()
 def fingerprint(folder: Node) -> None:
     """Print the fingerprint of the key that this node signs with."""
-    print(deploy.ClinicNode(folder).fingerprint)
+    print(api.ClinicNode(folder).fingerprint)
 
 
 @app.command()
 def check(folder: Node, as_json: Json = False) -> None:
     """Test all that the node needs. Ends with status 1 if anything fails."""
-    findings = deploy.ClinicNode(folder).check()
+    findings = api.ClinicNode(folder).check()
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:
@@ -94,13 +94,13 @@ def check(folder: Node, as_json: Json = False) -> None:
 def run(folder: Node) -> None:
     """Do jobs until stopped. Logs are JSON lines on standard error."""
     with as_a_service():
-        deploy.ClinicNode(folder).run()
+        api.ClinicNode(folder).run()
 
 
 @app.command()
 def review(folder: Node, as_json: Json = False) -> None:
     """Show exactly what would leave."""
-    waiting = deploy.ClinicNode(folder).review()
+    waiting = api.ClinicNode(folder).review()
     if as_json:
         print_json([review_json(one) for one in waiting])
         return
@@ -120,7 +120,7 @@ def release(
     ] = None,
 ) -> None:
     """Let results leave."""
-    node = deploy.ClinicNode(folder)
+    node = api.ClinicNode(folder)
     for job in _chosen(node, jobs, every):
         print(f"Released: {node.release(job, by=by).title}")
 
@@ -128,7 +128,7 @@ def release(
 @app.command()
 def reject(folder: Node, jobs: Jobs = None, every: Every = False) -> None:
     """Keep results here. `release` can still change that."""
-    node = deploy.ClinicNode(folder)
+    node = api.ClinicNode(folder)
     for job in _chosen(node, jobs, every):
         print(f"Rejected: {node.reject(job).title}")
 
@@ -136,7 +136,7 @@ def reject(folder: Node, jobs: Jobs = None, every: Every = False) -> None:
 @app.command()
 def log(folder: Node, as_json: Json = False) -> None:
     """List all that has left."""
-    entries = deploy.ClinicNode(folder).log()
+    entries = api.ClinicNode(folder).log()
     if as_json:
         print_json(entries)
         return
@@ -157,7 +157,7 @@ def record(
     as_json: Json = False,
 ) -> None:
     """List which notes went into which checkpoint. It holds their ids: keep it in the hospital."""
-    every = deploy.ClinicNode(folder).record(ref)
+    every = api.ClinicNode(folder).record(ref)
     uses = [use for use in every if note in (None, use.id) and patient in (None, use.patient_id)]
     if as_json:
         print_json([vars(use) for use in uses])
@@ -184,10 +184,10 @@ def export(
     study: Study = None,
 ) -> None:
     """Fetch a study's model, for `sponge predict`."""
-    print_exported(deploy.ClinicNode(folder).export(out, study=study, ref=ref), out)
+    print_exported(api.ClinicNode(folder).export(out, study=study, ref=ref), out)
 
 
-def _chosen(node: "deploy.ClinicNode", jobs: list[str] | None, every: bool) -> list[str]:
+def _chosen(node: "api.ClinicNode", jobs: list[str] | None, every: bool) -> list[str]:
     if bool(jobs) == every:
         raise BadParameter("name the jobs, or give --all.")
     return jobs or [one.job for one in node.review() if one.verdict is None]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from coordinator.lineage import Checkpoint
+    from coordinator.registry.lineage import Checkpoint
 
 
 def print_json(value: object) -> None:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from deploy.cli.printing import fraction, print_table
 
 if TYPE_CHECKING:
-    from clinic_node.leakage import Leakage
-    from deploy.pilot.node import Review
-    from protocol.analysis import Analysis
+    from clinic_node.pilot.hospital import Review
+    from clinic_node.privacy.leakage import Leakage
+    from protocol.jobs.analysis import Analysis
 
 
 _QUESTIONS = {
@@ -29,7 +29,7 @@ def review_json(review: "Review") -> dict[str, object]:
 
 
 def print_review(review: "Review", node: Path) -> None:
-    from protocol.results import METRICS, Training
+    from protocol.jobs.results import METRICS, Training
 
     result, outcome = review.result, review.result.outcome
     state = review.verdict or "awaiting approval"

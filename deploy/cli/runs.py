@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-import deploy
+from deploy import api
 from deploy.cli.options import (
     REF_HELP,
     Backbone,
@@ -27,8 +27,8 @@ from deploy.cli.printing import fraction, print_exported, print_json, print_tabl
 from deploy.cli.progress import showing_progress
 
 if TYPE_CHECKING:
-    from deploy.runs import Outcome
     from deploy.simulation.forecast import Forecast
+    from deploy.simulation.simulate import Outcome
 
 _OUT_HELP = "The run folder: new, or one to resume."
 
@@ -39,7 +39,7 @@ def demo(
 ) -> None:
     """Run a fleet of four synthetic clinics. It needs no data."""
     with showing_progress() as progress:
-        outcome = deploy.demo(out, backbone=backbone, progress=progress)
+        outcome = api.demo(out, backbone=backbone, progress=progress)
     _print_outcome(outcome)
     print("These notes are synthetic. The scores are no evidence of quality.")
 
@@ -66,12 +66,12 @@ def simulate(
 ) -> None:
     """Run a study on this machine or a cluster, or resume it."""
     if dry_run:
-        _print_forecast(deploy.dry_run(study, out, seed=seed, threads=threads))
+        _print_forecast(api.dry_run(study, out, seed=seed, threads=threads))
         return
     if out is None:
         raise BadParameter("name the run folder, or give --dry-run.", param_hint="--out")
     with showing_progress() as progress:
-        outcome = deploy.simulate(
+        outcome = api.simulate(
             study,
             out,
             engine=engine,
@@ -93,13 +93,13 @@ def lineage(
     as_json: Json = False,
 ) -> None:
     """Show every checkpoint, or one and its ancestors."""
-    from coordinator.lineage import tree
+    from coordinator.registry.lineage import lineage_tree
 
-    checkpoints = deploy.lineage(run, ref, study=study)
+    checkpoints = api.lineage(run, ref, study=study)
     if as_json:
         print_json([asdict(checkpoint) for checkpoint in checkpoints])
     else:
-        print(tree(checkpoints))
+        print(lineage_tree(checkpoints))
 
 
 def export(
@@ -109,12 +109,12 @@ def export(
     study: Study = None,
 ) -> None:
     """Write a checkpoint as a model that works without the run."""
-    print_exported(deploy.export(run, ref, out, study=study), out)
+    print_exported(api.export(run, ref, out, study=study), out)
 
 
 def report(run: Run, study: Study = None) -> None:
     """Write RUN/report.html and RUN/results.json again."""
-    print(deploy.report(run, study=study))
+    print(api.report(run, study=study))
 
 
 def ui(
@@ -123,7 +123,7 @@ def ui(
     host: Annotated[str, Option(help="The pages ask for no password.")] = "127.0.0.1",
 ) -> None:
     """Serve the run's lineage in MLflow."""
-    with suppress(KeyboardInterrupt), deploy.ui(run, host=host, port=port) as address:
+    with suppress(KeyboardInterrupt), api.ui(run, host=host, port=port) as address:
         print(address, flush=True)
         print(f"The checkpoints are at {address}/#/models. Ctrl-C stops it.", file=sys.stderr)
         while True:

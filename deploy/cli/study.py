@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-import deploy
+from deploy import api
 from deploy.cli.options import REF_HELP, Engine, Json, ModelOut, Seed, Study, Threads, Token, group
 from deploy.cli.printing import print_exported, print_json, print_table
 from deploy.cli.progress import showing_progress
 
 if TYPE_CHECKING:
-    from protocol.status import StudyStatus
+    from protocol.jobs.status import StudyStatus
 
 app = group("Submit and steer studies.")
 
@@ -30,7 +30,7 @@ def submit(
 ) -> None:
     """Build a study's genesis here, and start the study."""
     with showing_progress() as progress:
-        found = deploy.Operator(folder).submit(study, seed=seed, threads=threads, progress=progress)
+        found = api.Operator(folder).submit(study, seed=seed, threads=threads, progress=progress)
     _print_status(found)
 
 
@@ -41,7 +41,7 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show who holds what, since when, and what is being waited for."""
-    found = deploy.Operator(folder).status(name)
+    found = api.Operator(folder).status(name)
     if as_json:
         print_json([one.model_dump(mode="json") for one in found])
         return
@@ -54,13 +54,13 @@ def status(
 @app.command()
 def pause(folder: Folder, name: Name) -> None:
     """Hand out no new job. Those that are taken can be finished."""
-    _print_status(deploy.Operator(folder).pause(name))
+    _print_status(api.Operator(folder).pause(name))
 
 
 @app.command()
 def resume(folder: Folder, name: Name) -> None:
     """Go on with a paused study."""
-    _print_status(deploy.Operator(folder).resume(name))
+    _print_status(api.Operator(folder).resume(name))
 
 
 @app.command()
@@ -71,7 +71,7 @@ def skip(
     job: Annotated[str | None, Option(metavar="ID", help="Skip this job alone.")] = None,
 ) -> None:
     """Go on without a clinic. It cannot be undone."""
-    _print_status(deploy.Operator(folder).skip(name, clinic, job=job))
+    _print_status(api.Operator(folder).skip(name, clinic, job=job))
 
 
 @app.command()
@@ -85,7 +85,7 @@ def withdraw(
     """Stop serving all that a clinic shaped, and train the rest again. It cannot be undone."""
     study, clinic = _study_and_subject(names)
     with showing_progress() as progress:
-        found = deploy.Operator(folder).withdraw(study, clinic, engine=engine, progress=progress)
+        found = api.Operator(folder).withdraw(study, clinic, engine=engine, progress=progress)
     _print_status(found)
     print("Copies that were already pulled or exported cannot be called back.")
 
@@ -101,7 +101,7 @@ def admit(
     """Overrule the judges of a held checkpoint, and train the chain again from it."""
     study, ref = _study_and_subject(names)
     with showing_progress() as progress:
-        found = deploy.Operator(folder).admit(study, ref, engine=engine, progress=progress)
+        found = api.Operator(folder).admit(study, ref, engine=engine, progress=progress)
     _print_status(found)
 
 
@@ -110,7 +110,7 @@ def enroll(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="For your key.")], token: Token
 ) -> None:
     """Enrol as an operator or an auditor, to work from another machine."""
-    deploy.Operator.enroll(folder, token)
+    api.Operator.enroll(folder, token)
     print(f"Enrolled. Try `sponge study status {folder}`.")
 
 
@@ -122,13 +122,13 @@ def export(
     study: Study = None,
 ) -> None:
     """Fetch a checkpoint as a model."""
-    print_exported(deploy.Operator(folder).export(ref, out, study=study), out)
+    print_exported(api.Operator(folder).export(ref, out, study=study), out)
 
 
 @app.command()
 def ledger(folder: Folder, as_json: Json = False) -> None:
     """Fetch the ledger, and check its chain."""
-    entries = deploy.Operator(folder).ledger()
+    entries = api.Operator(folder).ledger()
     if as_json:
         print_json([entry.model_dump(mode="json") for entry in entries])
         return

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import deploy
+from deploy import api
 from deploy.cli.options import Backbone, Json, ModelOut, group
 from deploy.cli.printing import fraction, print_json, print_table
 from deploy.cli.progress import showing_progress
@@ -60,7 +60,7 @@ def train(
 ) -> None:
     """Train a term model on an ontology, on examples, or on both."""
     with showing_progress() as progress:
-        found = deploy.train_terms(
+        found = api.train_terms(
             [*ontology, *(more or ())],
             out,
             examples=examples,
@@ -105,7 +105,7 @@ def normalize(
     """Give each term its likeliest concepts, or say that the model is unsure."""
     own: dict[str, Any] = {"top": top, "threshold": threshold, "backbone": backbone, **reading}
     with showing_progress() as progress:
-        rows = deploy.normalize_terms(model, terms, out, progress=progress, **own)
+        rows = api.normalize_terms(model, terms, out, progress=progress, **own)
     if str(out) != "-":
         answered, others = (sum(row.rank == rank for row in rows) for rank in (1, None))
         print(f"Wrote {out}: {answered} terms with an answer, and {others} unsure or empty.")
@@ -127,7 +127,7 @@ def evaluate(
     """Give the accuracy on all terms, and on concepts with and without a training example."""
     own: dict[str, Any] = {"split": split, "random": random, "backbone": backbone, **reading}
     with showing_progress() as progress:
-        fields = asdict(deploy.evaluate_terms(model, examples, progress=progress, **own))
+        fields = asdict(api.evaluate_terms(model, examples, progress=progress, **own))
     if as_json:
         print_json(fields)
     else:
@@ -156,7 +156,7 @@ def compare(
 ) -> None:
     """Train and score every mode, with the ontology in each of its languages."""
     with showing_progress() as progress:
-        found = deploy.compare_terms(
+        found = api.compare_terms(
             [*ontology, *(more or ())],
             examples,
             out,

@@ -4,25 +4,25 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from clinic_node.node import encoded_size
-from coordinator.planner import Plan
-from coordinator.registry.history import History
-from deploy.simulation.rehearsal import Rehearsal
-from deploy.submission import Draft
+from clinic_node.jobs.node import encoded_size
+from coordinator.planning.history import History
+from coordinator.planning.planner import Plan
+from deploy.simulation.preparation import PreparedSimulation
+from deploy.study.submission import PreparedStudy
 from protocol.errors import RefusedError
-from protocol.sequences import contributors
+from protocol.study.sequences import contributors
 from sponge_core.files import user_cache
 
 _STORES_AND_LOGS = 20_000_000
 
 
-def space_needed(rehearsal: Rehearsal) -> list[tuple[Path, float]]:
+def space_needed(rehearsal: PreparedSimulation) -> list[tuple[Path, float]]:
     """In the run's folder and in the user's cache, for what is not there yet."""
     begun, needs = rehearsal.begun(), []
     arms = [(draft, begun.get(draft.submission.study.name)) for draft in rehearsal.drafts]
     if not (left := [(draft, past) for draft, past in arms if not (past and past.complete)]):
         return []
-    recipes = [draft.recipe for draft, _ in left]
+    recipes = [draft.builder for draft, _ in left]
     width = recipes[0].backbone.hidden + max(one.settings.dimensions for one in recipes)
     caching = any(one.backbone.caches(one.settings) for one in recipes)
     encodings = sum(node.bytes_to_encode(width * caching) for node in rehearsal.readiness.values())
@@ -34,7 +34,7 @@ def space_needed(rehearsal: Rehearsal) -> list[tuple[Path, float]]:
     return needs
 
 
-def require_space(rehearsal: Rehearsal) -> None:
+def require_space(rehearsal: PreparedSimulation) -> None:
     """Refuse now, rather than hours later."""
     on_disk: dict[int, float] = {}
     for folder, size in space_needed(rehearsal):
@@ -50,9 +50,9 @@ def require_space(rehearsal: Rehearsal) -> None:
             )
 
 
-def _checkpoint_bytes(draft: Draft, past: History | None) -> int:
+def _checkpoint_bytes(draft: PreparedStudy, past: History | None) -> int:
     """The registry and each node keep a file once, and MLflow with each checkpoint that has it."""
-    plan, model = past.plan if past else Plan.of(draft.submission), draft.recipe.untrained()
+    plan, model = past.plan if past else Plan.of(draft.submission), draft.builder.untrained()
     inputs = 4 * sum(tensor.numel() for tensor in model.inputs.tensors().values())
     head = 4 * sum(tensor.numel() for tensor in model.blank_head().parameters())
     most = model.settings.most_heads or len(plan.clinics)

@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clinic_node.node import TOKENS_PER_CHARACTER, Readiness
-from coordinator.planner import Plan, Task
+from clinic_node.jobs.node import TOKENS_PER_CHARACTER, Readiness
+from coordinator.planning.planner import Plan, Task
 from coordinator.run_folder import RunFolder
-from deploy.simulation.rehearsal import Rehearsal
-from protocol.sequences import contributors, sequence_name
-from sponge_core.data.entries import Split
+from deploy.simulation.preparation import PreparedSimulation
+from protocol.study.sequences import contributors, sequence_name
 from sponge_core.files import user_cache
+from sponge_core.split_names import Split
 
 if TYPE_CHECKING:
-    from sponge_core.training.genesis import Genesis
-    from sponge_core.training.pace import Cost, Pace
+    from sponge_core.training.genesis import GenesisBuilder
+    from sponge_core.training.machine_speed import Cost, MachineSpeed
 
 _SECONDS_A_JOB = 1.5
 """To move, load and check a checkpoint, and to work out the metrics."""
@@ -52,21 +52,21 @@ def dry_run(
 ) -> Forecast:
     """It checks all that `simulate` does, and writes nothing. `out` may hold an unfinished run."""
     run = RunFolder(Path(tempfile.gettempdir(), secrets.token_hex(8)) if out is None else Path(out))
-    rehearsal = Rehearsal.checked(Path(study), run, seed, threads)
+    rehearsal = PreparedSimulation.checked(Path(study), run, seed, threads)
 
     from deploy.simulation.disk import require_space, space_needed
-    from sponge_core.model.hardware import using_threads
-    from sponge_core.training.pace import Pace
+    from sponge_core.backbone.hardware import using_threads
+    from sponge_core.training.machine_speed import MachineSpeed
 
     if out is not None:
         require_space(rehearsal)
     rehearsal.warn()
     begun, jobs, paces, before = rehearsal.begun(), list[PlannedJob](), {}, 0.0
     for draft in rehearsal.drafts:
-        name, recipe = draft.submission.study.name, draft.recipe
+        name, recipe = draft.submission.study.name, draft.builder
         if (key := recipe.settings.model_dump_json()) not in paces:
             with using_threads(draft.submission.threads):
-                paces[key] = Pace.of(recipe.untrained())
+                paces[key] = MachineSpeed.of(recipe.untrained())
         past, clock = begun.get(name), _Clock(recipe, paces[key])
         for task in (past.plan if past else Plan.of(draft.submission)).tasks():
             if not (past and task in past.finished):
@@ -82,14 +82,14 @@ def dry_run(
 
 @dataclass(frozen=True)
 class _Clock:
-    recipe: "Genesis"
-    pace: "Pace"
+    builder: "GenesisBuilder"
+    pace: "MachineSpeed"
 
     def job(self, task: Task, node: Readiness) -> float:
         """It supposes that training does not stop early, and leaves out any `analyses`."""
-        own, pace = self.recipe.settings, self.pace
+        own, pace = self.builder.settings, self.pace
         if task.kind == "evaluate":
-            caches = self.recipe.backbone.caches(own) and own.adapter_layers == 1
+            caches = self.builder.backbone.caches(own) and own.adapter_layers == 1
             heads = max(1, len(contributors(task.parent))) if caches else 1
             return _SECONDS_A_JOB + heads * self._over(pace.scoring, node, "dev", "test")
         replayed = node.splits["train"][0] * own.replay_notes / own.batch_size
@@ -99,20 +99,20 @@ class _Clock:
         return _SECONDS_A_JOB + own.epochs * epoch + checks * self._over(pace.scoring, node, "dev")
 
     def genesis(self) -> float:
-        own = self.recipe.settings
-        if self.recipe.folder.exists() or not self.recipe.backbone.caches(own):
+        own = self.builder.settings
+        if self.builder.folder.exists() or not self.builder.backbone.caches(own):
             return 0
         return own.pretrain_steps * own.batch_size * self.pace.training.seconds(*_PSEUDO_NOTE)
 
     def first_encoding(self, nodes: Iterable[Readiness]) -> float:
         cost, new = self.pace.encoding, (node for node in nodes if not node.encoded_bytes)
-        needs_titles = self.recipe.settings.start == "titles" and not any(
+        needs_titles = self.builder.settings.start == "titles" and not any(
             user_cache().glob("titles/*")
         )
-        titles = sum(map(len, self.recipe.titles.distinct())) if needs_titles else 0
+        titles = sum(map(len, self.builder.titles.distinct())) if needs_titles else 0
         return cost.seconds(0, titles) + sum(self._over(cost, node, *node.splits) for node in new)
 
     def _over(self, cost: "Cost", node: Readiness, *splits: Split) -> float:
-        longest = self.recipe.settings.most_tokens / TOKENS_PER_CHARACTER or float("inf")
+        longest = self.builder.settings.most_tokens / TOKENS_PER_CHARACTER or float("inf")
         sizes = (node.splits[split] for split in splits if split in node.splits)
         return sum(cost.seconds(notes, min(size, notes * longest)) for notes, size in sizes)

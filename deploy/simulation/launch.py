@@ -8,18 +8,22 @@ from pathlib import Path
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.pilot.settings import HospitalSettings
 from clinic_node.settings import NodeSettings
-from coordinator.outputs import mirroring, write_report
+from coordinator.identity.local_operator import LOCAL_OPERATOR
+from coordinator.mlflow_sync.targets import syncing_in_background
+from coordinator.registry.steering import steer
+from coordinator.report.writer import write_report
 from coordinator.run_folder import RunFolder
 from deploy.errors import BAD_INPUT, FAILED_RUN
-from deploy.pilot.setup_files import write_settings
-from deploy.simulation.cluster import Placement
-from deploy.simulation.fleet import Fleet, worker_count
-from deploy.simulation.flower_engine import run_on_flower
-from deploy.simulation.grpc_engine import run_on_grpc
+from deploy.simulation.engines.fleet import Fleet, worker_count
+from deploy.simulation.engines.flower_engine import run_on_flower
+from deploy.simulation.engines.grpc_engine import run_on_grpc
+from deploy.simulation.engines.placement import Placement
+from protocol.config.yaml_file import write_settings
 from protocol.errors import RefusedError
-from protocol.exchange import JOBS_TASK, Progress
-from protocol.pilot import ANY_STUDY
+from protocol.jobs.assignments import ANY_STUDY
+from protocol.jobs.offer import JOBS_TASK, Progress
 from protocol.rpc.address import NO_PROXY
+from protocol.rpc.sponge_v1_pb2 import Steering
 
 ENGINES = {"flower": run_on_flower, "grpc": run_on_grpc}
 
@@ -68,7 +72,7 @@ def run_to_end(
     """The caller holds the folder's lock, and has set up the nodes."""
     for history in run.histories():
         run.registry.judge(history.id)
-    with mirroring(run) as mirror:
+    with syncing_in_background(run) as mirror:
 
         def follow(task: str, done: int, total: int) -> None:
             progress(task, done, total)
@@ -87,7 +91,7 @@ def run_to_end(
 
 
 def _fleet(run: RunFolder, keep_messages: bool, placement: Placement) -> Fleet:
-    from sponge_core.model.hardware import gpu_count
+    from sponge_core.backbone.hardware import gpu_count
 
     history, nodes = run.history(), []
     threads, authority = history.submission.threads, run.registry.authority().signer.public
@@ -117,3 +121,11 @@ def _close(run: RunFolder) -> None:
             if (folder := node_folder(run, clinic)).is_dir():
                 NodeFolder(folder).state.receipts.keep(receipt, receipt.signature.key)
     write_report(run, history)
+
+
+def steer_simulation(run: RunFolder, asked: Steering, engine: str, progress: Progress) -> None:
+    require_engine(engine)
+    run.history(asked.study)
+    with run.running():
+        steer(run.registry, LOCAL_OPERATOR, asked)
+        run_to_end(run, engine, progress)

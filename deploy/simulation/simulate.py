@@ -1,18 +1,38 @@
 """`simulate`: check everything that can be checked, build the genesis, and run the fleet."""
 
 import logging
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from coordinator.identity.local_operator import LOCAL_OPERATOR
+from coordinator.registry.lineage import Checkpoint
+from coordinator.report.gains import Gain, gains
 from coordinator.run_folder import RunFolder
 from coordinator.settings import checked_server
-from deploy.pilot.coordinator import LOCAL_OPERATOR
-from deploy.runs import Outcome, outcome_of
-from deploy.simulation.cluster import Placement, require_answer
+from deploy.simulation.engines.placement import Placement, require_answer
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
-from deploy.simulation.rehearsal import Rehearsal
-from protocol.release import Release
+from deploy.simulation.preparation import PreparedSimulation
+from protocol.signing.release import Release
 from sponge_core.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of a finished study."""
+
+    folder: Path
+    report: Path
+    latest: Checkpoint
+    gains: list[Gain]
+
+
+def outcome_of(run: RunFolder) -> Outcome:
+    history = run.history()
+    return Outcome(
+        run.path, run.report, Checkpoint.of(history.latest), gains(history, run.histories())
+    )
+
 
 _log = logging.getLogger("sponge")
 
@@ -37,10 +57,10 @@ def simulate(
         require_answer(ray_address)
     if mlflow is not None:
         checked_server(mlflow)
-    rehearsal = Rehearsal.checked(Path(study), run := RunFolder(Path(out)), seed, threads)
+    rehearsal = PreparedSimulation.checked(Path(study), run := RunFolder(Path(out)), seed, threads)
 
     from deploy.simulation.disk import require_space
-    from sponge_core.model.hardware import gpu_count
+    from sponge_core.backbone.hardware import gpu_count
 
     if not ray_address:
         placement.gpu_for_each(gpu_count())
@@ -60,7 +80,7 @@ def simulate(
     return outcome_of(run)
 
 
-def submit_all(rehearsal: Rehearsal, progress: Progress) -> None:
+def submit_all(rehearsal: PreparedSimulation, progress: Progress) -> None:
     """The arms that the folder lacks. The caller holds its lock."""
     registry, begun = rehearsal.run.registry, rehearsal.begun()
     for draft in rehearsal.drafts:

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-import deploy
+import sponge
 
 
-class BestTokenHead(deploy.Head):
-    def __init__(self, settings: deploy.ModelSettings, categories: int, width: int) -> None:
+class BestTokenHead(sponge.Head):
+    def __init__(self, settings: sponge.ModelSettings, categories: int, width: int) -> None:
         super().__init__(settings, categories, width)
         self.sharpness = settings.options.get("sharpness", 20)
         self.weight = nn.Parameter(torch.zeros(self.outputs * categories, width))
@@ -24,6 +24,6 @@ class BestTokenHead(deploy.Head):
         return 1 - torch.logsumexp(self.sharpness * fits, dim=1) / self.sharpness
 
 
-class BestToken(deploy.Method):
-    def head(self) -> type[deploy.Head]:
+class BestToken(sponge.Method):
+    def head(self) -> type[sponge.Head]:
         return BestTokenHead

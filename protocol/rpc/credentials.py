@@ -11,12 +11,12 @@ from cryptography.exceptions import InvalidSignature
 from pydantic import Field
 
 from protocol.errors import RefusedError
+from protocol.files import write_atomically
 from protocol.records import Record
 from protocol.rpc.address import Address
-from protocol.rpc.certificates import INVITED, Holder, load_key
-from protocol.store import write_whole
+from protocol.signing.certificates import INVITED, Identity, load_key
 
-FILE_NAME = "identity.json"
+IDENTITY_FILE = "identity.json"
 
 _TOKEN_START = "sponge1."
 _LONGEST_TOKEN = 16_384
@@ -41,8 +41,8 @@ class Credentials(Record):
         return x509.load_pem_x509_certificate(self.authority.encode())
 
     @property
-    def holder(self) -> Holder:
-        return Holder.of(self.parsed)
+    def identity(self) -> Identity:
+        return Identity.of(self.parsed)
 
     def require_valid(self) -> None:
         """TLS would refuse these too, but without saying why."""
@@ -57,7 +57,7 @@ class Credentials(Record):
                 "it for this key. Ask the operator for a new token, and enrol again."
             ) from None
         what, now = (
-            "token" if self.holder.role.startswith(INVITED) else "certificate",
+            "token" if self.identity.role.startswith(INVITED) else "certificate",
             datetime.now(UTC),
         )
         if now > own.not_valid_after_utc:
@@ -69,11 +69,11 @@ class Credentials(Record):
             raise RefusedError(f"The {what} is not valid yet. Set this machine's clock.")
 
     def save(self, folder: Path) -> None:
-        write_whole(folder / FILE_NAME, self.canonical(), private=True)
+        write_atomically(folder / IDENTITY_FILE, self.canonical(), private=True)
 
     @classmethod
     def load(cls, folder: Path, enrol_with: str) -> Self:
-        path = folder / FILE_NAME
+        path = folder / IDENTITY_FILE
         if not path.is_file():
             raise RefusedError(
                 f"{folder} is not enrolled. Ask the operator for a token, and run "
@@ -81,7 +81,7 @@ class Credentials(Record):
             )
         credentials = cls.parse(path.read_bytes(), path)
         try:
-            Holder.of(credentials.parsed)
+            Identity.of(credentials.parsed)
         except ValueError:
             raise RefusedError(f"{path} is damaged. Enrol again with a new token.") from None
         return credentials

@@ -1,10 +1,15 @@
 """Getting a certificate, and renewing it. The key is made here, and never sent."""
 
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from protocol.errors import RefusedError
+from protocol.files import write_atomically
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.certificates import (
+from protocol.rpc.client import Client
+from protocol.rpc.credentials import IDENTITY_FILE, Credentials
+from protocol.signing.certificates import (
     INVITED,
     Key,
     due_for_renewal,
@@ -13,29 +18,26 @@ from protocol.rpc.certificates import (
     new_key,
     signing_request,
 )
-from protocol.rpc.credentials import FILE_NAME, Credentials
-from protocol.rpc.link import Link
-from protocol.signatures import Signer
-from protocol.store import write_whole
+from protocol.signing.signatures import Signer
 
 
 def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -> Credentials:
     """Trade `token`, which must be for one of `roles`, for an identity in `folder`."""
     invitation = Credentials.from_token(token)
     invitation.require_valid()
-    kind, _, role = invitation.holder.role.partition(" ")
+    kind, _, role = invitation.identity.role.partition(" ")
     if kind != INVITED or role not in roles:
         command = "node" if role == "node" else "study"
         raise RefusedError(f"That token is for the role {role}. Use `sponge {command} enroll`.")
     _require_same_member(folder, invitation)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Kept first, so that a reply which is lost on the way can be asked for again.
-    pending = folder / f".enrolling-{invitation.holder.enrolment[:32].encode().hex()}.key"
+    pending = folder / f".enrolling-{invitation.identity.enrolment[:32].encode().hex()}.key"
     if not pending.exists():
-        write_whole(pending, key_pem(new_key()), private=True)
+        write_atomically(pending, key_pem(new_key()), private=True)
     signer = Signer.of_folder(folder).fingerprint
     try:
-        with Link(invitation, proxy) as link:
+        with Client(invitation, proxy) as link:
             credentials = _certified(link, "Enroll", load_key(pending.read_bytes()), signer)
     except RefusedError:
         pending.unlink()
@@ -45,7 +47,7 @@ def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -
     return credentials
 
 
-def renew_if_due(link: Link, folder: Path) -> bool:
+def renew_if_due(link: Client, folder: Path) -> bool:
     """With a new key. The earlier certificate stays good, so a failure here loses nothing."""
     if not due_for_renewal(link.credentials.parsed):
         return False
@@ -56,7 +58,7 @@ def renew_if_due(link: Link, folder: Path) -> bool:
     return True
 
 
-def _certified(link: Link, method: str, key: Key, signer: str = "") -> Credentials:
+def _certified(link: Client, method: str, key: Key, signer: str = "") -> Credentials:
     reply = link.call(method, wire.SigningRequest(pem=signing_request(key), signer=signer))
     changes = {"certificate": reply.pem.decode(), "key": key_pem(key).decode()}
     credentials = link.credentials.model_copy(update=changes)
@@ -67,11 +69,21 @@ def _certified(link: Link, method: str, key: Key, signer: str = "") -> Credentia
 def _require_same_member(folder: Path, invitation: Credentials) -> None:
     try:
         earlier = Credentials.load(folder, "node")
-        member = (earlier.holder.name, earlier.authority)
+        member = (earlier.identity.name, earlier.authority)
     except ValueError:
         return
-    if member != (invitation.holder.name, invitation.authority):
+    if member != (invitation.identity.name, invitation.authority):
         raise RefusedError(
             f"{folder} is enrolled as '{member[0]}' already, and this token is for another member "
-            f"or coordinator. Name a new folder, or delete {folder / FILE_NAME}."
+            f"or coordinator. Name a new folder, or delete {folder / IDENTITY_FILE}."
         )
+
+
+def read_token(given: str) -> str:
+    """`given` is the token, the name of a file that holds it, or `-` for standard input."""
+    if given == "-":
+        return sys.stdin.read()
+    with suppress(OSError, ValueError):
+        content = Path(given).read_bytes()
+        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
+    return given

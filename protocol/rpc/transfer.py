@@ -4,19 +4,18 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from protocol.arrival import Arrival, DamagedTransferError
-from protocol.chain import Step
+from protocol.checkpoints.manifest import FileRef
+from protocol.checkpoints.store import DamagedTransferError, FileStore, PartialFile
 from protocol.errors import RefusedError
-from protocol.manifest import File
 from protocol.rpc import sponge_v1_pb2 as wire
+from protocol.rpc.client import Client
 from protocol.rpc.limits import LARGEST_CHUNK, LONGEST_CHAIN, SMALLEST_CHUNK
-from protocol.rpc.link import Link
-from protocol.store import FileStore
+from protocol.signing.chain import SignedCheckpoint
 
 
-def pull(link: Link, study: str, file: File, store: FileStore) -> None:
+def pull(link: Client, study: str, file: FileRef, store: FileStore) -> None:
     """Fetch a file that `store` lacks. It is not synced: a store checks each file that it reads."""
-    arrival = Arrival(store.folder, file)
+    arrival = PartialFile(store.folder, file)
     arrival.path.unlink(missing_ok=True)
     offset = arrival.offset
     chunks = link.stream("Pull", wire.PullRequest(study=study, sha256=file.sha256, offset=offset))
@@ -29,13 +28,16 @@ def pull(link: Link, study: str, file: File, store: FileStore) -> None:
         pull(link, study, file, store)
 
 
-def pull_chain(link: Link, study: str, checkpoint: str) -> list[Step]:
+def pull_chain(link: Client, study: str, checkpoint: str) -> list[SignedCheckpoint]:
     """The checkpoint's signed ancestry, as yet unchecked."""
     steps = link.stream("Chain", wire.ChainQuery(study=study, checkpoint=checkpoint))
-    return [Step.parse(one.step, "The coordinator's chain") for one in islice(steps, LONGEST_CHAIN)]
+    return [
+        SignedCheckpoint.parse(one.step, "The coordinator's chain")
+        for one in islice(steps, LONGEST_CHAIN)
+    ]
 
 
-def push(link: Link, job: str, file: File, path: Path) -> None:
+def push(link: Client, job: str, file: FileRef, path: Path) -> None:
     """`job` is empty for the file of a genesis."""
     upload = wire.Upload(job=job, sha256=file.sha256, size=file.size)
     offset = link.call("Prepare", upload).offset
@@ -44,7 +46,7 @@ def push(link: Link, job: str, file: File, path: Path) -> None:
 
     def pieces() -> Iterator[wire.Piece]:
         yield wire.Piece(upload=upload, offset=offset)
-        yield from (wire.Piece(content=chunk) for chunk in chunks_of(path, offset))
+        yield from (wire.Piece(content=chunk) for chunk in read_chunks(path, offset))
 
     try:
         link.call("Push", pieces())
@@ -55,7 +57,7 @@ def push(link: Link, job: str, file: File, path: Path) -> None:
         push(link, job, file, path)
 
 
-def chunks_of(path: Path, offset: int) -> Iterator[bytes]:
+def read_chunks(path: Path, offset: int) -> Iterator[bytes]:
     """Large chunks are quick, but a break loses the one under way. So they start small."""
     with path.open("rb", buffering=0) as stream:
         stream.seek(offset)

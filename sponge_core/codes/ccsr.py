@@ -10,10 +10,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import File, files_in
-from sponge_core.tables.reading import read_rows
-from sponge_core.tables.rows import Facts, Header, plain_names
-from sponge_core.tables.text import lines_of
+from sponge_core.tables.files import InputFile, list_files
+from sponge_core.tables.reader import read_rows
+from sponge_core.tables.rows import ExpectedHeader, TableInfo, normalize_headers
+from sponge_core.tables.text import read_lines
 
 VERSION = "2023.1"
 
@@ -57,7 +57,7 @@ def ccsr_map(path: Path | None) -> CcsrMap:
 
 @lru_cache(maxsize=2)
 def _read_map(path: Path, modified: int) -> CcsrMap:
-    found = files_in(path)
+    found = list_files(path)
     if len(found) > 1:
         found = [f for f in found if f.suffix == ".csv" and f.stem.upper().startswith("DXCCSR")]
     if len(found) != 1:
@@ -77,7 +77,7 @@ def _read_map(path: Path, modified: int) -> CcsrMap:
 Read = tuple[dict[str, set[str]], dict[str, str]]
 
 
-def _quoted_csv(file: File) -> Read | None:
+def _quoted_csv(file: InputFile) -> Read | None:
     """AHRQ's CSV, whose titles hold commas and apostrophes under double quotes or none.
 
     Codes and categories always stand in single quotes, so they are found by their shape.
@@ -86,10 +86,10 @@ def _quoted_csv(file: File) -> Read | None:
         if not stream.peek(32).removeprefix(b"\xef\xbb\xbf").upper().startswith(b"'ICD-10-CM"):
             return None
     categories, titles = {}, {}
-    lines = lines_of(file, None, Facts())
+    lines = read_lines(file, None, TableInfo())
     defaults = sum(
         bool(re.fullmatch(r"defaultccsrcategory(ip|op)?", name))
-        for name in plain_names(next(lines).split(","))
+        for name in normalize_headers(next(lines).split(","))
     )
     for number, line in enumerate(lines, start=2):
         if not line.strip(", \r\n\x1a"):
@@ -106,7 +106,7 @@ def _quoted_csv(file: File) -> Read | None:
     return {code: own for code, own in categories.items() if own}, titles
 
 
-def _table(file: File) -> Read:
+def _table(file: InputFile) -> Read:
     def fits(names: Sequence[str]) -> bool:
         return any(n in _CODE_COLUMNS for n in names) and any(
             map(_CATEGORY_COLUMN.fullmatch, names)
@@ -115,9 +115,9 @@ def _table(file: File) -> Read:
     categories: dict[str, set[str]] = {}
     titles = {}
     wanted = "'ICD-10-CM Code' and 'CCSR Category'. Name AHRQ's DXCCSR workbook or CSV."
-    for row in read_rows(file, Header(fits, wanted)):
+    for row in read_rows(file, ExpectedHeader(fits, wanted)):
         cells = (str(cell or "").strip("' ") for cell in row.cells)
-        named = dict(zip(plain_names(row.names), cells, strict=False))
+        named = dict(zip(normalize_headers(row.names), cells, strict=False))
         code = next((named[name] for name in _CODE_COLUMNS if name in named), "")
         for name, category in named.items():
             if _CATEGORY_COLUMN.fullmatch(name) and category and category not in _PLACEHOLDERS:

@@ -13,11 +13,11 @@ from pydantic import BaseModel, ConfigDict
 
 from sponge_core.codes.ccsr import CcsrMap, ccsr_map, default_map
 from sponge_core.codes.ontology import titled_codes
+from sponge_core.codes.parsing import normalize_code
 from sponge_core.codes.resolver import Resolver, Scheme, ccsr_scheme, own_scheme
-from sponge_core.codes.typed import bare
 from sponge_core.errors import InputError, suggestion
 
-OWN = "own"
+CUSTOM_LABELS = "own"
 MOST_LABELS = 20_000
 
 
@@ -53,7 +53,7 @@ class LabelSpace(BaseModel):
         """A study's own categories. Their version is a digest of them."""
         titles = dict(sorted(titles.items()))
         version = hashlib.sha256(json.dumps(titles).encode()).hexdigest()[:12]
-        return cls(name=OWN, version=version, code_map=OWN, titles=titles)
+        return cls(name=CUSTOM_LABELS, version=version, code_map=CUSTOM_LABELS, titles=titles)
 
     @classmethod
     def of_table(cls, path: Path) -> Self:
@@ -61,9 +61,9 @@ class LabelSpace(BaseModel):
         titles, first = dict[str, str](), dict[str, tuple[str, int]]()
         for number, code, _, title, _ in titled_codes(path, any_code=True):
             code, title = code.strip(), " ".join(title.split())
-            if not (bare(code) and title):
+            if not (normalize_code(code) and title):
                 raise InputError(f"{path}, row {number}: a label needs both a code and a title.")
-            earlier, row = first.setdefault(bare(code), (code, number))
+            earlier, row = first.setdefault(normalize_code(code), (code, number))
             if titles.setdefault(earlier, title) != title and row != number:
                 raise InputError(
                     f"{path}, row {number}: the code of row {row}, but another title. Keep one."
@@ -92,7 +92,7 @@ class LabelSpace(BaseModel):
 
     def scheme(self, ccsr_file: Path | None) -> Scheme:
         """What labels notes for this space. It refuses any map but the one it was made with."""
-        if self.code_map == OWN:
+        if self.code_map == CUSTOM_LABELS:
             return own_scheme(tuple(self.titles))
         ccsr = ccsr_map(ccsr_file)
         require_same_map(self.version, self.code_map, ccsr)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import File, files_in
+from sponge_core.tables.files import InputFile, list_files
 
 _LLT, _PT, _RELEASE = "llt.asc", "pt.asc", "meddra_release.asc"
 _FIELDS = 11
@@ -22,7 +22,7 @@ _LANGUAGES = {
 
 
 @dataclass(frozen=True)
-class Release:
+class MeddraRelease:
     described_in: str
     version: str
     language: str
@@ -71,7 +71,7 @@ class Release:
         return cls(files[_RELEASE].name, version, spoken, preferred, lowest, parents)
 
 
-def require_one_version(releases: Sequence[Release]) -> None:
+def require_one_version(releases: Sequence[MeddraRelease]) -> None:
     for other in releases[1:]:
         if other.version != releases[0].version:
             raise InputError(
@@ -81,8 +81,8 @@ def require_one_version(releases: Sequence[Release]) -> None:
             )
 
 
-def _files_of(path: Path) -> dict[str, File]:
-    found = [file for file in files_in(path) if file.suffix == ".asc"]
+def _files_of(path: Path) -> dict[str, InputFile]:
+    found = [file for file in list_files(path) if file.suffix == ".asc"]
     mains = [file for file in found if file.place.name.lower() == _LLT]
     if len(mains) > 1:
         raise InputError(f"{path} holds both {mains[0]} and {mains[1]}. Name each one's folder.")
@@ -97,7 +97,9 @@ def _files_of(path: Path) -> dict[str, File]:
     return files
 
 
-def _records(file: File, fields: int, otherwise: str = "cp1252") -> Iterator[tuple[int, list[str]]]:
+def _records(
+    file: InputFile, fields: int, otherwise: str = "cp1252"
+) -> Iterator[tuple[int, list[str]]]:
     """Quotation marks are text. Western languages are not in UTF-8."""
     with file.open() as stream:
         content = stream.read()

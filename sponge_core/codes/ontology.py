@@ -10,12 +10,12 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from sponge_core.codes.icd_index import IndexReader, is_index
+from sponge_core.codes.parsing import normalize_code
 from sponge_core.codes.resolver import Resolver, Scheme
-from sponge_core.codes.typed import bare
 from sponge_core.errors import InputError
-from sponge_core.tables.files import File
-from sponge_core.tables.reading import read_rows
-from sponge_core.tables.rows import Dialect, Header, plain_names
+from sponge_core.tables.files import InputFile
+from sponge_core.tables.reader import read_rows
+from sponge_core.tables.rows import Dialect, ExpectedHeader, normalize_headers
 
 BUILT_IN = "icd10cm"
 
@@ -24,7 +24,7 @@ _TITLE_COLUMNS = ("term", "title", "description", "name")
 _ASIDES = re.compile(r"\([^)]*\)|\bNOS\b|[\[\]]")
 
 
-class Term(NamedTuple):
+class CategoryTitle(NamedTuple):
     code: str
     category: str
     language: str
@@ -40,7 +40,7 @@ class TitledCode(NamedTuple):
     preferred: bool = False
 
 
-def read_ontology(source: str, resolver: Resolver | None = None) -> list[Term]:
+def read_ontology(source: str, resolver: Resolver | None = None) -> list[CategoryTitle]:
     """The titles in `source`, which is `icd10cm` or a file, whose codes have a category."""
     resolver = resolver or Resolver()
     if source == BUILT_IN:
@@ -53,14 +53,14 @@ def read_ontology(source: str, resolver: Resolver | None = None) -> list[Term]:
     return terms
 
 
-def read_synonyms(resolver: Resolver | None = None) -> list[Term]:
+def read_synonyms(resolver: Resolver | None = None) -> list[CategoryTitle]:
     """The headings and inclusion terms of ICD-10-CM's tabular list, which read more like notes."""
     return _synonyms((resolver or Resolver()).scheme)
 
 
-def _resolved(rows: Iterator[tuple[str, str, str]], resolver: Resolver) -> list[Term]:
+def _resolved(rows: Iterator[tuple[str, str, str]], resolver: Resolver) -> list[CategoryTitle]:
     return [
-        Term(bare(code), category, language, " ".join(title.split()))
+        CategoryTitle(normalize_code(code), category, language, " ".join(title.split()))
         for code, language, title in rows
         if title.strip() and (found := resolver.resolve(code))
         for category in found.categories
@@ -68,15 +68,15 @@ def _resolved(rows: Iterator[tuple[str, str, str]], resolver: Resolver) -> list[
 
 
 @lru_cache(maxsize=2)
-def _built_in(scheme: Scheme) -> list[Term]:
+def _built_in(scheme: Scheme) -> list[CategoryTitle]:
     return _resolved(_icd10cm(), Resolver(scheme))
 
 
 @lru_cache(maxsize=2)
-def _synonyms(scheme: Scheme) -> list[Term]:
+def _synonyms(scheme: Scheme) -> list[CategoryTitle]:
     resolver = Resolver(scheme)
     return [
-        Term(bare(code), category, "en", title)
+        CategoryTitle(normalize_code(code), category, "en", title)
         for code, title in _tabular_terms()
         if (found := resolver.resolve(code)) and found.way != "ancestor"
         for category in found.categories
@@ -92,7 +92,10 @@ def built_in_codes() -> Iterator[TitledCode]:
 @cache
 def headings() -> dict[str, str]:
     """The title of each entry of the tabular list, by its bare code."""
-    return {bare(one.findtext("name", "")): one.findtext("desc", "") for one in _tabular_list()}
+    return {
+        normalize_code(one.findtext("name", "")): one.findtext("desc", "")
+        for one in _tabular_list()
+    }
 
 
 def _tabular_list() -> Iterator[ElementTree.Element]:
@@ -108,7 +111,7 @@ def _tabular_terms() -> list[tuple[str, str]]:
     for entry in _tabular_list():
         code = entry.findtext("name", "")
         notes = [*entry.findall("inclusionTerm/note"), *entry.findall("includes/note")]
-        is_heading = entry.find("diag") is not None and len(bare(code)) <= 4
+        is_heading = entry.find("diag") is not None and len(normalize_code(code)) <= 4
         for note in notes + entry.findall("desc") * is_heading:
             title = " ".join(_ASIDES.sub("", note.text or "").split())
             # A longer one is an instruction to coders, and so is one that names a code.
@@ -140,7 +143,7 @@ def titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
         coded = any(name in names for name in _CODE_COLUMNS[: None if titled else 1])
         return len(names) > 1 and (coded or is_index(names))
 
-    file = File.at(path)
+    file = InputFile.at(path)
     with file.open() as stream:
         start = stream.read(4096)
     # Terminologies with tabs are published unquoted, and titles may hold quotes.
@@ -149,8 +152,10 @@ def titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
     )
     wanted = "'code' and 'title', and no row that starts with a code. Give it those two columns."
     index = IndexReader()
-    for row in read_rows(file, Header(fits, wanted, implied), dialect):
-        named = dict(zip(plain_names(row.names), (str(c or "") for c in row.cells), strict=False))
+    for row in read_rows(file, ExpectedHeader(fits, wanted, implied), dialect):
+        named = dict(
+            zip(normalize_headers(row.names), (str(c or "") for c in row.cells), strict=False)
+        )
         if is_index([*named]):
             yield from (TitledCode(row.number, c, "en", own) for c, own in index.phrases(named))
             continue

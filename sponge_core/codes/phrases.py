@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from sponge_core.codes.parsing import BLANKS, FREE_TEXT, Code, parse_codes
 from sponge_core.codes.resolver import Resolver
-from sponge_core.codes.typed import BLANKS, FREE_TEXT, Code, codes_in
 
 # No comma divides two, since a diagnosis often has one.
 _BETWEEN = re.compile(r"""[;|\n\r\t]+|^\[\s*['"]|['"]\s*,\s*['"]|['"]\s*\]$""")
@@ -14,7 +14,7 @@ _DOTTED = re.compile(r"[^\W\d_]\d\d\.\d")
 def phrases_in(cell: str, version: int, resolver: Resolver) -> Iterator[Code]:
     """Codes stay codes. One with words after it needs its dot, or "D12 fracture" would be one."""
     for piece in (" ".join(one.split()) for one in _BETWEEN.split(cell)):
-        codes = list(codes_in(piece, version, resolver.is_own))
+        codes = list(parse_codes(piece, version, resolver.is_own))
         words = re.findall(r"[^\s,]+", piece)
         alone = all(resolver.is_own(w) or re.search(r"\d\d", w) or len(w) == 1 for w in words)
         known = codes and all(map(resolver.readings, codes))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cache, cached_property, lru_cache
 
 from sponge_core.codes.ccsr import CcsrMap, default_map
+from sponge_core.codes.parsing import ANOTHER_SYSTEM, ICD9, ICD10, Code, normalize_code
 from sponge_core.codes.stems import (
     VAGUE_ICD9,
     VAGUE_ICD10,
@@ -13,7 +14,6 @@ from sponge_core.codes.stems import (
     Stems,
     through_icd10,
 )
-from sponge_core.codes.typed import ANOTHER_SYSTEM, ICD9, ICD10, Code, bare
 
 _JOINED_MARKS = re.compile(r"([A-RZ]\d\d\d{0,2})(?:([AGVZ])[LRB]?|[LRB]([AGVZ]))")
 _DANISH = re.compile(r"D([A-Z]\d\d\w{0,3})")
@@ -23,7 +23,7 @@ class Scheme:
     """Categories, and the ICD codes that lead to each."""
 
     def __init__(self, categories: Collection[str], of_icd10: Mapping[str, Categories]) -> None:
-        self.categories = {bare(category): category for category in categories}
+        self.categories = {normalize_code(category): category for category in categories}
         self._of_icd10 = of_icd10
 
     @cached_property
@@ -93,7 +93,7 @@ class Resolver:
 
     def is_own(self, text: str) -> bool:
         return len(text) < 200 and (
-            (key := bare(text)) in self._own or key in self.scheme.categories
+            (key := normalize_code(text)) in self._own or key in self.scheme.categories
         )
 
     def resolve(self, text: str) -> Resolved | None:
@@ -102,14 +102,14 @@ class Resolver:
 
     def is_ruled_out(self, code: Code) -> bool:
         """By a German mark, which may be joined to the code as in `I10.90A`."""
-        if code.ruled_out or not (joined := _JOINED_MARKS.fullmatch(bare(code.text))):
+        if code.ruled_out or not (joined := _JOINED_MARKS.fullmatch(normalize_code(code.text))):
             return code.ruled_out
         found = self.resolve(code.text)
         return "A" in joined.groups() and (found is None or found.way == "ancestor")
 
     def _readings(self, code: Code) -> dict[int, Resolved]:
         """By the version of ICD that gives each. One that no version bears on is under 10."""
-        key, scheme = bare(code.text), self.scheme
+        key, scheme = normalize_code(code.text), self.scheme
         if key in self._own:
             return {10: Resolved(self._own[key], "own")}
         if key in scheme.categories and not (code.version == 9 and ICD10.fullmatch(key)):
@@ -117,7 +117,7 @@ class Resolver:
             return {10: in_icd10 or Resolved((scheme.categories[key],), "exact")}
         if code.version == ANOTHER_SYSTEM:
             return {}
-        before_dot = len(bare(code.text.partition(".")[0])) if "." in code.text else None
+        before_dot = len(normalize_code(code.text.partition(".")[0])) if "." in code.text else None
         found = {}
         if code.version != 9 and (before_dot != 4 or key[0] != "E" or code.version == 10):
             found[10] = scheme.in_icd10(danish[1] if (danish := _DANISH.fullmatch(key)) else key)

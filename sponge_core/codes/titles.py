@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import Term
+from sponge_core.codes.ontology import CategoryTitle
 
 
 class Titles(BaseModel):
@@ -21,7 +21,7 @@ class Titles(BaseModel):
 
     @classmethod
     def choose(
-        cls, labels: LabelSpace, ontologies: Iterable[Sequence[Term]], per_language: int
+        cls, labels: LabelSpace, ontologies: Iterable[Sequence[CategoryTitle]], per_language: int
     ) -> Self:
         """Up to `per_language` titles of each category from each language of each ontology.
 
@@ -29,7 +29,7 @@ class Titles(BaseModel):
         """
         chosen = {category: [title] for category, title in labels.titles.items()}
         for terms in ontologies:
-            groups: defaultdict[tuple[str, str], list[Term]] = defaultdict(list)
+            groups: defaultdict[tuple[str, str], list[CategoryTitle]] = defaultdict(list)
             for term in terms:
                 if term.category in chosen:
                     groups[term.category, term.language].append(term)
@@ -43,7 +43,7 @@ class Titles(BaseModel):
         return sorted(titles, key=lambda title: (len(title), title))
 
 
-def _most_varied_first(terms: list[Term]) -> list[str]:
+def _most_varied_first(terms: list[CategoryTitle]) -> list[str]:
     """One title from each four-character stem, then a second from each, and so on.
 
     Most codes differ from a neighbour only in side or encounter, so an even draw from all of them

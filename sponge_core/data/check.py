@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.data.entries import SPLITS
-from sponge_core.data.labelling import WAYS, WAYS_OF_WORDS, Labelled
+from sponge_core.data.labelling import WAYS, WAYS_OF_WORDS, CodeLabel
 from sponge_core.data.notes import Note, NoteFile
-from sponge_core.data.reading import Reading
+from sponge_core.data.read_options import ReadOptions
+from sponge_core.split_names import SPLITS
 
 RARE_BELOW = 11
 ROWS_SHOWN = 10
@@ -76,7 +76,7 @@ class DataCheck:
 
 
 def check_notes(
-    path: Path, reading: Reading | None = None, labels: LabelSpace | None = None
+    path: Path, reading: ReadOptions | None = None, labels: LabelSpace | None = None
 ) -> DataCheck:
     file = NoteFile(path, reading, labels, keep_texts=False)
     notes, usable = file.notes, [note for note in file.notes if note.usable]
@@ -129,7 +129,7 @@ def check_notes(
 
 
 def _read_as(file: NoteFile) -> ReadAs:
-    facts, readers = file.origin.facts, file.origin.readers
+    facts, readers = file.source.facts, file.source.readers
     columns = {key: own for reader in reversed(readers) for key, own in reader.columns.items()}
     used = {header for reader in readers for own in reader.columns.values() for header in own}
     ignored = [name for reader in readers for name in reader.headers if name and name not in used]
@@ -138,7 +138,7 @@ def _read_as(file: NoteFile) -> ReadAs:
 
 
 def _codes(notes: Sequence[Note]) -> list[CodeCheck]:
-    counts: Counter[tuple[str, Labelled]] = Counter()
+    counts: Counter[tuple[str, CodeLabel]] = Counter()
     for note in notes:
         counts.update(zip((code.text for code in note.codes), note.labelled, strict=True))
     ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sponge_core.codes.typed import UNSAID
+from sponge_core.codes.parsing import UNKNOWN_VERSION
 from sponge_core.errors import InputError, suggestion
-from sponge_core.tables.rows import plain_name, plain_names
+from sponge_core.tables.rows import normalize_header, normalize_headers
 
 Overrides = Mapping[str, Sequence[str]]
 
@@ -56,7 +56,7 @@ class Layout:
         cls, names: Sequence[str], overrides: Overrides, where: str, in_words: bool = False
     ) -> "Layout":
         """An override for a column that this table lacks is passed over."""
-        plain = plain_names(names)
+        plain = normalize_headers(names)
         places = {
             key: tuple(place for header in headers for place in _places(header, names, plain))
             for key, headers in overrides.items()
@@ -73,7 +73,9 @@ class Layout:
             raise _ambiguous(where, "codes", "codes", "codes")
         # In icd1, icd2, … the ninth and the tenth name no version.
         named = (None if "icd1" in plain else _CODES.fullmatch(plain[p]) for p in places["codes"])
-        versions = tuple(int(one["version"] or UNSAID) if one else UNSAID for one in named)
+        versions = tuple(
+            int(one["version"] or UNKNOWN_VERSION) if one else UNKNOWN_VERSION for one in named
+        )
         return cls({key: own for key, own in places.items() if own}, versions)
 
     def described(self, names: Sequence[str]) -> dict[str, list[str]]:
@@ -84,7 +86,7 @@ def has_column(
     key: str, names: Sequence[str], overrides: Overrides, in_words: bool = False
 ) -> bool:
     """`names` are plain. A second table may have the usual name where the first has another."""
-    if any(plain_name(header) in names for header in overrides.get(key, ())):
+    if any(normalize_header(header) in names for header in overrides.get(key, ())):
         return True
     if key == "codes":
         return bool(_diagnosis_places(names, in_words))
@@ -95,7 +97,7 @@ def require_overrides(headers: Sequence[str], overrides: Overrides, where: str) 
     """`headers` are those of all the tables that are read together."""
     for key, wanted in overrides.items():
         for header in wanted:
-            if plain_name(header) not in plain_names(headers):
+            if normalize_header(header) not in normalize_headers(headers):
                 raise InputError(
                     f"{where}: there is no column '{header}', which was given for '{key}'."
                     f"{suggestion(header, headers) or ' Check its spelling.'}"
@@ -104,7 +106,9 @@ def require_overrides(headers: Sequence[str], overrides: Overrides, where: str) 
 
 def _places(header: str, names: Sequence[str], plain: Sequence[str]) -> list[int]:
     as_written = [place for place, name in enumerate(names) if name == header]
-    return as_written or [place for place, name in enumerate(plain) if name == plain_name(header)]
+    return as_written or [
+        place for place, name in enumerate(plain) if name == normalize_header(header)
+    ]
 
 
 def _diagnosis_places(plain: Sequence[str], in_words: bool) -> tuple[int, ...]:

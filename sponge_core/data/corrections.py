@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from sponge_core.codes.parsing import UNKNOWN_VERSION, parse_codes
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.stems import Categories
-from sponge_core.codes.typed import UNSAID, codes_in
-from sponge_core.data.writing import write_table
 from sponge_core.errors import InputError
-from sponge_core.tables.files import File
-from sponge_core.tables.reading import read_rows
-from sponge_core.tables.rows import Header, plain_name
-from sponge_core.terms.spelling import folded
+from sponge_core.tables.files import InputFile
+from sponge_core.tables.reader import read_rows
+from sponge_core.tables.rows import ExpectedHeader, normalize_header
+from sponge_core.tables.writing import write_table
+from sponge_core.term_normalization.spelling import fold_spelling
 
 NO_DIAGNOSIS = "none"
 _COLUMNS = ("term", "code", "suggestion", "title", "score", "notes")
@@ -31,7 +31,7 @@ class Corrections:
             self._read(path, resolver)
 
     def add(self, unsure: Iterable[Mapping[str, object]]) -> None:
-        new = [row for row in unsure if folded(str(row["term"])) not in self._listed]
+        new = [row for row in unsure if fold_spelling(str(row["term"])) not in self._listed]
         if new and self.path:
             columns = dict.fromkeys((*_COLUMNS, *(name for row in self._rows for name in row)))
             write_table(self.path, list(columns), [*self._rows, *new], private=True)
@@ -41,10 +41,10 @@ class Corrections:
             return "term" in names and "code" in names
 
         wanted = "'term' and 'code'. Give the file of corrections those two columns."
-        for row in read_rows(File.at(path), Header(fits, wanted)):
-            names = (plain if (plain := plain_name(n)) in _COLUMNS else n for n in row.names)
+        for row in read_rows(InputFile.at(path), ExpectedHeader(fits, wanted)):
+            names = (plain if (plain := normalize_header(n)) in _COLUMNS else n for n in row.names)
             self._rows.append(cells := dict(zip(names, row.cells, strict=False)))
-            self._listed.add(term := folded(str(cells.get("term") or "")))
+            self._listed.add(term := fold_spelling(str(cells.get("term") or "")))
             if not (typed := str(cells.get("code") or "").strip()):
                 continue
             where = f"{path}, row {row.number}"
@@ -55,7 +55,7 @@ class Corrections:
 
 
 def _categories(typed: str, resolver: Resolver, where: str) -> Categories:
-    codes = codes_in(typed, UNSAID, resolver.is_own)
+    codes = parse_codes(typed, UNKNOWN_VERSION, resolver.is_own)
     found = [next(iter(resolver.readings(code).values()), None) for code in codes]
     if not found or not all(found):
         raise InputError(

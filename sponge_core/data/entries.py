@@ -5,26 +5,19 @@ import unicodedata
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, icd_version, parse_codes
 from sponge_core.codes.phrases import phrases_in
 from sponge_core.codes.resolver import Resolver
-from sponge_core.codes.typed import UNSAID, Code, codes_in, icd_version
 from sponge_core.data.columns import Layout, has_column
-from sponge_core.data.reading import Reading
+from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
-from sponge_core.tables.files import File
+from sponge_core.split_names import SPLIT_NAMES, Split
+from sponge_core.tables.files import InputFile
 from sponge_core.tables.limits import LONGEST_NOTE, MOST_CODES
-from sponge_core.tables.reading import read_rows
-from sponge_core.tables.rows import Facts, Header, Number, Row
-
-Split = Literal["train", "dev", "test"]
-SPLITS: tuple[Split, ...] = ("train", "dev", "test")
-SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+from sponge_core.tables.reader import read_rows
+from sponge_core.tables.rows import ExpectedHeader, Number, Row, TableInfo
 
 _NO_VALUE = ("NULL", "\\N", "NaN", "nan", "NA", "N/A", "#N/A", "None", "null")
 
@@ -48,11 +41,11 @@ class Entry(NamedTuple):
 class EntryReader:
     """Reads one table, and remembers how."""
 
-    file: File
-    reading: Reading
+    file: InputFile
+    reading: ReadOptions
     resolver: Resolver | None
     """None if the codes are not wanted."""
-    facts: Facts = field(default_factory=Facts)
+    facts: TableInfo = field(default_factory=TableInfo)
     columns: dict[str, list[str]] = field(default_factory=dict)
     headers: dict[str, None] = field(default_factory=dict)
 
@@ -72,7 +65,7 @@ class EntryReader:
             "a 'text' column. Name the column of the notes with `columns` (--column text=NAME)."
         )
         return self._entries(
-            Header(partial(has_column, "text", overrides=self.reading.columns), wanted)
+            ExpectedHeader(partial(has_column, "text", overrides=self.reading.columns), wanted)
         )
 
     def diagnoses(self) -> Generator[Entry, None, None]:
@@ -84,14 +77,14 @@ class EntryReader:
             return keyed and has_column("codes", names, columns, self._in_words)
 
         def implied(cells: Sequence[str]) -> Sequence[str] | None:
-            codes = self._codes_in(cells[1], UNSAID) if len(cells) == 2 else ()
+            codes = self._codes_in(cells[1], UNKNOWN_VERSION) if len(cells) == 2 else ()
             is_row = self.resolver and any(map(self.resolver.readings, codes))
             return ("id", "codes") if is_row else None
 
         wanted = "an 'id' and a 'codes' column. Name them with `columns` (--column id=NAME)."
-        return self._entries(Header(fits, wanted, implied))
+        return self._entries(ExpectedHeader(fits, wanted, implied))
 
-    def _entries(self, header: Header) -> Generator[Entry, None, None]:
+    def _entries(self, header: ExpectedHeader) -> Generator[Entry, None, None]:
         names, layout = None, None
         for row in read_rows(self.file, header, self.reading.dialect, self.facts):
             if layout is None or row.names != names:
@@ -168,7 +161,7 @@ class EntryReader:
         assert self.resolver is not None
         if self._in_words:
             return tuple(phrases_in(cell, version, self.resolver))
-        return tuple(codes_in(cell, version, self.resolver.is_own))
+        return tuple(parse_codes(cell, version, self.resolver.is_own))
 
 
 def note_text(text: str, where: str) -> str:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from sponge_core.codes.resolver import Resolver
 from sponge_core.data.corrections import Corrections
-from sponge_core.data.labelling import CORRECTED, MODEL_LABELLED, UNSURE, Labelled
-from sponge_core.data.reading import Reading
+from sponge_core.data.labelling import CORRECTED, MODEL_LABELLED, UNSURE, CodeLabel
+from sponge_core.data.read_options import ReadOptions
 from sponge_core.tables.files import STANDARD_INPUT
-from sponge_core.terms.folder import TermFiles, read_about
-from sponge_core.terms.spelling import folded
+from sponge_core.term_normalization.files import TermFiles, read_term_model_info
+from sponge_core.term_normalization.spelling import fold_spelling
 
 
 class _Guess(NamedTuple):
@@ -22,7 +22,7 @@ class _Guess(NamedTuple):
     score: float
 
 
-def corrections_of(notes: Path, reading: Reading) -> Path | None:
+def corrections_of(notes: Path, reading: ReadOptions) -> Path | None:
     """By default beside the notes, so that every command and the node find the same."""
     if reading.corrections or str(notes) == STANDARD_INPUT:
         return reading.corrections
@@ -30,25 +30,25 @@ def corrections_of(notes: Path, reading: Reading) -> Path | None:
 
 
 def label_phrases(
-    phrases: Mapping[str, int], notes: Path, reading: Reading, resolver: Resolver
-) -> dict[str, Labelled]:
+    phrases: Mapping[str, int], notes: Path, reading: ReadOptions, resolver: Resolver
+) -> dict[str, CodeLabel]:
     """`phrases` has the number of notes of each. New ones that are unsure go to the corrections."""
     assert reading.term_model is not None
-    about = read_about(reading.term_model)
+    about = read_term_model_info(reading.term_model)
     corrections = Corrections(corrections_of(notes, reading), resolver)
     counts, spellings = Counter[str](), dict[str, str]()
     for phrase in sorted(phrases):
-        counts[spellings.setdefault(folded(phrase), phrase)] += phrases[phrase]
+        counts[spellings.setdefault(fold_spelling(phrase), phrase)] += phrases[phrase]
     backbone = reading.term_backbone and str(reading.term_backbone)
     guesses = _guesses(reading.term_model, str(about.digests), backbone, tuple(counts))
     found, unsure = {}, []
     for (key, phrase), guess in zip(spellings.items(), guesses, strict=True):
         if key in corrections.given:
-            found[key] = Labelled(CORRECTED, corrections.given[key] or ())
+            found[key] = CodeLabel(CORRECTED, corrections.given[key] or ())
         elif guess.score >= about.threshold and (resolved := resolver.resolve(guess.code)):
-            found[key] = Labelled(MODEL_LABELLED, resolved.categories)
+            found[key] = CodeLabel(MODEL_LABELLED, resolved.categories)
         else:
-            found[key] = Labelled(UNSURE)
+            found[key] = CodeLabel(UNSURE)
             row = {"term": phrase, "suggestion": guess.code, "title": guess.title}
             unsure.append({**row, "score": round(guess.score, 2), "notes": counts[phrase]})
     try:
@@ -59,7 +59,7 @@ def label_phrases(
             "(--corrections).",
             error.strerror,
         )
-    return {phrase: found[folded(phrase)] for phrase in phrases}
+    return {phrase: found[fold_spelling(phrase)] for phrase in phrases}
 
 
 @lru_cache(maxsize=4)
@@ -67,8 +67,8 @@ def _guesses(
     folder: Path, digests: str, backbone: str | None, phrases: tuple[str, ...]
 ) -> list[_Guess]:
     """A node reads its notes for every job. On one thread, every process finds the same."""
-    from sponge_core.model.hardware import using_threads
-    from sponge_core.terms.model import TermModel
+    from sponge_core.backbone.hardware import using_threads
+    from sponge_core.term_normalization.model import TermModel
 
     if not phrases:
         return []

@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sponge_core.codes.ccsr import ccsr_map
+from sponge_core.codes.custom_map import read_own_table
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.own_table import read_own_table
+from sponge_core.codes.parsing import FREE_TEXT, Code
 from sponge_core.codes.resolver import Resolver, ccsr_scheme
-from sponge_core.codes.typed import FREE_TEXT, Code
-from sponge_core.data.entries import SPLITS, Entry, Split, few_enough
+from sponge_core.data.entries import Entry, few_enough
 from sponge_core.data.free_text import corrections_of, label_phrases
-from sponge_core.data.labelling import MODEL_LABELLED, UNSURE, Labelled, Labeller
-from sponge_core.data.origin import Origin
-from sponge_core.data.reading import Reading
-from sponge_core.data.splitting import split_patients
+from sponge_core.data.labelling import MODEL_LABELLED, UNSURE, CodeLabel, Labeller
+from sponge_core.data.read_options import ReadOptions
+from sponge_core.data.source import NoteSource
+from sponge_core.data.splits import split_patients
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, track
+from sponge_core.split_names import SPLITS, Split
 
 
 @dataclass(repr=False, slots=True)
@@ -37,7 +38,7 @@ class Note:
     line: int
     language: str | None = None
     group: str | None = None
-    labelled: Sequence[Labelled] = ()
+    labelled: Sequence[CodeLabel] = ()
     """For each of its codes."""
 
     @property
@@ -69,15 +70,15 @@ class NoteFile:
     def __init__(
         self,
         path: Path,
-        reading: Reading | None = None,
+        reading: ReadOptions | None = None,
         labels: LabelSpace | None = None,
         labelled: bool = True,
         keep_texts: bool = True,
     ) -> None:
         """With no `labels`, the categories are those of CCSR."""
-        self.reading = reading = reading or Reading()
+        self.reading = reading = reading or ReadOptions()
         resolver = resolver_for(reading, labels) if labelled else None
-        self.origin = Origin(path, reading, resolver)
+        self.source = NoteSource(path, reading, resolver)
         self.rows = 0
         self._firsts: list[int] = []
         """Which of the rows each note starts at."""
@@ -89,12 +90,12 @@ class NoteFile:
             phrases = label_phrases(words, path, reading, resolver) if reading.term_model else {}
             labeller = Labeller(resolver, codes, phrases)
             for note in self.notes:
-                note.labelled = labeller.label(note.codes, self.origin.where(note.line))
+                note.labelled = labeller.label(note.codes, self.source.where(note.line))
             self._require_sound_split() if self.split_is_given else self._make_split()
 
     def with_texts(self) -> Iterator[Note]:
         notes = dict(zip(self._firsts, self.notes, strict=True))
-        for place, entry in enumerate(self.origin.entries()):
+        for place, entry in enumerate(self.source.entries()):
             if note := notes.pop(place, None):
                 if _digest(entry.text or "") != note.digest:
                     break
@@ -103,7 +104,7 @@ class NoteFile:
             if not notes:
                 return
         raise InputError(
-            f"{self.origin.name}: it changed while it was read. Run the command again."
+            f"{self.source.name}: it changed while it was read. Run the command again."
         )
 
     def read_again(self, chosen: Sequence[Note], task: str, progress: Progress) -> Iterator[Note]:
@@ -114,7 +115,7 @@ class NoteFile:
 
     def warnings(self, notes: Sequence[Note] | None = None) -> list[str]:
         """What was guessed or left out, of all notes or of some. They give counts alone."""
-        notes, origin = self.notes if notes is None else notes, self.origin
+        notes, origin = self.notes if notes is None else notes, self.source
         ways = Counter(one.way for note in notes for one in note.labelled)
         unnamed = sum(note.given_patient_id is None for note in notes)
         corrections = corrections_of(origin.path, self.reading) or "a file of `corrections`"
@@ -134,10 +135,12 @@ class NoteFile:
             "Notes with no patient_id, each taken as a patient": unnamed * (unnamed < len(notes)),
             "Ids that have codes and no note": origin.diagnoses.unused if origin.diagnoses else 0,
         }
-        return [f"{what}: {count}." for what, count in counts.items() if count] + self.guesses()
+        return [
+            f"{what}: {count}." for what, count in counts.items() if count
+        ] + self.format_warnings()
 
-    def guesses(self) -> list[str]:
-        facts = [self.origin.facts, *(one.facts for one in self.origin.readers)]
+    def format_warnings(self) -> list[str]:
+        facts = [self.source.facts, *(one.facts for one in self.source.readers)]
         said = [
             f"The text is not UTF-8, and was read as {one.encoding}. If that is wrong, set "
             "`encoding` (--encoding)."
@@ -149,7 +152,7 @@ class NoteFile:
     def _gathered(self, labelled: bool, keep_texts: bool) -> list[Note]:
         notes: dict[str, Note] = {}
         with_id, last = set(), None
-        for entry in self.origin.entries():
+        for entry in self.source.entries():
             self.rows += 1
             with_id.add(entry.id is not None)
             self._require_whole(entry, labelled, len(with_id) > 1)
@@ -168,7 +171,7 @@ class NoteFile:
                 self._firsts.append(self.rows - 1)
             last = notes[name] if len(note.codes) == 1 else None
         if not notes:
-            raise InputError(f"{self.origin.name}: the file has no notes. Add a row for each.")
+            raise InputError(f"{self.source.name}: the file has no notes. Add a row for each.")
         return list(notes.values())
 
     def _require_whole(self, entry: Entry, labelled: bool, ids_are_mixed: bool) -> None:
@@ -183,11 +186,11 @@ class NoteFile:
             fault = "an id is missing. Give every note an id, or none"
         else:
             return
-        raise InputError(f"{self.origin.where(entry.number)}: {fault}.")
+        raise InputError(f"{self.source.where(entry.number)}: {fault}.")
 
     def _join(self, first: Note, again: Note) -> None:
         """A later row may leave blank what the first has given, as merged cells do."""
-        where = self.origin.where(again.line)
+        where = self.source.where(again.line)
         differing = {
             "text": again.length and again.digest != first.digest,
             "patient_id": again.given_patient_id and again.patient_id != first.patient_id,
@@ -195,7 +198,7 @@ class NoteFile:
         }
         if column := next((column for column, differs in differing.items() if differs), None):
             raise InputError(
-                f"{where}: the same id as {self.origin.facts.unit} {first.line}, but another "
+                f"{where}: the same id as {self.source.facts.unit} {first.line}, but another "
                 f"{column}. Give each note its own id, or name that column with `columns` "
                 "(--column id=NAME)."
             )
@@ -212,19 +215,19 @@ class NoteFile:
         for note in self.notes:
             if note.split is None and note.usable:
                 raise InputError(
-                    f"{self.origin.where(note.line)}: the split is blank. Give every note a split, "
+                    f"{self.source.where(note.line)}: the split is blank. Give every note a split, "
                     "or none."
                 )
             first = first_seen.setdefault(note.patient_id, note) if note.split else note
             if first.split != note.split:
                 raise InputError(
-                    f"{self.origin.where(note.line)}: the patient of {self.origin.facts.unit} "
+                    f"{self.source.where(note.line)}: the patient of {self.source.facts.unit} "
                     f"{first.line} is in both {first.split} and {note.split}. Keep each patient in "
                     "one split, or remove the split column."
                 )
 
 
-def resolver_for(reading: Reading, labels: LabelSpace | None) -> Resolver:
+def resolver_for(reading: ReadOptions, labels: LabelSpace | None) -> Resolver:
     scheme = (
         labels.scheme(reading.ccsr_file) if labels else ccsr_scheme(ccsr_map(reading.ccsr_file))
     )
@@ -246,7 +249,7 @@ def split_notes(notes: Sequence[Note], seed: int) -> dict[str, Split]:
     return split_patients(patients, seed)
 
 
-def in_split(notes: list[Note], split: str | None, path: object) -> list[Note]:
+def notes_in_split(notes: list[Note], split: str | None, path: object) -> list[Note]:
     """The notes of one split, or all of them. There must be some."""
     if split is not None and split not in SPLITS:
         raise InputError(f"There is no split '{split}'. Choose train, dev or test.")

@@ -2,13 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from sponge_core.data.entries import SPLITS, Split
+from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.notes import Note, split_notes
 from sponge_core.errors import InputError
+from sponge_core.split_names import SPLITS, Split
+
+if TYPE_CHECKING:
+    pass
+
 
 Skew = Literal["none", "diagnoses", "sizes"]
 Patients = Mapping[str, Sequence[Note]]
@@ -75,3 +82,15 @@ def _leading_categories(patients: Patients) -> dict[str, str]:
     own = {p: frozenset().union(*(n.categories for n in notes)) for p, notes in patients.items()}
     counts = Counter(category for categories in own.values() for category in categories)
     return {p: max(one, key=lambda c: (counts[c], c), default="") for p, one in own.items()}
+
+
+MOST_CLINICS = 200
+
+
+def label_space(table: str | PathLike[str] | None) -> LabelSpace | None:
+    return None if table is None else LabelSpace.of_table(Path(table))
+
+
+def require_within(option: str, given: int, least: int, most: int) -> None:
+    if not least <= given <= most:
+        raise InputError(f"--{option} is {given}. Give a number from {least} to {most:,}.")

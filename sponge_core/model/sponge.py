@@ -4,19 +4,19 @@ from typing import Self
 
 from torch import nn
 
+from sponge_core.backbone.loading import Backbone, load_backbone
+from sponge_core.backbone.whitening import Whitening
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
-from sponge_core.methods import method_named
-from sponge_core.model.backbone import Backbone, load_backbone
-from sponge_core.model.folder import ModelFiles
-from sponge_core.model.head import Head
-from sponge_core.model.inputs import InputSubnetworks
-from sponge_core.model.tensors import fill, to_bytes
-from sponge_core.model.top_adapters import TopAdapters
-from sponge_core.model.whitening import Whitening
-from sponge_core.model.whole_backbone import WholeBackbone
-from sponge_core.settings import ModelSettings
+from sponge_core.model.files import ModelFiles
+from sponge_core.model.heads.base import Head
+from sponge_core.model.methods import get_method
+from sponge_core.model.settings import ModelSettings
+from sponge_core.model.subnetworks.base import InputSubnetworks
+from sponge_core.model.subnetworks.top_adapters import TopAdapters
+from sponge_core.model.subnetworks.whole_backbone import WholeBackbone
+from sponge_core.tensor_files import load_tensors_into, tensors_to_bytes
 
 GENESIS_HEAD = "genesis"
 
@@ -59,11 +59,11 @@ class Sponge:
                 f"was trained on {files.backbone_digest[:12]}. Use a copy of that one."
             )
         model = cls(settings, frozen, files.labels, files.titles)
-        fill(model.whitening.state_dict(), files.whitening, "whitening")
-        fill(model.inputs.tensors(), files.inputs, "input subnetworks' file")
+        load_tensors_into(model.whitening.state_dict(), files.whitening, "whitening")
+        load_tensors_into(model.inputs.tensors(), files.inputs, "input subnetworks' file")
         for head, content in files.heads.items():
             model.heads[head] = model.blank_head()
-            fill(model.heads[head].state_dict(), content, f"head '{head}'")
+            load_tensors_into(model.heads[head].state_dict(), content, f"head '{head}'")
         return model
 
     def to_files(self) -> ModelFiles:
@@ -72,9 +72,9 @@ class Sponge:
             backbone_digest=self.backbone.files.digest,
             labels=self.labels,
             titles=self.titles,
-            whitening=to_bytes(self.whitening.state_dict()),
-            inputs=to_bytes(self.inputs.tensors()),
-            heads={name: to_bytes(head.state_dict()) for name, head in self.heads.items()},
+            whitening=tensors_to_bytes(self.whitening.state_dict()),
+            inputs=tensors_to_bytes(self.inputs.tensors()),
+            heads={name: tensors_to_bytes(head.state_dict()) for name, head in self.heads.items()},
         )
 
     @property
@@ -82,7 +82,7 @@ class Sponge:
         return next(reversed(self.heads))
 
     def blank_head(self) -> Head:
-        kind = method_named(self.settings.method).head()
+        kind = get_method(self.settings.method).head()
         return kind(self.settings, len(self.labels), self.inputs.width).to(self.backbone.device)
 
     def trained_tensors(self, head: Head) -> list[nn.Parameter]:

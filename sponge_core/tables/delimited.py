@@ -7,10 +7,17 @@ from itertools import chain
 from typing import Any
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import File
+from sponge_core.tables.files import InputFile
 from sponge_core.tables.limits import LONGEST_NOTE
-from sponge_core.tables.rows import TITLE_ROWS, Dialect, Facts, Header, Row, plain_names
-from sponge_core.tables.text import lines_of
+from sponge_core.tables.rows import (
+    TITLE_ROWS,
+    Dialect,
+    ExpectedHeader,
+    Row,
+    TableInfo,
+    normalize_headers,
+)
+from sponge_core.tables.text import read_lines
 
 SEPARATORS = ",;\t|"
 
@@ -19,9 +26,11 @@ _LONGEST_CELL = 2 * LONGEST_NOTE + 2
 """A note at the limit may be all CRLF."""
 
 
-def delimited_rows(file: File, header: Header, dialect: Dialect, facts: Facts) -> Iterator[Row]:
+def delimited_rows(
+    file: InputFile, header: ExpectedHeader, dialect: Dialect, facts: TableInfo
+) -> Iterator[Row]:
     """The header is the first line that fits, under any title."""
-    lines, separators = lines_of(file, dialect.encoding, facts), _given(dialect) or SEPARATORS
+    lines, separators = read_lines(file, dialect.encoding, facts), _given(dialect) or SEPARATORS
     filled = ((number, line) for number, line in enumerate(lines, start=1) if line.strip())
     for tried, (number, line) in zip(range(TITLE_ROWS), filled, strict=False):
         if line.startswith('{"'):
@@ -33,14 +42,14 @@ def delimited_rows(file: File, header: Header, dialect: Dialect, facts: Facts) -
         widest = sorted(readings, key=lambda one: -len(readings[one]))
         # With no header, the first row's own text may have more commas than it has cells.
         implied = (one for one in widest if header.implied(readings[one]))
-        fitting = header.fits(plain_names(readings[widest[0]]))
+        fitting = header.fits(normalize_headers(readings[widest[0]]))
         cells = readings[separator := widest[0] if fitting else next(implied, widest[0])]
-        fits = header.fits(plain_names(cells))
+        fits = header.fits(normalize_headers(cells))
         if fits and len(cells) == 1:
             # A title such as "Notes" also fits, and then the real header is the next line.
             following = next(lines, "")
             wider = max((_cells(following, one, dialect) for one in separators), key=len)
-            if len(wider) > 1 and header.fits(plain_names(wider)):
+            if len(wider) > 1 and header.fits(normalize_headers(wider)):
                 separator = max(separators, key=lambda one: len(_cells(following, one, dialect)))
                 line, number = following, number + 1
             else:
@@ -48,13 +57,15 @@ def delimited_rows(file: File, header: Header, dialect: Dialect, facts: Facts) -
         if fits or (names := header.implied(cells)):
             facts.format, facts.separator = "CSV", None if separator == _ONE_COLUMN else separator
             rows = cell_rows(file, chain([line], lines), separator, number, dialect.quotes)
-            yield from _named(file, next(rows)[1] if fits else names or (), rows, dialect.ragged)
+            yield from _named_rows(
+                file, next(rows)[1] if fits else names or (), rows, dialect.ragged
+            )
             return
     raise header.missing_in(file)
 
 
 def cell_rows(
-    file: File, lines: Iterable[str], separator: str, first_line: int, quotes: bool = True
+    file: InputFile, lines: Iterable[str], separator: str, first_line: int, quotes: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the line on which it starts."""
     reader, number = _reader(lines, separator, quotes, strict=True), first_line
@@ -98,13 +109,13 @@ def _reader(lines: Iterable[str], separator: str, quotes: bool, strict: bool) ->
     )
 
 
-def _named(
-    file: File, header: Sequence[str], rows: Iterator[tuple[int, list[str]]], ragged: bool
+def _named_rows(
+    file: InputFile, header: Sequence[str], rows: Iterator[tuple[int, list[str]]], ragged: bool
 ) -> Iterator[Row]:
     names = tuple(name.strip() for name in header)
     while not names[-1]:
         names = names[:-1]
-    width, plain = len(names), plain_names(names)
+    width, plain = len(names), normalize_headers(names)
     firsts = (names[0], f"\ufeff{names[0]}", f'\ufeff"{names[0]}"')
     for number, cells in rows:
         if ragged:
@@ -116,5 +127,5 @@ def _named(
                 "the separator was mistaken, set `separator` (--separator)."
             )
         # Files that were joined end to end repeat their header.
-        if cells[0] not in firsts or plain_names(cells[:width]) != plain:
+        if cells[0] not in firsts or normalize_headers(cells[:width]) != plain:
             yield Row(number, names, cells)

@@ -24,7 +24,7 @@ _BUFFER = 2**18
 
 
 @dataclass(frozen=True)
-class File:
+class InputFile:
     """It can be read again and again."""
 
     name: str
@@ -88,15 +88,15 @@ class File:
                 yield copy
 
 
-def files_in(path: Path) -> list[File]:
+def list_files(path: Path) -> list[InputFile]:
     """All of a folder or a zip archive but hidden files, in order of name; or else the one file."""
     if path.is_dir():
         places = (PurePosixPath(one.relative_to(path)) for one in path.rglob("*") if one.is_file())
-        files = [File.at(path / place, place) for place in places]
+        files = [InputFile.at(path / place, place) for place in places]
     elif path.suffix.lower() == ".zip" and path.is_file():
         files = _members(path)
     elif path.exists() or str(path) == STANDARD_INPUT:
-        return [File.at(path)]
+        return [InputFile.at(path)]
     else:
         raise InputError(f"{path}: there is no such file or folder. Check the path.")
     shown = (
@@ -113,7 +113,7 @@ def require_modest(name: object, packed: int, unpacked: int) -> None:
         )
 
 
-def _members(path: Path) -> list[File]:
+def _members(path: Path) -> list[InputFile]:
     try:
         archive = zipfile.ZipFile(path)
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
@@ -123,7 +123,7 @@ def _members(path: Path) -> list[File]:
     if any(m.flag_bits & 1 or m.compress_type not in (0, zipfile.ZIP_DEFLATED) for m in members):
         raise InputError(f"{path}: it is encrypted, or packed in a rare way. Unpack it first.")
     return [
-        File(f"{path}/{one.filename}", PurePosixPath(one.filename), partial(archive.open, one))
+        InputFile(f"{path}/{one.filename}", PurePosixPath(one.filename), partial(archive.open, one))
         for one in members
     ]
 

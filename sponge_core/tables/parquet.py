@@ -3,11 +3,20 @@
 from collections.abc import Iterator
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import File, require_modest
-from sponge_core.tables.rows import Dialect, Facts, Header, Number, Row, plain_names
+from sponge_core.tables.files import InputFile, require_modest
+from sponge_core.tables.rows import (
+    Dialect,
+    ExpectedHeader,
+    Number,
+    Row,
+    TableInfo,
+    normalize_headers,
+)
 
 
-def parquet_rows(file: File, header: Header, dialect: Dialect, facts: Facts) -> Iterator[Row]:
+def parquet_rows(
+    file: InputFile, header: ExpectedHeader, dialect: Dialect, facts: TableInfo
+) -> Iterator[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -18,7 +27,7 @@ def parquet_rows(file: File, header: Header, dialect: Dialect, facts: Facts) -> 
             groups = map(table.metadata.row_group, range(table.num_row_groups))
             require_modest(file, stream.seek(0, 2), sum(one.total_byte_size for one in groups))
             names = tuple(table.schema_arrow.names)
-            if not header.fits(plain_names(names)):
+            if not header.fits(normalize_headers(names)):
                 raise header.missing_in(file)
             for batch in table.iter_batches(batch_size=128, use_threads=False):
                 for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):

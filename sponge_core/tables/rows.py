@@ -42,7 +42,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Header:
+class ExpectedHeader:
     """What a reader expects of a table's first row."""
 
     fits: Callable[[Sequence[str]], bool]
@@ -57,7 +57,7 @@ class Header:
 
 
 @dataclass
-class Facts:
+class TableInfo:
     """How a table turned out to be written."""
 
     format: str = ""
@@ -72,11 +72,11 @@ class Facts:
 
 
 @lru_cache(maxsize=4096)
-def plain_name(header: str) -> str:
+def normalize_header(header: str) -> str:
     """A column's name without case, spaces or punctuation: `Patient ID` is `patientid`."""
     return re.sub(r"[\W_]+", "", header).casefold()
 
 
-def plain_names(cells: Sequence[object]) -> list[str]:
+def normalize_headers(cells: Sequence[object]) -> list[str]:
     # A note that is tried as a header must not stay in the cache.
-    return [plain_name(c) if isinstance(c, str) and len(c) < 100 else "" for c in cells]
+    return [normalize_header(c) if isinstance(c, str) and len(c) < 100 else "" for c in cells]

@@ -7,9 +7,9 @@ from collections.abc import Generator, Iterator
 from functools import partial
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import File
+from sponge_core.tables.files import InputFile
 from sponge_core.tables.limits import LONGEST_ROW
-from sponge_core.tables.rows import Facts
+from sponge_core.tables.rows import TableInfo
 
 CODE_PAGES = ("cp1252", "cp1251", "cp1253")
 
@@ -21,7 +21,9 @@ _MARKS = (
 )
 
 
-def chunks_of(file: File, encoding: str | None, facts: Facts) -> Generator[str, None, None]:
+def chunks_of(
+    file: InputFile, encoding: str | None, facts: TableInfo
+) -> Generator[str, None, None]:
     """The text in pieces. A byte-order mark outranks `encoding`, which outranks a guess."""
     with file.open() as stream:
         start, decoder, lines = stream.peek(4096)[:4096], None, 0
@@ -58,7 +60,7 @@ def chunks_of(file: File, encoding: str | None, facts: Facts) -> Generator[str, 
         facts.encoding = facts.encoding or "utf-8"
 
 
-def lines_of(file: File, encoding: str | None, facts: Facts) -> Iterator[str]:
+def read_lines(file: InputFile, encoding: str | None, facts: TableInfo) -> Iterator[str]:
     """Each with its own ending: LF, CRLF or CR."""
     rest, count = "", 0
     for chunk in chunks_of(file, encoding, facts):
@@ -76,7 +78,7 @@ def lines_of(file: File, encoding: str | None, facts: Facts) -> Iterator[str]:
         yield rest
 
 
-def whole_text(file: File, encoding: str | None, facts: Facts, longest: int) -> str:
+def whole_text(file: InputFile, encoding: str | None, facts: TableInfo, longest: int) -> str:
     text = ""
     for chunk in chunks_of(file, encoding, facts):
         if len(text := text + chunk) > longest:
@@ -95,7 +97,7 @@ def require_encoding(name: str) -> None:
         ) from None
 
 
-def _decoder(encoding: str, facts: Facts) -> codecs.IncrementalDecoder:
+def _decoder(encoding: str, facts: TableInfo) -> codecs.IncrementalDecoder:
     require_encoding(encoding)
     facts.encoding = codecs.lookup(encoding).name
     return codecs.getincrementaldecoder(encoding)()
@@ -108,7 +110,7 @@ def _wide(start: bytes) -> str | None:
     return "utf-16-be" if re.match(rb"(\0[^\0]){2}", start) else None
 
 
-def _guess(sample: bytes, facts: Facts) -> str:
+def _guess(sample: bytes, facts: TableInfo) -> str:
     as_utf8 = codecs.getincrementaldecoder("utf-8")("replace").decode(sample, len(sample) < _CHUNK)
     wrong = as_utf8.count("\ufffd") - sample.count("\ufffd".encode())
     right = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - wrong

@@ -8,16 +8,26 @@ from itertools import islice
 from typing import IO, Any
 
 from sponge_core.errors import InputError, suggestion
-from sponge_core.tables.files import File, require_modest
+from sponge_core.tables.files import InputFile, require_modest
 from sponge_core.tables.limits import LARGEST_WORKBOOK
-from sponge_core.tables.rows import TITLE_ROWS, Dialect, Facts, Header, Number, Row, plain_names
+from sponge_core.tables.rows import (
+    TITLE_ROWS,
+    Dialect,
+    ExpectedHeader,
+    Number,
+    Row,
+    TableInfo,
+    normalize_headers,
+)
 
 _LONGEST_CELL = 32_767
 
 Lines = Iterator[tuple[int, list[str]]]
 
 
-def workbook_rows(file: File, header: Header, dialect: Dialect, facts: Facts) -> Iterator[Row]:
+def workbook_rows(
+    file: InputFile, header: ExpectedHeader, dialect: Dialect, facts: TableInfo
+) -> Iterator[Row]:
     """Of the one sheet whose header fits. A formula gives the value that Excel last saved."""
     import openpyxl
 
@@ -48,7 +58,7 @@ def workbook_rows(file: File, header: Header, dialect: Dialect, facts: Facts) ->
         )
 
 
-def _require_workbook(file: File, stream: IO[bytes]) -> None:
+def _require_workbook(file: InputFile, stream: IO[bytes]) -> None:
     with zipfile.ZipFile(stream) as archive:
         members = archive.infolist()
     if not any(member.filename.startswith("xl/") for member in members):
@@ -66,7 +76,7 @@ def _require_workbook(file: File, stream: IO[bytes]) -> None:
 
 
 def _sheet(
-    file: File, book: Any, header: Header, dialect: Dialect
+    file: InputFile, book: Any, header: ExpectedHeader, dialect: Dialect
 ) -> tuple[str, tuple[str, ...], Lines]:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if dialect.sheet is not None and dialect.sheet not in sheets:
@@ -75,7 +85,7 @@ def _sheet(
     fitting = []
     for title in [dialect.sheet] if dialect.sheet else sheets:
         top = list(islice(_lines(sheets[title]), TITLE_ROWS))
-        headers = [line for line in top if header.fits(plain_names(line[1]))]
+        headers = [line for line in top if header.fits(normalize_headers(line[1]))]
         # A title such as "Notes" also fits, and then the real header is the next row.
         if headers[1:] and sum(map(bool, headers[0][1])) == 1 < sum(map(bool, headers[1][1])):
             del headers[0]

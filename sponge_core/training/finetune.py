@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from sponge_core.backbone.cache import EncodingCache
 from sponge_core.data.notes import Note
-from sponge_core.model.cache import EncodingCache
+from sponge_core.evaluation.metrics import ranking_metrics
+from sponge_core.inference.calibration import fit_calibration
+from sponge_core.inference.scores import score_notes
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.progress import Progress, silent, track
-from sponge_core.scoring.calibration import Calibration
-from sponge_core.scoring.metrics import measure
-from sponge_core.scoring.scores import score
-from sponge_core.training.optimizer import Rates
+from sponge_core.training.early_stopping import EarlyStop
+from sponge_core.training.optimizer import LearningRates
 from sponge_core.training.pseudo_notes import PseudoNotes
-from sponge_core.training.stopping import EarlyStop
 from sponge_core.training.trainer import Example, Trainer
 
 SMALLEST_COUNT = 11
@@ -73,7 +73,7 @@ def finetune(
         for epoch in range(settings.epochs)
         for rows in np.array_split(random.permutation(len(notes)), in_epoch)
     ]
-    rates = Rates.of(settings, first)
+    rates = LearningRates.of(settings, first)
     trainer = Trainer(model, head, len(batches), first, random, rare, rates, settings.proximal)
     quality = partial(_macro_ap, model, dev, ~rare | learn_rare, cache)
     stop = EarlyStop(model.trained_tensors(head), quality, settings.patience)
@@ -89,7 +89,9 @@ def finetune(
         for lesson in trainer.step(batch)[: len(rows)]:
             losses[epoch] += lesson.loss / len(notes)
             wins[lesson.subnetwork] += 1
-        may_stop = settings.patience and trainer.done % in_epoch == 0 and not trainer.reach
+        may_stop = (
+            settings.patience and trainer.done % in_epoch == 0 and not trainer.exploration_rate
+        )
         if may_stop and stop.is_due():
             progress("training", len(batches), len(batches))
             break
@@ -107,14 +109,14 @@ def calibrate(
     """Fit the newest head's two numbers of calibration, on held-out notes and these categories."""
     head = model.heads[model.newest]
     head.set_calibration(1, 0)
-    found = Calibration.fit(*_held_out(model, notes, categories, cache, progress))
+    found = fit_calibration(*_held_out(model, notes, categories, cache, progress))
     head.set_calibration(found.slope, found.shift)
 
 
 def _macro_ap(
     model: Sponge, notes: Sequence[Note], categories: NDArray[np.bool_], cache: EncodingCache
 ) -> float | None:
-    return measure(*_held_out(model, notes, categories, cache, silent)).macro_ap
+    return ranking_metrics(*_held_out(model, notes, categories, cache, silent)).macro_ap
 
 
 def _held_out(
@@ -127,7 +129,9 @@ def _held_out(
     """The targets, and the newest head's logits."""
     texts = [note.text for note in notes]
     cache.fill(texts, progress)
-    found = score(model, texts, [model.newest], cache.note, progress, "calibrating")[model.newest]
+    found = score_notes(model, texts, [model.newest], cache.note, progress, "calibrating")[
+        model.newest
+    ]
     targets = model.labels.targets([note.categories for note in notes])
     return targets[:, categories], found.logits[:, categories]
 

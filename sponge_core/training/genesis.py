@@ -14,21 +14,21 @@ from filelock import FileLock
 from torch import Tensor
 from torch.nn import functional
 
+from sponge_core.backbone.encoder import Encoding
+from sponge_core.backbone.frozen_layers import FrozenLayers
+from sponge_core.backbone.loading import Backbone
+from sponge_core.backbone.whitening import Whitening
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
 from sponge_core.files import user_cache
-from sponge_core.model.backbone import Backbone
-from sponge_core.model.encoding import Encoding
-from sponge_core.model.folder import ModelFiles
-from sponge_core.model.frozen import FrozenLayers
-from sponge_core.model.head import Head
-from sponge_core.model.inputs import FrozenInputs
+from sponge_core.model.files import ModelFiles
+from sponge_core.model.heads.base import Head
+from sponge_core.model.settings import FINE_TUNING_ONLY, ModelSettings
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
-from sponge_core.model.whitening import Whitening
+from sponge_core.model.subnetworks.base import FrozenInputs
 from sponge_core.progress import Progress, silent, track
-from sponge_core.settings import FINE_TUNING_ONLY, ModelSettings
-from sponge_core.training.optimizer import Rates
+from sponge_core.training.optimizer import LearningRates
 from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Trainer
 
@@ -41,7 +41,7 @@ _HEAD_LR, _BIAS_LR, _INPUT_LR = 3e-3, 9e-3, 3e-4
 
 
 @dataclass(frozen=True)
-class Genesis:
+class GenesisBuilder:
     """All that a genesis depends on."""
 
     settings: ModelSettings
@@ -93,7 +93,7 @@ class Genesis:
         if settings.biases:
             with torch.no_grad():
                 head.bias.copy_(torch.tensor(pseudo_notes.base_rate).logit(eps=1e-3))
-        rates = Rates(_HEAD_LR, _BIAS_LR, 0, _INPUT_LR, settings.warmup_steps)
+        rates = LearningRates(_HEAD_LR, _BIAS_LR, 0, _INPUT_LR, settings.warmup_steps)
         trainer = Trainer(learner, head, settings.pretrain_steps, True, random, rates=rates)
         size = settings.batch_size
         for _ in track(range(settings.pretrain_steps), "ontology pre-training", progress):

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sponge_core.model.head import Head
-from sponge_core.model.inputs import BACKBONE
-from sponge_core.settings import ModelSettings
+from sponge_core.model.heads.base import Head
+from sponge_core.model.settings import ModelSettings
+from sponge_core.model.subnetworks.base import BACKBONE
 
 
-class Rates(NamedTuple):
+class LearningRates(NamedTuple):
     head: float
     bias: float
     lens: float
@@ -20,7 +20,7 @@ class Rates(NamedTuple):
     backbone: float = 0
 
     @classmethod
-    def of(cls, own: ModelSettings, first: bool = True) -> "Rates":
+    def of(cls, own: ModelSettings, first: bool = True) -> "LearningRates":
         """A later site has more to keep, and above all the inputs under the earlier heads."""
         head = own.head_lr * (1 if first else own.later_head_share)
         share = 1 if first else own.later_input_share
@@ -36,7 +36,7 @@ class WinnerAdam:
     """
 
     def __init__(
-        self, inputs: Mapping[str, nn.Parameter], head: Head, rates: Rates, steps: int
+        self, inputs: Mapping[str, nn.Parameter], head: Head, rates: LearningRates, steps: int
     ) -> None:
         self.matrices = head.matrices
         in_head = {"bias": rates.bias, "scale": rates.bias, "lens": rates.lens}

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from sponge_core.backbone.cache import EncodingCache
+from sponge_core.backbone.encoder import Encoding
 from sponge_core.files import user_cache
-from sponge_core.model.cache import EncodingCache
-from sponge_core.model.encoding import Encoding
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress
 from sponge_core.training.trainer import Example

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from sponge_core.backbone.encoder import Encoding
 from sponge_core.errors import TrainingError
-from sponge_core.model.encoding import Encoding
-from sponge_core.model.head import Head, logits
+from sponge_core.model.heads.base import Head, logits
+from sponge_core.model.routing import draw_outputs, draw_subnetwork, voting_tokens
 from sponge_core.model.sponge import Sponge
-from sponge_core.model.winners import draw_outputs, draw_subnetwork, voting_tokens
-from sponge_core.training.optimizer import Rates, WinnerAdam
+from sponge_core.training.optimizer import LearningRates, WinnerAdam
 
 
 class Example(NamedTuple):
@@ -27,7 +27,7 @@ class Example(NamedTuple):
     """`[categories]`: those that its loss leaves out."""
 
 
-class Lesson(NamedTuple):
+class StepResult(NamedTuple):
     loss: float
     """Summed over categories, before the example's weight."""
     subnetwork: int
@@ -46,7 +46,7 @@ class Trainer:
         exploring: bool,
         random: np.random.Generator,
         fixed_biases: NDArray[np.bool_] | None = None,
-        rates: Rates | None = None,
+        rates: LearningRates | None = None,
         proximal: float = 0,
     ) -> None:
         """`proximal` is FedProx's μ: the loss gains μ/2 times the squared way from the start."""
@@ -61,15 +61,15 @@ class Trainer:
         pulled = self._tensors if proximal else []
         self._proximal, self._anchors = proximal, [(one, one.detach().clone()) for one in pulled]
         self.exploring_steps = model.settings.exploration * steps if exploring else 0
-        rates = rates or Rates.of(model.settings)
+        rates = rates or LearningRates.of(model.settings)
         self.optimizer = WinnerAdam(model.inputs.tensors(), head, rates, steps)
 
     @property
-    def reach(self) -> float:
+    def exploration_rate(self) -> float:
         """The share of its rivals that a winner is drawn from. It falls evenly to 0."""
         return max(0, 1 - self.done / self.exploring_steps) if self.exploring_steps else 0
 
-    def step(self, batch: Sequence[Example]) -> list[Lesson]:
+    def step(self, batch: Sequence[Example]) -> list[StepResult]:
         lessons = [self.backward(example) for example in batch]
         for tensor, start in self._anchors:
             if tensor.grad is not None:
@@ -82,7 +82,7 @@ class Trainer:
         self._require_finite("a weight", *self._tensors)
         return lessons
 
-    def backward(self, example: Example) -> Lesson:
+    def backward(self, example: Example) -> StepResult:
         """Add one example's gradients."""
         inputs, encoding, head = self.model.inputs, example.encoding, self.head
         tokens = self._kept_tokens(encoding)
@@ -91,21 +91,23 @@ class Trainer:
         with torch.no_grad():
             distances = head.distances(psi[None], head.every_category)[0]
             taught = self._taught(example, logits(distances.amin(dim=0), head.bias, head.scale))
-        rows = head.rows(draw_outputs(distances, self.reach, self.random)[taught], taught)
+        rows = head.rows(
+            draw_outputs(distances, self.exploration_rate, self.random)[taught], taught
+        )
         targets = torch.from_numpy(example.targets).to(psi)[taught]
         loss = functional.binary_cross_entropy_with_logits(
             head(psi, rows), targets, reduction="sum"
         )
         self._require_finite("the loss", loss)
         (example.weight * loss).backward()
-        return Lesson(loss.item(), subnetwork, rows)
+        return StepResult(loss.item(), subnetwork, rows)
 
     @torch.no_grad()
     def _drawn(self, encoding: Encoding, tokens: Tensor) -> int:
         head, voters = self.head, self.model.settings.voters
         sample = head.seen(self.model.inputs.every(encoding, voting_tokens(tokens, voters)))
         votes = head.distances(sample, head.voters(sample, voters))
-        return draw_subnetwork(votes, self.reach, self.random)
+        return draw_subnetwork(votes, self.exploration_rate, self.random)
 
     def _taught(self, example: Example, found: Tensor) -> Tensor:
         """Its own categories, and those that it is likeliest to be mistaken for.

@@ -12,9 +12,9 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import yaml
 
-import deploy
-from benchmarks.pilot.rig import free_port, make_coordinator
+import sponge
 from tests.support.manual import ROOT, blocks, environment, in_background, shell
+from tests.support.pilot.rig import free_port, make_coordinator
 from tests.support.postgres import PASSWORD, require_program
 from tests.support.processes import wait_until
 from tests.support.studies import TINY
@@ -55,7 +55,7 @@ def test_the_units_commands_start_connect_and_stop_cleanly(study, tmp_path):
         re.findall(r"ExecStart=(.*)", unit(n, tmp_path))[0] for n in ("coordinator", "node")
     )
     coordinator, _ = make_coordinator(Path(serve.split()[-1]))
-    node = deploy.ClinicNode.init(
+    node = sponge.ClinicNode.init(
         run.split()[-1], data=study.with_name("north.jsonl"), studies=["*"], proxy="none"
     )
     log = tmp_path / "background.log"
@@ -115,7 +115,7 @@ class WithoutContainers:
             check = self.command(name, service["healthcheck"]["test"][1:])
             shell(f"for try in $(seq 60); do {check} && exit; sleep 1; done; false", self.folder)
 
-    def do(self, line):
+    def run_job(self, line):
         return shell(" | ".join(map(self.translated, line.split(" | "))), self.folder)
 
     def model_versions(self):
@@ -130,12 +130,12 @@ def test_the_compose_rehearsal_on_postgresql_and_an_mlflow_server(postgres, back
     set_up, repeated = (block.splitlines() for block in blocks("docs/deployment.md", "sh"))
     with ExitStack() as stack:
         compose = WithoutContainers(tmp_path, stack, postgres(), backbone)
-        compose.do(set_up[0])
+        compose.run_job(set_up[0])
         study = tmp_path / "notes/study.yaml"
         small = {"model": {"backbone": str(backbone), **TINY}, "compare": []}
         study.write_text(yaml.safe_dump(yaml.safe_load(study.read_text()) | small))
         for line in set_up[1:]:
-            compose.do(line)
+            compose.run_job(line)
             for settings in tmp_path.glob("coordinator/run/coordinator.yaml"):
                 settings.write_text(settings.read_text().replace("heartbeat: 10s", "heartbeat: 1s"))
         wait_until(lambda: ": finished, 8 of 8" in [*map(compose.do, repeated)][-1], "the end")

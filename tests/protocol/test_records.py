@@ -3,11 +3,11 @@ import json
 
 import pytest
 
+from protocol.checkpoints.manifest import Manifest, rounded_count
+from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError
-from protocol.jobs import job_seed
-from protocol.manifest import Manifest, rounded_count
 from protocol.records import canonical_json
-from protocol.store import FileStore
+from protocol.study.job import job_seed
 
 
 def test_canonical_json_is_fixed_for_ever():

@@ -13,7 +13,7 @@ import pytest
 
 import deploy
 from coordinator.run_folder import RunFolder
-from sponge_core.model.backbone import load_backbone
+from sponge_core.backbone.loading import load_backbone
 from tests.support.direct import DirectRun
 
 

@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 import deploy
-from benchmarks.pilot.rig import free_port
-from sponge_core.model.backbone import load_backbone
+from sponge_core.backbone.loading import load_backbone
+from tests.support.pilot.rig import free_port
 from tests.support.processes import wait_until
 
 

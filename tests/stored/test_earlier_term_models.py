@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import deploy
-from sponge_core.model.backbone import load_backbone
+from sponge_core.backbone.loading import load_backbone
 
 
 @pytest.mark.parametrize(

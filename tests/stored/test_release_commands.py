@@ -31,8 +31,8 @@ def runs(*commands):
 
 
 class Shell:
-    def __init__(self, sponge):
-        self.sponge, self.lines = sponge, []
+    def __init__(self, cli):
+        self.sponge, self.lines = cli, []
 
     def __call__(self, line, *more):
         """Gives the standard output. Words in `more` may hold spaces."""
@@ -76,8 +76,8 @@ class Shell:
 
 
 @pytest.fixture
-def sh(sponge, release, promised):
-    yield (shell := Shell(sponge))
+def sh(cli, release, promised):
+    yield (shell := Shell(cli))
     assert [c for c in promised if not any(line.startswith(f"{c} ") for line in shell.lines)] == []
 
 
@@ -90,10 +90,10 @@ def test_every_command_of_the_release_is_run():
     assert {name for name, one in commands.items() if not one["group"]} == PROMISED
 
 
-def test_the_version_and_the_exit_statuses(sponge, release):
-    assert sponge("--version").out.startswith("sponge ")
-    sponge("lineage", "study").refused("not a run folder", status=2)
-    sponge("audit", "verify", "run", "--ca", "0" * 64).refused(status=1)
+def test_the_version_and_the_exit_statuses(cli, release):
+    assert cli("--version").out.startswith("sponge ")
+    cli("lineage", "study").refused("not a run folder", status=2)
+    cli("audit", "verify", "run", "--ca", "0" * 64).refused(status=1)
 
 
 @runs("simulate", "demo")

@@ -11,8 +11,8 @@ from tests.stored import surface
 STORED = surface.stored()
 
 
-def test_every_command_keeps_its_arguments_and_flags(sponge):
-    today = surface.commands(lambda *words: sponge(*words, "--help").out)
+def test_every_command_keeps_its_arguments_and_flags(cli):
+    today = surface.commands(lambda *words: cli(*words, "--help").out)
     assert set(STORED["commands"]) <= set(today)
     for name, old in STORED["commands"].items():
         new, count = today[name], len(old["arguments"])

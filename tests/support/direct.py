@@ -3,8 +3,8 @@
 from clinic_node.pilot.folder import NodeFolder
 from coordinator.run_folder import RunFolder
 from deploy.simulation.launch import set_up_nodes
-from deploy.simulation.rehearsal import Rehearsal
-from protocol.release import Release
+from deploy.simulation.preparation import PreparedSimulation
+from protocol.signing.release import Release
 from sponge_core.progress import silent
 
 
@@ -14,7 +14,7 @@ class DirectRun:
             path.mkdir()
             (path / "coordinator.yaml").write_text(f"database: {database}")
         self.path, self.folder = path, RunFolder(path)
-        rehearsal = Rehearsal.checked(
+        rehearsal = PreparedSimulation.checked(
             study, RunFolder(path / "new") if database else self.folder, None, 1
         )
         begun = rehearsal.begun()
@@ -47,14 +47,16 @@ class DirectRun:
     def history(self):
         return self.folder.history()
 
-    def do(self, offer):
+    def run_job(self, offer):
         node = self.nodes[offer.job.clinic]
-        files = [self.registry.files.get(digest) for digest in node.lacking(offer).files]
-        return node.do(offer, files, self.registry.histories()[offer.job.study].chain(offer.parent))
+        files = [self.registry.files.get(digest) for digest in node.missing_files(offer).files]
+        return node.run_job(
+            offer, files, self.registry.histories()[offer.job.study].chain(offer.parent)
+        )
 
     def step(self):
         offer = next(offer for arm in self.folder.histories() for offer in arm.ready())
-        self.accept(offer, *self.do(offer))
+        self.accept(offer, *self.run_job(offer))
 
     def accept(self, offer, result, files):
         state = self.nodes[offer.job.clinic].state

@@ -4,11 +4,11 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from coordinator.identity.authority import Authority
-from coordinator.registry.ledger import Row
+from coordinator.registry.authority import Authority
+from coordinator.registry.ledger import LedgerRow
 from coordinator.run_folder import RunFolder
-from protocol.ledger import START, Entry, Receipt
 from protocol.records import sha256
+from protocol.signing.ledger import INITIAL_HASH, LedgerEntry, Receipt
 
 
 def public_copy(run, to):
@@ -39,22 +39,24 @@ def put_rows(run, rows):
 
 def rechained(rows, keys=None):
     """With positions and hashes that fit again. With the authority's `keys`, signatures too."""
-    signer, previous, mended = keys and Authority.load(keys).signer, START, []
+    signer, previous, mended = keys and Authority.load(keys).signer, INITIAL_HASH, []
     for position, row in enumerate(rows, start=1):
         changes = {
             "position": position,
             "previous": previous,
             "record": sha256(row.record.encode()),
         }
-        entry = Entry.model_validate_json(row.entry).model_copy(update=changes)
+        entry = LedgerEntry.model_validate_json(row.entry).model_copy(update=changes)
         signature = Receipt.of(entry, signer).signature.value if signer else row.signature
         previous = entry.digest
-        mended.append(Row(position, entry.canonical().decode(), previous, signature, row.record))
+        mended.append(
+            LedgerRow(position, entry.canonical().decode(), previous, signature, row.record)
+        )
     return mended
 
 
 def with_entry(row, **changes):
-    entry = Entry.model_validate_json(row.entry).model_copy(update=changes)
+    entry = LedgerEntry.model_validate_json(row.entry).model_copy(update=changes)
     return row._replace(entry=entry.canonical().decode())
 
 

@@ -4,17 +4,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
-import deploy
-from benchmarks.pilot.blanks import blank_result, blank_study
-from benchmarks.pilot.caller import Caller
-from benchmarks.pilot.relay import Relay
-from benchmarks.pilot.rig import make_coordinator
-from coordinator.pilot.server import serving
+import sponge
+from coordinator.identity.local_operator import local_operator
+from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
-from deploy.pilot.coordinator import local_operator
-from deploy.pilot.operator import send_study
+from coordinator.server.server import serving
+from protocol.rpc.client import Client
 from protocol.rpc.credentials import Credentials
-from protocol.rpc.link import Link
+from tests.support.pilot.blanks import blank_result, blank_study
+from tests.support.pilot.caller import Caller
+from tests.support.pilot.relay import Relay
+from tests.support.pilot.rig import make_coordinator
 from tests.support.processes import wait_until
 
 
@@ -32,13 +32,13 @@ class Live:
     def serve(self, path):
         """Stop serving, and serve `path` on the same port."""
         self.server.close()
-        self.path, self.run, self.operator = path, RunFolder(path), deploy.Operator(path)
-        self.coordinator = deploy.Coordinator(path)
+        self.path, self.run, self.operator = path, RunFolder(path), sponge.Operator(path)
+        self.coordinator = sponge.Coordinator(path)
         tap = lambda call, message: self.messages.append((call, message.SerializeToString()))  # noqa: E731
         self.server.enter_context(serving(self.run, self.run.settings, self.upkeep, tap))
 
-    def link(self, credentials=None, proxy="none"):
-        return self.stack.enter_context(Link(credentials or local_operator(self.run), proxy))
+    def client(self, credentials=None, proxy="none"):
+        return self.stack.enter_context(Client(credentials or local_operator(self.run), proxy))
 
     def relay(self):
         return self.stack.enter_context(closing(Relay(self.port)))
@@ -47,7 +47,7 @@ class Live:
         return self.send(*blank_study(clinics, head_bytes, **keys))
 
     def send(self, *study):
-        send_study(self.link(), self.run.registry.authority().signer, *study)
+        send_study(self.client(), self.run.registry.authority().signer, *study)
         return study
 
     def caller(self, name):
@@ -56,13 +56,13 @@ class Live:
         return caller
 
     def member(self, name, role):
-        deploy.Operator.enroll(self.folder / name, self.coordinator.invite(name, role=role))
+        sponge.Operator.enroll(self.folder / name, self.coordinator.invite(name, role=role))
         return self.link(Credentials.load(self.folder / name, "study"))
 
     def node(self, name, study, backbone, **settings):
         """Enrolled, and not running yet."""
         given = {"studies": ["*"], "backbone": backbone, "proxy": "none", **settings}
-        node = deploy.ClinicNode.init(
+        node = sponge.ClinicNode.init(
             self.folder / name, data=study.with_name(f"{name}.jsonl"), **given
         )
         node.enroll(self.coordinator.invite(name))
@@ -75,7 +75,7 @@ class Live:
 
         def stop():
             until.set()
-            with suppress(*deploy.BAD_INPUT):
+            with suppress(*sponge.BAD_INPUT):
                 future.result()
 
         self.stack.callback(stop)

@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from benchmarks.pilot.rig import free_port
+from tests.support.pilot.rig import free_port
 
 PASSWORD = "pass-7f3a9c"
 

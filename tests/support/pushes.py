@@ -3,7 +3,7 @@
 import numpy as np
 import safetensors.numpy
 
-from protocol.manifest import File, HeadFile
+from protocol.checkpoints.manifest import FileRef, HeadFile
 
 
 def with_outcome(result, **changes):
@@ -21,7 +21,7 @@ def bad_pushes(result, files):
     name = max(tensors)
 
     def with_inputs(content):
-        return with_manifest(result, inputs=File.of(content)), [content, head]
+        return with_manifest(result, inputs=FileRef.of(content)), [content, head]
 
     def with_tensor(values):
         return with_inputs(safetensors.numpy.save(tensors | {name: values}))
@@ -34,7 +34,7 @@ def bad_pushes(result, files):
         ("another job|no such open job", (result.model_copy(update={"job": "0" * 64}), files)),
         ("wrong parent", (with_manifest(result, parents=("0" * 64,)), files)),
         ("not its own", (with_manifest(result, heads=(other, heads[-1])), files)),
-        ("changes the titles", (with_manifest(result, titles=File.of(head)), files)),
+        ("changes the titles", (with_manifest(result, titles=FileRef.of(head)), files)),
         ("figures", (with_outcome(result, wins=(0.1,) * 9), files)),
         ("not safetensors", with_inputs(b"\x80\x04pickle".ljust(len(inputs)))),
         ("shapes", with_tensor(tensors[name][1:])),

@@ -2,7 +2,7 @@
 
 import sys
 
-from deploy.simulation.ray_isolation import require_isolated
+from deploy.simulation.engines.ray_isolation import require_isolated
 
 if __name__ == "__main__":
     require_isolated()

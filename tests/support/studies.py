@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from sponge_core.data.synth import invent_sets, synthetic_categories
+from sponge_core.data.synthetic import synthetic_categories, synthetic_datasets
 
 MARKERS = ("zanzibarquokka", "NOTEID7731", "PATIENTID4409")
 
@@ -39,7 +39,9 @@ def marked_records(synthetic):
 
 def write_study(folder, backbone, model=None, **keys):
     folder.mkdir(parents=True, exist_ok=True)
-    for name, synthetic in zip(("north", "south", "east"), invent_sets(3, 90, 0), strict=True):
+    for name, synthetic in zip(
+        ("north", "south", "east"), synthetic_datasets(3, 90, 0), strict=True
+    ):
         write_notes(folder / f"{name}.jsonl", marked_records(synthetic))
     study = {
         "name": "small study",

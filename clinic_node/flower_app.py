@@ -1,0 +1,54 @@
+"""A clinic as a Flower ClientApp."""
+
+from collections.abc import Callable, Sequence
+
+from flwr.app import Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from clinic_node.jobs.node import Node
+from clinic_node.settings import NodeSettings
+from protocol.flower import Hello, JobReply, JobRequest, pack, unpack
+from protocol.jobs.offer import JobOffer, Progress
+from protocol.signing.release import Release
+from sponge_core.garbage_collection import collect_garbage_less_often
+
+Handler = Callable[[Message, Context], Message]
+
+
+def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp:
+    """The app of every simulated node. Its partition tells each which one clinic it is."""
+
+    def handler(answer: Callable[[Node, RecordDict], RecordDict]) -> Handler:
+        def handle(message: Message, context: Context) -> Message:
+            collect_garbage_less_often()
+            node = Node(clinics[int(context.node_config["partition-id"])])
+            try:
+                content = answer(node, message.content)
+            except Exception as error:
+                # Flower would send the exception's text to the coordinator, and log it.
+                content = pack(node.failure(error))
+            return Message(content, reply_to=message)
+
+        return handle
+
+    def do(node: Node, content: RecordDict) -> RecordDict:
+        handover, files = unpack(content, JobRequest)
+        offer = handover.offer
+
+        def own_progress(task: str, done: int, total: int) -> None:
+            progress(f"{offer.title}: {task}", done, total)
+
+        result, made = node.run_job(offer, files, handover.chain, own_progress)
+        if handover.receipt:
+            node.state.receipts.keep(handover.receipt, node.settings.authority)
+        release = Release.of_result(result, node.state.signer())
+        return pack(JobReply(result=result, release=release), made)
+
+    app = ClientApp()
+    app.query("hello")(handler(lambda node, _: pack(Hello(clinic=node.settings.clinic))))
+    app.query("offer")(
+        handler(lambda node, content: pack(node.missing_files(unpack(content, JobOffer)[0])))
+    )
+    app.train()(handler(do))
+    app.evaluate()(handler(do))
+    return app

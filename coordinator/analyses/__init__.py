@@ -1,1 +1,0 @@
-"""The SPONGE paper's analyses, from the aggregates that clinics have released."""

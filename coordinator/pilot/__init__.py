@@ -1,1 +1,0 @@
-"""The coordinator of a pilot, as a gRPC server."""

@@ -1,0 +1,1 @@
+"""The report's tables, computed from the aggregates that clinics have released."""

@@ -1,0 +1,1 @@
+"""The coordinator's gRPC server, which a pilot's nodes and operators call."""

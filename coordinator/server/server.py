@@ -1,0 +1,115 @@
+"""The life of a coordinator's server."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from coordinator.background import repeating
+from coordinator.identity.members import Members
+from coordinator.registry.authority import Authority
+from coordinator.run_folder import RunFolder
+from coordinator.server.auth import TRANSFERS, Authorizer
+from coordinator.server.dispatch import Dispatch, Tap
+from coordinator.server.job_queue import JobQueue
+from coordinator.server.metrics import serving_metrics
+from coordinator.server.service import Service
+from coordinator.server.upkeep import Publisher, applying_absence_rules
+from coordinator.settings import CoordinatorSettings
+from protocol.errors import RefusedError
+from protocol.logs import log_event
+from protocol.rpc import limits
+from protocol.rpc.address import address_of
+from protocol.signing.certificates import PEM, due_for_renewal, key_pem, new_key
+
+MOST_CONNECTIONS = 1000
+MOST_CALLS_AT_ONCE = 2000
+
+_THREADS = TRANSFERS + 16
+_OPTIONS = [
+    *limits.SHARED_OPTIONS,
+    ("grpc.http2.min_ping_interval_without_data_ms", limits.PING_SECONDS * 500),
+    ("grpc.max_allowed_incoming_connections", MOST_CONNECTIONS),
+    ("grpc.max_concurrent_streams", 16),
+    ("grpc.server_handshake_timeout_ms", 30_000),
+    # Without this a second server would share the port, and get half of the calls.
+    ("grpc.so_reuseport", 0),
+    # gRPC would widen its window until much of a fast upload waits in memory.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 4 * 2**20),
+]
+
+
+@contextmanager
+def serving(
+    run: RunFolder,
+    settings: CoordinatorSettings,
+    upkeep: bool = True,
+    tap: Tap | None = None,
+) -> Iterator[int]:
+    """Serve while the block lasts, and yield the port.
+
+    `upkeep` applies the studies' rules on absence, and keeps MLflow and the reports fresh.
+    """
+    desk, authority = JobQueue(run.registry, settings), run.registry.authority()
+    desk.inbox.keep_only({job for history in run.histories() for job in history.ready_by_id()})
+    for history in run.histories():
+        run.registry.judge(history.id)
+    guard = Authorizer(Members(run.registry, settings))
+    dispatch = Dispatch(Service(desk, guard), tap)
+    server = grpc.server(
+        ThreadPoolExecutor(_THREADS),
+        [dispatch.handler()],
+        options=_OPTIONS,
+        maximum_concurrent_rpcs=MOST_CALLS_AT_ONCE,
+    )
+    checks = health.HealthServicer()
+    checks.set(limits.SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    address = address_of(settings.listen, settings.listen_port)
+    try:
+        port = server.add_secure_port(address, _renewing_credentials(authority, settings))
+    except RuntimeError:
+        raise RefusedError(
+            f"Cannot listen on {address}: the port is taken, or the address is not this machine's. "
+            f"Change `listen` or `port` in {run.settings_file}."
+        ) from None
+
+    with ExitStack() as stack:
+        if settings.metrics_port is not None:
+            stack.enter_context(serving_metrics(desk, dispatch, settings))
+        server.start()
+        stack.callback(log_event, "stopped")
+        stack.callback(lambda: server.stop(grace=2).wait())
+        stack.callback(checks.enter_graceful_shutdown)
+        if upkeep:
+            rules, publisher = applying_absence_rules(desk), Publisher(run)
+            stack.enter_context(repeating("absence", rules, min(settings.heartbeat, 5)))
+            stack.enter_context(repeating("report", publisher.reports, 2))
+            stack.enter_context(repeating("mlflow", publisher.mlflow, 2))
+        log_event("serving", listen=settings.listen, port=port)
+        yield port
+
+
+def _renewing_credentials(
+    authority: Authority, settings: CoordinatorSettings
+) -> grpc.ServerCredentials:
+    """The server's key lives in memory only. Members pin the authority, and not this key."""
+    certificate = authority.certificate
+
+    def issue() -> grpc.ServerCertificateConfiguration:
+        nonlocal certificate
+        key = new_key()
+        life = settings.certificate_life
+        certificate = authority.certify_server(settings.names, key.public_key(), life)
+        pair = (key_pem(key), certificate.public_bytes(PEM))
+        return grpc.ssl_server_certificate_configuration([pair], authority.pem.encode())
+
+    def renew() -> Any:
+        """gRPC asks before each handshake. None keeps the certificate."""
+        return issue() if due_for_renewal(certificate) else None
+
+    return grpc.dynamic_ssl_server_credentials(issue(), renew, require_client_authentication=True)

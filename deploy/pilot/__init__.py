@@ -1,1 +1,0 @@
-"""A pilot from Python: its coordinator, its operator and its nodes."""

@@ -1,0 +1,1 @@
+"""The two engines that carry a simulation's jobs: Flower on Ray, and gRPC."""

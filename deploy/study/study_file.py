@@ -1,0 +1,187 @@
+"""A study file, with its paths resolved and its model settings checked."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+from deploy.study.arms import split_into_arms
+from deploy.study.earlier_model import EarlierModel
+from protocol.config.yaml_file import YamlFile, resolve_path
+from protocol.errors import RefusedError
+from protocol.study.clinic import Clinic, DataSettings
+from protocol.study.schedule import Schedule
+from protocol.study.study import (
+    MANY_CLINICS,
+    Arm,
+    Evaluations,
+    GenesisSources,
+    Judging,
+    Study,
+    Submission,
+)
+from sponge_core.backbone.hub import find_backbone
+from sponge_core.codes.ccsr import ccsr_map
+from sponge_core.codes.labels import LabelSpace
+from sponge_core.codes.ontology import BUILT_IN, read_ontology, read_synonyms
+from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.titles import Titles
+from sponge_core.data.read_options import ReadOptions
+from sponge_core.errors import InputError
+from sponge_core.model.settings import ModelSettings
+from sponge_core.tables.reader import TABLE_SUFFIXES
+from sponge_core.term_normalization.files import read_term_model_info
+
+Kind = TypeVar("Kind", bound=Schedule)
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """Its first arm, which knows of the others."""
+
+    source: YamlFile
+    study: Study
+    """As it was written, but with this arm's schedules and seed alone."""
+    settings: ModelSettings
+    labels: LabelSpace
+    earlier: EarlierModel | None = None
+    arm: Arm | None = None
+    others: tuple["StudyFile", ...] = ()
+    _titles: dict[tuple[bool, int], Titles] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, seed: int | None = None, begun: Submission | None = None) -> Self:
+        """A study that has `begun` keeps the recipe that it began with."""
+        source = YamlFile(path)
+        study = source.read(Study)
+        if seed is not None:
+            if not 0 <= seed < 2**63:
+                raise RefusedError(f"The seed is {seed}. Give a whole number from 0 to 2^63 - 1.")
+            study = study.model_copy(update={"seed": seed, "seeds": None})
+        try:
+            labels = _label_space(study, path)
+        except InputError as error:
+            key = "labels" if study.labels else "ccsr_file"
+            raise RefusedError(f"{source.place((key,))}: {error}") from None
+        model: dict[str, object] = dict(study.model)
+        if begun:
+            model.setdefault("recipe", begun.study.model.get("recipe", 1))
+        if (
+            earlier := EarlierModel.read(resolve_path(path, n))
+            if (n := study.genesis.model)
+            else None
+        ):
+            model = earlier.settings_with(model)
+        arms, titles = [], dict[tuple[bool, int], Titles]()
+        for own, settings, arm in split_into_arms(study, model, source.place):
+            if fault := earlier and earlier.fault(settings, labels):
+                raise RefusedError(
+                    f"{source.place(('genesis', 'model'))}: the study cannot start from that "
+                    f"model: {fault}."
+                )
+            arms.append(
+                cls(source, own, _located(settings, path), labels, earlier, arm, (), titles)
+            )
+        return replace(arms[0], others=tuple(arms[1:]))
+
+    @property
+    def arms(self) -> tuple["StudyFile", ...]:
+        return (self, *self.others)
+
+    def data_of(self, clinic: str) -> Path:
+        if not (data := self.study.clinics[clinic].data):
+            raise RefusedError(
+                f"{self.source.place(('clinics', clinic))}: clinic '{clinic}' has no data. "
+                f"Name its notes, as in `{clinic}: {{data: notes.csv}}`."
+            )
+        return resolve_path(self.source.path, data)
+
+    def reading_of(self, clinic: str) -> DataSettings:
+        own = self.study.clinics[clinic]
+        with_map = own.model_copy(update={"ccsr_file": own.ccsr_file or self.study.ccsr_file})
+        reading = with_map.located(lambda name: resolve_path(self.source.path, name))
+        try:
+            ReadOptions.of(**reading.model_dump())
+            if reading.term_model and not reading.term_backbone:
+                # A simulated node cannot ask the model hub.
+                found = find_backbone(
+                    read_term_model_info(Path(reading.term_model)).settings.backbone
+                )
+                reading = reading.model_copy(update={"term_backbone": str(found.folder)})
+        except InputError as error:
+            raise RefusedError(f"{self.source.place(('clinics', clinic))}: {error}") from None
+        return reading
+
+    def titles(self) -> Titles:
+        """They are chosen once for all arms that would choose alike."""
+        if (key := (self.settings.synonyms, self.settings.titles_per_language)) not in self._titles:
+            self._titles[key] = self._chosen_titles()
+        return self._titles[key]
+
+    def _chosen_titles(self) -> Titles:
+        sources = [
+            name if name == BUILT_IN else str(resolve_path(self.source.path, name))
+            for name in self.study.genesis.ontologies
+        ]
+        resolver = Resolver(self.labels.scheme(_ccsr_file(self.study, self.source.path)))
+        ontologies = [read_ontology(source, resolver) for source in sources]
+        if self.settings.synonyms and BUILT_IN in sources:
+            ontologies.append(read_synonyms(resolver))
+        return Titles.choose(self.labels, ontologies, self.settings.titles_per_language)
+
+    def for_coordinator(self) -> Study:
+        """With every default filled in, and with no path to notes or ontologies."""
+        study = self.study
+
+        def explicit(schedule: Kind) -> Kind:
+            return schedule.model_copy(update={"order": study.order_of(schedule)})
+
+        ontologies = tuple(Path(name).name for name in study.genesis.ontologies)
+        start = self.earlier.inheritance.checkpoint if self.earlier else None
+        changes = {
+            "model": self.settings.model_dump(mode="json"),
+            "labels": study.labels and tuple(self.labels.titles),
+            "ccsr_file": study.ccsr_file and self.labels.code_map,
+            "genesis": GenesisSources(ontologies=ontologies, model=start),
+            "schedule": explicit(study.schedule),
+            "compare": tuple(explicit(schedule) for schedule in study.compare),
+            "judging": study.judging or Judging(),
+            "evaluations": study.evaluations
+            or (Evaluations() if len(study.clinics) > MANY_CLINICS else None),
+            "clinics": {
+                name: Clinic(role=one.role, language=one.language)
+                for name, one in study.clinics.items()
+            },
+        }
+        return study.model_copy(update=changes)
+
+    @property
+    def warnings(self) -> list[str]:
+        study = self.study
+        if study.schedule.kind == "pooled":
+            return []
+        return [
+            f"Clinic '{name}' is not in schedule.order, so the fleet does not learn from it. "
+            "Add it there, or give it role: evaluate."
+            for name in study.trainers
+            if name not in study.order_of(study.schedule)
+        ]
+
+
+def _located(settings: ModelSettings, path: Path) -> ModelSettings:
+    folder = resolve_path(path, settings.backbone)
+    if folder.is_dir() or settings.backbone.startswith((".", "~")):
+        return settings.model_copy(update={"backbone": str(folder.resolve())})
+    return settings
+
+
+def _label_space(study: Study, path: Path) -> LabelSpace:
+    name, *others = study.labels or ("",)
+    if others or not name.lower().removesuffix(".gz").endswith((*TABLE_SUFFIXES, ".txt")):
+        return LabelSpace.of_ccsr(study.labels, ccsr_map(_ccsr_file(study, path)))
+    if study.ccsr_file:
+        raise InputError("a study with labels of its own does not use CCSR. Remove ccsr_file.")
+    return LabelSpace.of_table(resolve_path(path, name))
+
+
+def _ccsr_file(study: Study, path: Path) -> Path | None:
+    return resolve_path(path, study.ccsr_file) if study.ccsr_file else None

@@ -1,0 +1,1 @@
+"""Reading YAML settings into pydantic models, with errors that name the line and the fix."""

@@ -1,0 +1,96 @@
+"""Why a coordinator cannot be reached, found one layer at a time. gRPC itself says little."""
+
+import base64
+import http.client
+import socket
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from protocol.rpc.address import host_and_port
+from protocol.rpc.credentials import Credentials
+
+_SECONDS = 10
+_NOT_YET_VALID, _EXPIRED, _WRONG_HOST, _WRONG_IP = 9, 10, 62, 64
+
+
+class CheckResult(NamedTuple):
+    check: str
+    passed: bool
+    detail: str
+    """What was found. For a failure, also the fix."""
+
+
+def diagnose_connection(credentials: Credentials, proxy: str | None) -> Iterator[CheckResult]:
+    """Name lookup, port and TLS, up to the first that fails."""
+    host, port = host_and_port(credentials.address)
+    via = urlsplit(proxy or "")
+    near, near_port = (via.hostname or "", via.port or 80) if proxy else (host, port)
+    what = "the proxy" if proxy else "the coordinator"
+    try:
+        found = socket.getaddrinfo(near, near_port, type=socket.SOCK_STREAM)[0][4][0]
+    except (OSError, UnicodeError):
+        fix = "Ask your IT team to allow its lookup, or set HTTPS_PROXY."
+        yield CheckResult("name lookup", False, f"The name of {what}, {near}, is unknown. {fix}")
+        return
+    yield CheckResult("name lookup", True, f"{near} is {found}")
+
+    with closing(http.client.HTTPConnection(near, near_port, timeout=_SECONDS)) as connection:
+        if proxy:
+            login = f"{unquote(via.username or '')}:{unquote(via.password or '')}".encode()
+            header = {"Proxy-Authorization": f"Basic {base64.b64encode(login).decode()}"}
+            connection.set_tunnel(host, port, header if via.username else {})
+        try:
+            connection.connect()
+        except (OSError, http.client.HTTPException) as error:
+            route = f" through the proxy {near}:{near_port}" if proxy else ""
+            yield CheckResult(
+                "port",
+                False,
+                f"No connection to {credentials.address}{route}: "
+                f"{getattr(error, 'strerror', None) or error}. Check that the coordinator is "
+                "serving, and that the firewall lets this machine dial out to that port.",
+            )
+            return
+        yield CheckResult(
+            "port", True, f"{credentials.address} answers{' via a proxy' * bool(proxy)}"
+        )
+        yield _handshake(connection.sock, host, credentials)
+
+
+def _handshake(connection: socket.socket, host: str, credentials: Credentials) -> CheckResult:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=credentials.authority)
+    context.set_alpn_protocols(["h2"])
+    # `ssl` takes a key only from a file. This one has mode 600, and is gone at once.
+    with tempfile.NamedTemporaryFile() as own:
+        Path(own.name).write_text(credentials.key + credentials.certificate)
+        context.load_cert_chain(own.name)
+    try:
+        with context.wrap_socket(connection, server_hostname=host) as secured:
+            # In TLS 1.3 the server's verdict on our certificate comes after the handshake.
+            if secured.recv(1):
+                return CheckResult("TLS", True, f"{secured.version()}, with the pinned authority")
+            raise ConnectionResetError
+    except ssl.SSLCertVerificationError as error:
+        if error.verify_code in (_NOT_YET_VALID, _EXPIRED):
+            cause = "is not valid at this time. Check the clocks of both machines"
+        elif error.verify_code in (_WRONG_HOST, _WRONG_IP):
+            cause = f"is not for the name {host}. Ask the operator to add it to other_names"
+        else:
+            cause = (
+                "is foreign: it is not from the authority that the token pinned. Check the "
+                "address, and have any proxy that inspects TLS let this one pass"
+            )
+        return CheckResult("TLS", False, f"The certificate of {credentials.address} {cause}.")
+    except OSError:
+        return CheckResult(
+            "TLS",
+            False,
+            f"{credentials.address} broke off the TLS handshake. Check that it is a Sponge "
+            "coordinator, that the clocks agree, and that no firewall cuts TLS short.",
+        )

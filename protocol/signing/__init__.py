@@ -1,0 +1,1 @@
+"""Keys and signatures, and the signed records that prove where a checkpoint came from."""

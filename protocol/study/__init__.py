@@ -1,0 +1,1 @@
+"""What a study is: its clinics, schedule, jobs and later amendments."""

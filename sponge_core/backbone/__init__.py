@@ -1,0 +1,1 @@
+"""The frozen encoder: loading, tokenization, quantization and the cache of encodings."""

@@ -1,0 +1,1 @@
+"""Importers that turn MIMIC-IV, FHIR, OMOP and public corpora into a table of notes."""

@@ -1,0 +1,91 @@
+"""Synthetic notes, for trying Sponge out. Scores on them are no evidence of quality."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from sponge_core.codes.resolver import Resolver
+
+# Below 1, so that a few diagnoses are common in each mix and most are rare.
+_MIX_CONCENTRATION = 0.6
+_RETURN_RATE = 0.2
+_NEGATION_RATE = 0.4
+
+
+class _Frames(BaseModel):
+    opening: list[str]
+    present: list[str]
+    sign: list[str]
+    absent: list[str]
+    filler: list[str]
+
+
+class _Phrases(BaseModel):
+    frames: dict[str, _Frames]
+    diagnoses: dict[str, dict[str, tuple[str, str, str]]]
+
+
+@dataclass(frozen=True)
+class SyntheticSet:
+    language: str
+    notes: int
+    jsonl: bytes
+
+
+@cache
+def _phrases() -> _Phrases:
+    content = files("sponge_core.data").joinpath("phrases.yaml").read_bytes()
+    return _Phrases.model_validate(yaml.safe_load(content))
+
+
+def synthetic_categories() -> list[str]:
+    """The categories that synthetic notes can have."""
+    found = (Resolver().resolve(code) for code in _phrases().diagnoses)
+    return sorted({one.categories[0] for one in found if one})
+
+
+def synthetic_datasets(count: int, largest: int, seed: int) -> list[SyntheticSet]:
+    """Sets of notes with sizes from `largest` down to a third of it, in turn by language."""
+    languages = list(_phrases().frames)
+    sizes = np.geomspace(largest, largest / 3, count).round().astype(int).tolist()
+    sets = []
+    for place, size in enumerate(sizes):
+        language, random = languages[place % len(languages)], np.random.default_rng([seed, place])
+        mix = random.dirichlet([_MIX_CONCENTRATION] * len(_phrases().diagnoses)) + 0.01
+        lines, patient = [], 0
+        for number in range(1, size + 1):
+            patient += number == 1 or random.random() >= _RETURN_RATE
+            text, codes = _invent_note(language, mix / mix.sum(), random)
+            ids = {"id": f"synthetic-{place}-{number}", "patient_id": f"invented-{place}-{patient}"}
+            lines.append(json.dumps({**ids, "text": text, "codes": codes}, ensure_ascii=False))
+        sets.append(SyntheticSet(language, size, "".join(f"{line}\n" for line in lines).encode()))
+    return sets
+
+
+def _invent_note(
+    language: str, mix: NDArray[np.float64], random: np.random.Generator
+) -> tuple[str, list[str]]:
+    frames, diagnoses = _phrases().frames[language], _phrases().diagnoses
+
+    def pick(choices: list[str]) -> str:
+        return choices[random.integers(len(choices))]
+
+    drawn = random.choice(list(diagnoses), size=random.integers(2, 5), replace=False, p=mix)
+    denied, *codes = (str(code) for code in drawn)
+    sentences = [str(s) for s in random.choice(frames.filler, size=2, replace=False)]
+    for code in codes:
+        # Often only an abbreviation or a sign is given, which no ontology's title teaches.
+        way = random.integers(3)
+        frame = pick(frames.sign if way == 2 else frames.present)
+        sentences.append(frame.format(diagnoses[code][language][way]))
+    if random.random() < _NEGATION_RATE:
+        sentences.append(pick(frames.absent).format(diagnoses[denied][language][0]))
+    random.shuffle(sentences)
+    opening = pick(frames.opening).format(age=random.integers(18, 91))
+    return " ".join([opening, *sentences]), sorted(codes)

@@ -1,0 +1,1 @@
+"""Metrics of a model's predictions, and their bootstrap intervals."""

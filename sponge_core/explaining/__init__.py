@@ -1,1 +1,0 @@
-"""Which words of a note speak for a diagnosis."""

@@ -1,0 +1,1 @@
+"""Explanations: which words of a note support each predicted diagnosis."""

@@ -1,0 +1,1 @@
+"""Heads, which turn a note's token vectors into a logit for each category."""

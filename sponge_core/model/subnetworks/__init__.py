@@ -1,0 +1,1 @@
+"""Input subnetworks: the adapters and projections that turn an encoding into token vectors."""

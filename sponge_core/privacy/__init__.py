@@ -1,0 +1,1 @@
+"""Attacks that measure what a trained model reveals about its training notes."""

@@ -1,1 +1,0 @@
-"""Named sources of notes, each turned into the plain table that every command reads."""

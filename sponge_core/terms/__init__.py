@@ -1,1 +1,0 @@
-"""From a phrase in any language to an ontology's concept."""

@@ -1,0 +1,140 @@
+"""A simulation that is mirrored to a real MLflow server, and then a withdrawal from it."""
+
+import shutil
+import subprocess
+from contextlib import ExitStack, suppress
+from types import SimpleNamespace
+from urllib.request import ProxyHandler, build_opener
+
+import mlflow
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+import sponge
+from protocol.errors import RefusedError
+from tests.support.browser import chromium_page
+from tests.support.direct import DirectRun
+from tests.support.manual import in_background
+from tests.support.pilot.rig import free_port
+from tests.support.processes import command, run_sponge, wait_until
+from tests.support.studies import write_study
+
+pytestmark = pytest.mark.fleet
+
+NAME = "small study"
+
+
+def versions(client):
+    found = client.search_model_versions(f"name = '{NAME}'")
+    return {one.tags["sponge.sequence"]: one for one in found}
+
+
+@pytest.fixture(scope="module")
+def mirrored(tmp_path_factory, backbone):
+    folder, port = tmp_path_factory.mktemp("server"), free_port()
+    url, run = f"http://127.0.0.1:{port}", folder / "run"
+    study = write_study(folder / "study", backbone, compare=[])
+    line = f"mlflow server --backend-store-uri sqlite:///mlflow.db --port {port} --workers 1"
+
+    def answers():
+        with suppress(OSError):
+            return build_opener(ProxyHandler({})).open(f"{url}/health").status == 200
+
+    def start(stack):
+        quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+        stack.enter_context(in_background(line, folder, None, **quiet))
+        wait_until(answers, "MLflow")
+
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "127.0.0.1")
+        client = MlflowClient(url, url)
+        with ExitStack() as first:
+            start(first)
+            arguments = command("simulate", study, "--out", run, "--threads", 1, "--mlflow", url)
+            process = stack.enter_context(
+                psutil.Popen(arguments, stderr=subprocess.PIPE, text=True)
+            )
+            wait_until(lambda: process.poll() is not None or versions(client), "the genesis")
+        said = process.communicate()[1]
+        start(stack)
+        behind = len(versions(client))
+        syncs = [run_sponge("audit", "sync", run), sponge.audit_sync(run)]
+        yield SimpleNamespace(
+            url=url,
+            run=run,
+            study=study,
+            client=client,
+            process=process,
+            said=said,
+            behind=behind,
+            syncs=syncs,
+        )
+
+
+def test_the_study_outlives_the_server_and_sync_catches_up(mirrored):
+    assert mirrored.process.returncode == 0, mirrored.said
+    assert mirrored.said.count("The study goes on without MLflow") == 1
+    assert (mirrored.behind < 3, len(versions(mirrored.client))) == (True, 3)
+    assert mirrored.syncs[0].stdout.endswith("Nothing was changed.\n"), mirrored.syncs[0]
+    assert mirrored.syncs[1] == []
+
+
+def follow(page, link):
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name=link, exact=True).click()
+    return opened.value
+
+
+def test_the_links_lead_back_to_the_genesis_in_chromium(mirrored):
+    found = versions(mirrored.client)
+    with chromium_page() as page:
+        page.goto(f"{mirrored.url}/#/models/{NAME}/versions/{found['south/north'].version}")
+        for name, parent in (("south/north", "south"), ("south", "genesis"), ("genesis", None)):
+            page.get_by_text(f"Checkpoint {name} (").wait_for()
+            assert page.url.endswith(f"/versions/{found[name].version}")
+            picture = page.locator("img[src*='lineage.png']").element_handle()
+            page.wait_for_function("picture => picture.naturalWidth > 0", arg=picture)
+            shown = page.inner_text("body")
+            assert all(fact in shown for fact in ("Seed:", "Release:", "Software:", "Macro AP"))
+            if parent:
+                child, page = page, follow(page, parent)
+        assert "Made from public terminology alone." in shown
+        run = follow(child, "its run")
+        run.get_by_text("pretrain_steps", exact=True).wait_for()
+        assert found["genesis"].run_id in run.url
+
+
+def test_a_second_run_of_the_name_leaves_the_first_alone(mirrored, finished, tmp_path):
+    other = shutil.copytree(finished.path, tmp_path / "other")
+    assert sponge.audit_sync(other, mlflow=mirrored.url) == []
+    assert len(mirrored.client.search_registered_models()) == 2
+    assert len(versions(mirrored.client)) == 3
+
+
+def test_a_withdrawal_trains_the_rest_again_and_shows_in_mlflow(
+    cli, mirrored, finished, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mirrored.url)
+    assert mlflow.pyfunc.load_model(f"models:/{NAME}@final").predict(["asthma"]).shape == (1, 18)
+    mirrored.study.with_name("south.jsonl").unlink()
+    done = cli("study", "withdraw", mirrored.run, "south")
+    assert "cannot be called back" in done.out, done.err
+
+    clinics = {"north": {"data": "north.jsonl"}}
+    backbone = finished.history.genesis.backbone.name
+    never = DirectRun(write_study(tmp_path, backbone, clinics=clinics), tmp_path / "run").finish()
+    assert sponge.lineage(mirrored.run, "latest")[-1].weights == never.history.latest.weights
+    found = versions(mirrored.client)
+    assert {name: one.tags["sponge.status"] for name, one in found.items()} == {
+        **dict.fromkeys(("genesis", "north"), "accepted"),
+        **dict.fromkeys(("south", "south/north"), "withdrawn"),
+    }
+    final = mirrored.client.get_model_version_by_alias(NAME, "final")
+    assert final.version == found["north"].version
+    with pytest.raises(RefusedError, match="withdrawn"):
+        mlflow.pyfunc.load_model(f"models:/{NAME}/{found['south/north'].version}")
+    assert not mirrored.client.list_artifacts(found["south"].run_id, "checkpoint/files")
+    assert sponge.audit_sync(mirrored.run) == []
+    assert sponge.audit_verify(mirrored.run, receipts=[mirrored.run / "nodes/south"]).ok
+    assert sponge.simulate(mirrored.study, mirrored.run).latest.sequence == "north"

@@ -1,0 +1,49 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coordinator.registry import ledger
+from coordinator.registry.database import Database
+from coordinator.registry.ledger_writer import LedgerWriter
+from coordinator.registry.replay import RegistryState
+from protocol.errors import RunError
+from protocol.records import sha256
+from protocol.signing.certificates import new_key
+from protocol.signing.signatures import Signer
+
+
+def written(database, clinics):
+    with database.transaction(write=True) as connection:
+        book = LedgerWriter(connection, RegistryState(), Signer(new_key()))
+        for clinic in clinics:
+            book.enrol(clinic, "node", None)
+        return ledger.rows(connection)
+
+
+@given(clinics=st.lists(st.sampled_from(["a", "ñ", "c"]), min_size=2, max_size=8), data=st.data())
+def test_any_change_to_the_past_is_found(clinics, data):
+    with tempfile.TemporaryDirectory() as folder:
+        rows = written(Database(Path(folder, "registry.db")), clinics)
+    assert ledger.first_broken(rows) is None
+    place = data.draw(st.integers(0, len(rows) - 2))
+    before, row, after = rows[:place], rows[place], rows[place + 1 :]
+    at = data.draw(st.integers(0, len(row.entry) - 1))
+    flipped = row.entry[:at] + chr(ord(row.entry[at]) ^ 1) + row.entry[at + 1 :]
+    forged = row.entry.replace('"enrol"', '"revoke"')
+    rehashed = row._replace(entry=forged, hash=sha256(forged.encode()))
+    assert ledger.first_broken([*before, row._replace(entry=flipped), *after]) == place + 1
+    assert ledger.first_broken([*before, *after]) == place + 1
+    assert ledger.first_broken([*before, after[0], row, *after[1:]]) == place + 1
+    assert ledger.first_broken([*before, rehashed, *after]) == place + 2
+
+
+@pytest.mark.parametrize("statement", ["DELETE FROM ledger", "UPDATE ledger SET hash = ''"])
+def test_the_database_only_appends(tmp_path, database, statement):
+    database = Database(database or tmp_path / "registry.db")
+    rows = written(database, ["a"])
+    with pytest.raises(RunError, match="append-only"), database.transaction(True) as connection:
+        connection.exec_driver_sql(statement)
+    assert written(database, []) == rows

@@ -1,0 +1,140 @@
+import csv
+import json
+import shutil
+
+import pytest
+
+import sponge
+from protocol.jobs.results import METRICS
+from sponge_core.data.notes import read_notes
+from tests.support.studies import write_notes
+
+
+@pytest.fixture(scope="module")
+def exported(finished, tmp_path_factory):
+    """From a copy of the run, which is then deleted."""
+    folder = tmp_path_factory.mktemp("exported")
+    sponge.export(shutil.copytree(finished.path, folder / "run"), "latest", folder / "model")
+    shutil.rmtree(folder / "run")
+    return folder / "model"
+
+
+@pytest.fixture
+def north(study):
+    return study.with_name("north.jsonl")
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def test_lineage(cli, finished):
+    listed = json.loads(cli("lineage", finished.path, "latest", "--json").out)
+    assert [(one["clinic"], one["sequence"]) for one in listed] == [
+        (None, ""),
+        ("south", "south"),
+        ("north", "south/north"),
+    ]
+    assert [one["parents"] for one in listed] == [[], [listed[0]["id"]], [listed[1]["id"]]]
+    tree = [line.split("  id ")[0] for line in cli("lineage", finished.path).out.splitlines()]
+    assert tree == ["genesis", "├─ south", "│  └─ south/north", "└─ north"]
+
+
+@pytest.mark.parametrize(
+    ("clinic", "options", "reading"),
+    [
+        ("north", [], "hydra"),
+        ("south", ["--head", "south"], "own"),
+        ("east", ["--clinic", "east"], None),
+    ],
+)
+def test_evaluate_gives_what_the_clinic_reported(
+    cli, finished, exported, study, clinic, options, reading
+):
+    notes = study.with_name(f"{clinic}.jsonl")
+    found = json.loads(cli("evaluate", exported, notes, "--split=test", "--json", *options).out)
+    evaluation = finished.history.evaluations[finished.history.latest.id, clinic]
+    wanted = ("test", reading or evaluation.best)
+    (score,) = [one for one in evaluation.scores if (one.split, one.reading) == wanted]
+    assert {name: found[name] for name in METRICS} == pytest.approx(score.metrics)
+
+
+def test_evaluate_uses_the_calibration_that_the_clinic_fitted(cli, finished, exported, north):
+    fitted = finished.history.calibrations(finished.history.latest)["north"]
+    options = ("evaluate", exported, north, "--split=dev", "--clinic=north", "--json")
+    found = json.loads(cli(*options).out)
+    assert found["threshold"] == fitted.threshold
+    for other in (0.04, 0.3, 0.9):
+        assert json.loads(cli(*options, "--threshold", other).out)["micro_f1"] <= found["micro_f1"]
+    assert {"macro_f1", "precision_at_5", "precision_at_8", "calibration_error"} < found.keys()
+    cli(*options, "--threshold", 2).refused("between 0 and 1")
+
+
+def test_a_notes_probabilities_do_not_depend_on_the_others(exported, north, tmp_path):
+    note = read_notes(north)[5]
+    alone = write_notes(tmp_path / "one.jsonl", [{"id": note.id, "text": note.text}])
+    among = [row for row in sponge.predict(exported, north) if row.id == note.id]
+    assert sponge.predict(exported, alone) == among
+
+
+def test_predict_ranks_each_note_of_a_split(cli, exported, north, tmp_path):
+    for name, options in (("top.csv", ["--top", 3]), ("all.jsonl", ["--all"])):
+        answer = cli("predict", exported, north, "--out", tmp_path / name, "--split=dev", *options)
+        assert answer.status == 0
+    top = rows_of(tmp_path / "top.csv")
+    every = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
+    ids = [note.id for note in read_notes(north) if note.split == "dev"]
+    assert list(top[0]) == ["id", "code", "title", "probability", "rank", "reason"]
+    assert [(row["id"], row["rank"]) for row in top] == [(i, r) for i in ids for r in "123"]
+    assert top == [{k: str(v or "") for k, v in row.items()} for row in every if row["rank"] <= 3]
+    chances = [row["probability"] for row in every if row["id"] == ids[0]]
+    assert (len(chances), chances) == (18, sorted(chances, reverse=True))
+    assert 0 < chances[-1] < chances[0] < 1
+
+
+def test_predict_needs_no_labels_and_keeps_every_note(cli, exported, tmp_path):
+    records = [{"id": "=1+1", "text": "gout"}, {"id": "007", "text": " "}]
+    notes = write_notes(tmp_path / "notes.jsonl", records)
+    answer = cli("predict", exported, notes, "--out", tmp_path / "out.csv", "--top", 1)
+    assert [(r["id"], r["rank"]) for r in rows_of(tmp_path / "out.csv")] == [
+        ("'=1+1", "1"),
+        ("007", ""),
+    ]
+    assert "warning: Empty notes" in answer.err
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--head", "nort"], "Did you mean 'north'"),
+        (["--clinic", "west"], "not evaluated at a clinic 'west'"),
+        (["--head", "north", "--clinic", "north"], "Give one of them"),
+        (["--split", "exam"], "train, dev or test"),
+        (["--top", 0], "1 or more"),
+        (["--backbone", "./nowhere"], "does not exist"),
+    ],
+)
+def test_a_mistake_leaves_the_earlier_output(cli, exported, north, tmp_path, options, words):
+    (out := tmp_path / "out.csv").write_text("earlier")
+    cli("predict", exported, north, "--out", out, *options).refused(words)
+    assert out.read_text() == "earlier"
+
+
+def test_wrong_paths(cli, finished, exported, north, tmp_path):
+    cli("predict", exported, north, "--out", north).refused("the input itself")
+    cli("predict", exported, north, "--out", tmp_path / "out.xlsx").refused(".csv or .jsonl")
+    cli("predict", exported, north, "--out", north / "out.csv").refused("not a folder")
+    cli("evaluate", finished.path, north).refused("is not a model", "sponge export")
+    cli("lineage", tmp_path).refused("is not a run folder")
+    cli("export", finished.path, "genesis", "--out", exported).refused("already holds")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_damaged_checkpoint_is_not_exported(cli, finished, tmp_path):
+    run = shutil.copytree(finished.path, tmp_path / "run")
+    damaged = run / "registry/files" / finished.history.latest.inputs.sha256
+    damaged.write_bytes(damaged.read_bytes()[:-1])
+    cli("export", run, "latest", "--out", tmp_path / "model").refused(damaged, "damaged")
+    assert not (tmp_path / "model").exists()
+    assert cli("export", run, "south", "--out", tmp_path / "model").status == 0

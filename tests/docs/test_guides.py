@@ -1,0 +1,95 @@
+"""Every command of the operator's and the hospital's guides, in the order of a real pilot."""
+
+import json
+import re
+import shutil
+from contextlib import ExitStack, suppress
+
+import pytest
+import yaml
+
+import sponge
+from tests.support.manual import ROOT, blocks, in_background, shell
+from tests.support.pilot.rig import free_port
+from tests.support.processes import wait_until
+from tests.support.studies import markers_in
+
+pytestmark = pytest.mark.fleet
+
+
+def serving(folder):
+    with suppress(*sponge.FAILED_RUN):
+        sponge.Coordinator(folder).health()
+        return True
+    return False
+
+
+def test_the_guides(study, backbone, tmp_path):
+    # Only the addresses, the threads and the model's size differ from what the guides say.
+    changes = {
+        "sponge.example.org:8443": f"localhost:{free_port()}",
+        "0.0.0.0": "127.0.0.1",
+        "study submit": "study submit --threads 1",
+        "--data notes.jsonl": f"--data notes.jsonl --backbone {backbone}",
+    }
+    operator, hospital = (
+        [
+            re.sub("|".join(map(re.escape, changes)), lambda m: changes[m[0]], b)
+            for b in blocks(p, "sh")
+        ]
+        for p in ("docs/operator.md", "docs/hospital.md")
+    )
+    small = {key: yaml.safe_load(study.read_text())[key] for key in ("model", "labels")}
+    (tmp_path / "study.yaml").write_text(
+        blocks("docs/operator.md", "yaml")[0] + yaml.safe_dump(small)
+    )
+    shutil.copy(study.with_name("north.jsonl"), tmp_path / "notes.jsonl")
+    set_up, invite, submit, steer, results, audit, withdraw, back_up = operator
+    enrol, run, approve, reject, use, records = hospital
+    init, serve = set_up.splitlines()
+    node, pilot = sponge.ClinicNode(tmp_path / "node"), sponge.Operator(tmp_path / "pilot")
+
+    shell(init, tmp_path)
+    with ExitStack() as stack:
+        stack.enter_context(in_background(serve, tmp_path))
+        wait_until(lambda: serving(tmp_path / "pilot"), "the coordinator")
+        shell(invite, tmp_path)
+        assert "first-pilot: running" in shell(submit, tmp_path)
+        assert "FAILED" not in shell(enrol, tmp_path)
+        stack.enter_context(in_background(run, tmp_path))
+        wait_until(lambda: len(node.review()) == 2, "two results")
+        assert "Released: north trains on genesis" in shell(approve, tmp_path)
+        wait_until(lambda: [one for one in node.review() if not one.verdict], "the third result")
+        assert "Rejected: north evaluates north" in shell(reject, tmp_path)
+        assert "'south' was skipped" in shell(steer, tmp_path)
+        node.release(node.review()[0].job)
+        wait_until(lambda: pilot.status()[0].state == "finished with skips", "the end")
+        assert "└─ north" in shell(results, tmp_path)
+        assert " skip " in shell(audit, tmp_path)
+        shell(use, tmp_path)
+        assert node.fingerprint in shell(records, tmp_path)
+        assert "Withdrawn: north" in shell(withdraw, tmp_path)
+        shell(back_up, tmp_path)
+    assert sponge.lineage(tmp_path / "pilot-restored") == sponge.lineage(tmp_path / "pilot")
+    assert (tmp_path / "predictions.csv").read_text().count("\n") == 1 + 90 * 10
+    log = (tmp_path / "background.log").read_bytes()
+    assert {"serving", "delivered", "stopped"} <= {
+        json.loads(line)["event"] for line in log.splitlines()
+    }
+    files = [path for path in (tmp_path / "pilot").rglob("*") if path.is_file()]
+    assert not markers_in(log + b"".join(path.read_bytes() for path in files))
+
+
+def test_each_link_in_the_manual_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), flags=re.MULTILINE)
+                assert anchor in [h.lower().replace(" ", "-") for h in headings], (
+                    page.name,
+                    anchor,
+                )

@@ -1,0 +1,104 @@
+"""An ambiguous file gets one message with its row and the setting, and no note is quoted."""
+
+import gzip
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sponge_core.errors import InputError
+from tests.support import tables
+
+GOOD = [["id", "text", "codes"], ["1", "SECRET", "I10"]]
+MANY_CODES = " ".join(f"A{n:04}" for n in range(1001))
+
+BAD = {
+    "empty": ("", "no header"),
+    "no rows": ("id,text,codes\n", "no notes"),
+    "title over JSON": ('# export\n{"text": "SECRET"}', "line 2", "JSON starts here"),
+    "no text": ("id,body,codes\n1,SECRET,I10\n", "row 1", "--column text="),
+    "no codes": ("id,text\n1,SECRET\n", "line 2", "--column codes=", "--diagnoses"),
+    "two texts": ("note,report,codes\nSECRET,SECRET,I10\n", "line 2", "--column text=note"),
+    "one id": ("id,text,codes\nSECRET,a,I10\nSECRET,b,I10\n", "line 3", "same id as line 2"),
+    "blank id": ("id,text,codes\n1,a,I10\n,SECRET,I10\n", "line 3", "id is missing"),
+    "wide row": ("id,text,codes\n1,SECRET, and more,I10\n", "line 2", "4 cells", "--separator"),
+    "open quote": ('id,text,codes\n1,"SECRET,I10\n', "line 2", "--no-quotes"),
+    "split": ("id,text,codes,split\n1,a,I10,SECRET\n", "line 2", "the split must be"),
+    "blank split": ("text,codes,split\na,I10,dev\nSECRET,I10,\n", "line 3", "split is blank"),
+    "leak": ("patient_id,text,codes,split\nSECRET,a,I10,dev\nSECRET,b,I10,test\n", "line 3"),
+    "cut JSON": ('{"text": "a", "codes": []}\n{"text": "SECRET', "line 2", "not a whole JSON"),
+    "repeated key": ('{"text": "a", "text": "SECRET", "codes": []}', "line 1", "two columns"),
+    "two encodings": ("text,codes\nóóó,I10\n".encode() + b"SECRET\xf3,I10", "line 3", "--encoding"),
+    "either ICD": ("text,codes\nSECRET,V10.1\n", "line 2", "--icd-version"),
+    "lost zero": ('{"text": "SECRET", "codes": [389]}', "line 1", "leading zero"),
+    "two sheets": (tables.as_workbook(GOOD, Other=GOOD), "row 1", "--sheet"),
+    "cut workbook": (tables.as_workbook(GOOD)[:-200], "damaged or cut off"),
+    "cut Parquet": (tables.as_parquet(GOOD)[:-20], "damaged or cut off"),
+    "cut gzip": (gzip.compress(tables.as_csv(GOOD))[:-6], "damaged or cut off"),
+    "xls": (b"\xd0\xcf\x11\xe0SECRET", "Save it as xlsx"),
+    "long note": ("text,codes\n" + "SECRET " * 150_000 + ",I10", "line 2", "1,000,000 characters"),
+    "many codes": (f"text,codes\nSECRET,{MANY_CODES}", "line 2", "1,000 codes"),
+    "deep": ('{"text": "SECRET", "codes": [], "x": ' + "[" * 101 + "]" * 101 + "}", "100 deep"),
+    "very deep": ('{"text": "SECRET", "x": ' + "[" * 100_000, "100 deep"),
+}
+
+
+@pytest.mark.parametrize("case", BAD)
+def test_a_bad_file_gets_one_message(cli, write, case):
+    content, *words = BAD[case]
+    answer = cli("data", "check", path := write("export", content))
+    answer.refused(path, *words)
+    assert "SECRET" not in answer.err + answer.out
+
+
+def test_a_file_that_expands_too_far(cli, write, monkeypatch):
+    monkeypatch.setattr("sponge_core.tables.limits.FREE_EXPANSION", 1000)
+    rows = [GOOD[0], *[["1", "a" * 30_000, "I10"]] * 200]
+    for content in (gzip.compress(tables.as_csv(rows)), tables.as_workbook(rows)):
+        cli("data", "check", write("export", content)).refused("expands to over 200 times")
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [
+        ("no text", ["--column", "text=body"]),
+        ("two texts", ["--column", "text=note"]),
+        ("open quote", ["--no-quotes"]),
+        ("two encodings", ["--encoding", "cp1252"]),
+        ("either ICD", ["--icd-version", "9"]),
+        ("two sheets", ["--sheet", "Other"]),
+    ],
+)
+def test_the_setting_that_a_message_names_settles_it(cli, write, case, options):
+    answer = cli("data", "check", write("export", BAD[case][0]), "--json", *options)
+    assert json.loads(answer.out)["notes"] >= 1
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--column", "text=txt"], "Did you mean 'text'"),
+        (["--column", "txt=text"], "no key 'txt'"),
+        (["--encoding", "klingon"], "no encoding 'klingon'"),
+        (["--icd-version", "11"], "Give 9 or 10"),
+        (["--separator", "::"], "one character"),
+        (["--diagnoses", "none.csv"], "no such file"),
+    ],
+)
+def test_a_wrong_setting(cli, write, options, words):
+    cli("data", "check", write("notes.csv", tables.as_csv(GOOD)), *options).refused(words)
+
+
+@given(
+    start=st.sampled_from(
+        [b"", b"id,text,codes\n", b'{"text": "a", "codes": ', b"PAR1", b"PK\3\4"]
+    ),
+    rest=st.binary(max_size=60) | st.text('ab,"\n{}[]1I0', max_size=40).map(str.encode),
+)
+def test_any_bytes_give_notes_or_one_message(read, tmp_path, start, rest):
+    try:
+        outcome = read(start + rest)
+    except InputError as error:
+        outcome = str(error).startswith(str(tmp_path))
+    assert outcome

@@ -1,0 +1,70 @@
+"""Checkpoints of random numbers, of any size: to a coordinator they are like any others."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import safetensors.numpy
+
+from protocol.checkpoints.manifest import BackbonePin, FileRef, HeadFile, LabelSpacePin, Manifest
+from protocol.jobs.offer import Files, JobOffer
+from protocol.jobs.results import Evaluation, Result, Score, Training
+from protocol.study.study import Study, Submission
+
+_NO_DIGEST = "0" * 64
+
+
+def blank_tensors(size: int, seed: Sequence[int]) -> bytes:
+    """With `size` bytes of values."""
+    return safetensors.numpy.save({"t": np.random.default_rng(seed).random(size // 4, np.float32)})
+
+
+def blank_study(
+    clinics: Sequence[str], head_bytes: int = 400, **keys: object
+) -> tuple[Submission, Manifest, Files]:
+    given = {"name": "blank", "model": {"epochs": 1}, "schedule": {"order": clinics}, "compare": []}
+    study = Study.model_validate({**given, "clinics": {name: {} for name in clinics}, **keys})
+    sizes = enumerate((40, 80, head_bytes))
+    files = [b"{}", b"[]", *(blank_tensors(size, (study.seed, place)) for place, size in sizes)]
+    labels, titles, whitening, inputs, head = map(FileRef.of, files)
+    genesis = Manifest(
+        parents=(),
+        clinic=None,
+        sequence=(),
+        job=None,
+        method="sponge",
+        settings=study.model,
+        backbone=BackbonePin(name="none", weights=_NO_DIGEST),
+        label_space=LabelSpacePin(name="none", version="0", code_map="none", categories=1),
+        labels=labels,
+        titles=titles,
+        whitening=whitening,
+        inputs=inputs,
+        heads=(HeadFile(name="genesis", file=head),),
+        software={},
+        train_notes=None,
+    )
+    submission = Submission(
+        study=study, clinics=tuple(clinics), titles=titles.sha256, backbone=_NO_DIGEST, threads=1
+    )
+    return submission, genesis, files
+
+
+def blank_result(offer: JobOffer, head_bytes: int = 400) -> tuple[Result, Files]:
+    job, parent = offer.job, offer.parent
+    if job.kind == "evaluate":
+        figures = {"macro_ap": 0.5, "macro_auroc": 0.5, "micro_auroc": 0.5, "macro_prauc": 0.5}
+        shares = {"notes": 10, "categories": 1, "wins": [1], "prototype_wins": [1]}
+        score = Score.model_validate({"split": "test", "reading": "hydra", **figures, **shares})
+        return Result(job=job.id, seconds=0, outcome=Evaluation(best="hydra", scores=(score,))), []
+    inputs, head = blank_tensors(80, (job.seed, 0)), blank_tensors(head_bytes, (job.seed, 1))
+    others = (one for one in parent.heads if one.name != job.clinic)
+    changes = {
+        "parents": (job.parent,),
+        "clinic": job.clinic,
+        "sequence": (*parent.sequence, job.clinic),
+        "job": job,
+        "inputs": FileRef.of(inputs),
+        "heads": (*others, HeadFile(name=job.clinic, file=FileRef.of(head))),
+    }
+    training = Training(manifest=parent.model_copy(update=changes), losses=(1,), wins=(1,))
+    return Result(job=job.id, seconds=0, outcome=training), [inputs, head]
