@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sponge_core.model.settings import ModelSettings
+from sponge_core.model.setting_groups import AllSettings
 
 MARGIN = 0.9
 FIRST_SCALE = 8.0
@@ -18,7 +18,7 @@ class Head(nn.Module, ABC):
     calibration: Tensor | None
     """The slope and shift of its logits, which training does not see."""
 
-    def __init__(self, settings: ModelSettings, categories: int, width: int) -> None:
+    def __init__(self, settings: AllSettings, categories: int, width: int) -> None:
         """`width` is that of ψ."""
         super().__init__()
         self.outputs, self._unit = settings.prototypes, settings.features == "whitened"

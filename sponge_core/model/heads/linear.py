@@ -5,11 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sponge_core.model.heads.base import MARGIN, Head
-from sponge_core.model.settings import ModelSettings
+from sponge_core.model.setting_groups import AllSettings
 
 
 class LinearHead(Head):
-    def __init__(self, settings: ModelSettings, categories: int, width: int) -> None:
+    def __init__(self, settings: AllSettings, categories: int, width: int) -> None:
         super().__init__(settings, categories, width)
         self.weight = nn.Parameter(torch.zeros(self.outputs * categories, width))
 

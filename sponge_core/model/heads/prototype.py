@@ -5,13 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sponge_core.model.heads.base import Head
-from sponge_core.model.settings import ModelSettings
+from sponge_core.model.setting_groups import AllSettings
 
 _PROTOTYPE_LENGTH = 0.6
 
 
 class PrototypeHead(Head):
-    def __init__(self, settings: ModelSettings, categories: int, width: int) -> None:
+    def __init__(self, settings: AllSettings, categories: int, width: int) -> None:
         super().__init__(settings, categories, width)
         self.sharpness = settings.sharpness
         self.attention = nn.Parameter(torch.zeros(self.outputs * categories, width))
