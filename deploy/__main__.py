@@ -1,4 +1,4 @@
-"""`python -m deploy` is the `sponge` command."""
+"""Runs the `sponge` command as `python -m deploy`."""
 
 from deploy.cli.main import main
 

@@ -1,1 +1,1 @@
-"""The `sponge` command. Each command parses, calls the Python API and prints."""
+"""The `sponge` command. Each subcommand parses its arguments, calls the Python API and prints."""

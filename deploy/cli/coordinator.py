@@ -1,4 +1,4 @@
-"""`sponge coordinator`."""
+"""The `sponge coordinator` commands, which are run on the coordinator's own machine."""
 
 import signal
 import sys
@@ -9,19 +9,28 @@ from typing import Annotated
 from typer import Argument, Option
 
 from deploy import api
-from deploy.cli.options import Json, Mlflow, Run, group
-from deploy.cli.printing import print_json, print_table
-from deploy.cli.services import as_a_service
+from deploy.cli.options import Json, Mlflow, ZipOut, group
+from deploy.cli.printing import as_a_service, print_json, print_table
 
 app = group("Run a pilot's coordinator, and decide who may call it.")
 
-Name = Annotated[str, Argument(metavar="NAME", help="For a node, its clinic's name in studies.")]
-Database = Annotated[
-    str | None, Option(metavar="URL", help="An empty PostgreSQL database, instead of SQLite.")
-]
+_NAME = "The member's name. A node's name is the name of its clinic in study files."
+_DATABASE = "Keep the registry in this empty PostgreSQL database, instead of SQLite."
+_ADDRESS = "The name and port by which nodes and other members will reach the coordinator."
+_LISTEN = "The network address to listen on. 0.0.0.0 lets other machines connect."
+_OTHER_NAME = "Another host name by which members may reach this machine. Repeat it for more."
+_METRICS = "Serve Prometheus metrics on this port."
+_ROLE = "A node does a clinic's jobs, an operator submits and steers studies, an auditor reads."
+_TOKEN_OUT = "Write the token to this file, readable only by you, instead of printing it."
+
+Run = Annotated[Path, Argument(metavar="RUN", help="The coordinator's folder.")]
+Name = Annotated[str, Argument(metavar="NAME", help=_NAME)]
+Database = Annotated[str | None, Option(metavar="URL", help=_DATABASE)]
 
 
 class Role(StrEnum):
+    """The roles that a member can be invited to."""
+
     node = "node"
     operator = "operator"
     auditor = "auditor"
@@ -30,19 +39,13 @@ class Role(StrEnum):
 @app.command()
 def init(
     run: Run,
-    address: Annotated[
-        str, Option(metavar="HOST:PORT", help="What members will dial.")
-    ] = "localhost:8443",
-    listen: Annotated[
-        str, Option(metavar="HOST", help="0.0.0.0 lets other machines in.")
-    ] = "127.0.0.1",
-    other_name: Annotated[
-        list[str] | None, Option(metavar="HOST", help="Another name of this machine.")
-    ] = None,
+    address: Annotated[str, Option(metavar="HOST:PORT", help=_ADDRESS)] = "localhost:8443",
+    listen: Annotated[str, Option(metavar="HOST", help=_LISTEN)] = "127.0.0.1",
+    other_name: Annotated[list[str] | None, Option(metavar="HOST", help=_OTHER_NAME)] = None,
     database: Database = None,
     mlflow: Mlflow = None,
 ) -> None:
-    """Make a coordinator and its certificate authority."""
+    """Make a coordinator and its certificate authority in a new folder."""
     coordinator = api.Coordinator.init(
         run,
         address=address,
@@ -56,12 +59,9 @@ def init(
 
 @app.command()
 def serve(
-    run: Run,
-    metrics_port: Annotated[
-        int | None, Option(min=0, max=65535, help="Serve Prometheus metrics here.")
-    ] = None,
+    run: Run, metrics_port: Annotated[int | None, Option(min=0, max=65535, help=_METRICS)] = None
 ) -> None:
-    """Serve until stopped. Logs are JSON lines on standard error."""
+    """Serve the pilot's members until stopped. Logs are JSON lines on standard error."""
     from coordinator.server.memory import share_one_heap
 
     share_one_heap()
@@ -74,13 +74,11 @@ def serve(
 def invite(
     run: Run,
     name: Name,
-    role: Role = Role.node,
-    hours: Annotated[float, Option(help="Until the token expires.")] = 72,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write it here, with mode 600.")
-    ] = None,
+    role: Annotated[Role, Option(help=_ROLE)] = Role.node,
+    hours: Annotated[float, Option(help="The number of hours until the token expires.")] = 72,
+    out: Annotated[Path | None, Option(metavar="FILE", help=_TOKEN_OUT)] = None,
 ) -> None:
-    """Print a token that enrols one member, once."""
+    """Print a token with which one member can enrol, once."""
     from protocol.files import write_atomically
 
     token = api.Coordinator(run).invite(name, role=role.value, hours=hours)
@@ -94,18 +92,18 @@ def invite(
 
 @app.command()
 def revoke(run: Run, name: Name) -> None:
-    """Shut a member out, from its next call."""
+    """Refuse a member's calls from now on."""
     api.Coordinator(run).revoke(name)
     print(f"Revoked '{name}'. A study that needs it waits until it is skipped or enrols again.")
 
 
 @app.command()
 def members(run: Run, as_json: Json = False) -> None:
-    """List who is invited, enrolled or revoked."""
+    """List the members who are invited, enrolled or revoked."""
     header = ("name", "role", "state", "expires", "fingerprint")
-    listed = api.Coordinator(run).members()
     rows = [
-        (one.name, one.role, one.state, one.expires.isoformat(), one.fingerprint) for one in listed
+        (member.name, member.role, member.state, member.expires.isoformat(), member.fingerprint)
+        for member in api.Coordinator(run).members()
     ]
     if as_json:
         print_json([dict(zip(header, row, strict=True)) for row in rows])
@@ -115,22 +113,22 @@ def members(run: Run, as_json: Json = False) -> None:
 
 @app.command()
 def health(run: Run) -> None:
-    """End with status 0 if the coordinator is serving."""
+    """Check that the coordinator is serving. The exit status is 0 if it is."""
     api.Coordinator(run).health()
     print("serving")
 
 
 @app.command()
-def backup(run: Run, out: Annotated[Path, Option(metavar="FILE", help="A zip archive.")]) -> None:
-    """Copy the registry, settings and keys, even while serving."""
+def backup(run: Run, out: ZipOut) -> None:
+    """Copy the registry, settings and keys to an archive. The coordinator may be serving."""
     api.Coordinator(run).backup(out)
     print(f"Wrote {out}. It holds the authority's key: keep it as safe as {run}.")
 
 
 @app.command()
 def restore(
-    archive: Annotated[Path, Argument(metavar="FILE", help="From `backup`.")],
-    out: Annotated[Path, Option(metavar="RUN", help="A new folder.")],
+    archive: Annotated[Path, Argument(metavar="FILE", help="An archive that `backup` wrote.")],
+    out: Annotated[Path, Option(metavar="RUN", help="The new folder to restore into.")],
     database: Database = None,
 ) -> None:
     """Check a backup, and make a coordinator's folder from it."""

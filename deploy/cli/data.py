@@ -1,8 +1,6 @@
-"""`sponge data`."""
+"""The `sponge data` commands."""
 
 import shlex
-import sys
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,65 +8,76 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from deploy import api
-from deploy.cli.check_page import print_check
-from deploy.cli.options import Backbone, Json, Notes, group
-from deploy.cli.printing import print_json, print_table
+from deploy.cli.options import Backbone, Json, Notes, Seed, group
+from deploy.cli.printing import print_json, print_table, print_warnings
 from deploy.cli.reading import reading_notes
 
-app = group("Check, import, partition or invent files of notes.")
+app = group("Check, import, partition or generate files of notes.")
 
-Labels = Annotated[
-    Path | None, Option(metavar="FILE", help="A study's own labels: a table of codes and titles.")
-]
+_LABELS = "A table of codes and titles to use as the categories, instead of CCSR."
+_SOURCE = "The kind of source: mimic, codiesp, rumedprime, brat, texts, fhir or omop."
+_PATHS = "The source's folders, zip archives or files."
+_RECIPE = (
+    "How notes are labelled: default keeps their codes, and published labels them as Papaioannou "
+    "et al. (LREC 2022) did, by exact matches and without rare categories."
+)
+_LANGUAGE = "Import the texts in this language, such as en for CodiEsp's translations."
+_FULL_TEXT = "Keep MIMIC's whole discharge summaries, not only what was known at admission."
+_PARTITION = "The folder to write: a new one, or an earlier partition to replace."
+_CLINICS = "How many clinics to make, at most 200. By default 4."
+_SKEW = "How the clinics differ: none, diagnoses (in their mix of categories) or sizes."
+_ALPHA = "The Dirichlet concentration of --skew. A lower one makes the clinics more uneven."
+_BY = "Make a clinic for each value of this column, instead of dealing patients at random."
+_SYNTH = "The new folder to write. Give it either as FOLDER or as --out."
+_NOTES = "How many notes the largest clinic has. The smallest has a third as many."
+
+Labels = Annotated[Path | None, Option(metavar="FILE", help=_LABELS)]
 
 
 @app.command()
 @reading_notes
 def check(notes: Notes, labels: Labels = None, as_json: Json = False, **reading: Any) -> None:
-    """Show what a file holds, how it is read, and what would be left out."""
-    found = api.check_data(notes, labels=labels, **reading)
+    """Show what a file of notes holds, how it is read, and what would be left out."""
+    from sponge_core.data.check_text import check_lines
+
+    result = api.check_data(notes, labels=labels, **reading)
     if as_json:
-        print_json(asdict(found))
+        print_json(asdict(result))
     else:
-        print_check(found)
+        print(*check_lines(result), sep="\n")
 
 
 @app.command("import")
 @reading_notes
 def import_(
-    source: Annotated[
-        str,
-        Argument(metavar="SOURCE", help="mimic, codiesp, rumedprime, brat, texts, fhir or omop."),
-    ],
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Its folders, zips or files.")],
-    out: Annotated[Path, Option(metavar="FILE", help="A .jsonl or .jsonl.gz file.")],
-    recipe: Annotated[
-        str, Option(help="default keeps the codes. published labels as Papaioannou et al. did.")
-    ] = "default",
-    language: Annotated[str | None, Option(metavar="CODE", help="Only the texts in it.")] = None,
-    full_text: Annotated[
-        bool, Option("--full-text", help="Keep MIMIC's whole discharge summaries.")
-    ] = False,
+    source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)],
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help=_PATHS)],
+    out: Annotated[Path, Option(metavar="FILE", help="The .jsonl or .jsonl.gz file to write.")],
+    recipe: Annotated[str, Option(help=_RECIPE)] = "default",
+    language: Annotated[str | None, Option(metavar="CODE", help=_LANGUAGE)] = None,
+    full_text: Annotated[bool, Option("--full-text", help=_FULL_TEXT)] = False,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
     """Turn a corpus or a hospital's export into one file of notes."""
-    done = api.import_data(
+    result = api.import_data(
         source, paths, out, recipe=recipe, language=language, full_text=full_text, **reading
     )
-    _warn(done.warnings)
+    print_warnings(result.warnings)
     if as_json:
-        print_json(asdict(done))
+        print_json(asdict(result))
         return
-    splits = ", ".join(f"{count} {split}" for split, count in done.splits.items())
-    print(f"Wrote {done.notes} notes of {done.patients} patients to {out}{splits and ': '}{splits}")
+    splits = ", ".join(f"{count} {split}" for split, count in result.splits.items())
+    written = f"Wrote {result.notes} notes of {result.patients} patients to {out}"
+    print(f"{written}: {splits}" if splits else written)
+    notes_share = result.notes_with_a_category / result.notes
+    codes_share = result.codes_with_a_category / max(result.codes, 1)
     print(
-        f"{done.notes_with_a_category / done.notes:.2%} of the notes and "
-        f"{done.codes_with_a_category / max(done.codes, 1):.2%} of the {done.codes} codes get one "
-        f"of {done.categories} categories."
+        f"{notes_share:.2%} of the notes and {codes_share:.2%} of the {result.codes} codes get one "
+        f"of {result.categories} categories."
     )
-    for what, count in done.left_out.items():
-        print(f"{what}, left out: {count}.")
+    for reason, count in result.left_out.items():
+        print(f"{reason}, left out: {count}.")
     print(f"See how it reads with: sponge data check {shlex.quote(str(out))}")
 
 
@@ -76,18 +85,18 @@ def import_(
 @reading_notes
 def partition(
     notes: Notes,
-    out: Annotated[Path, Option(metavar="FOLDER", help="New, or an earlier partition.")],
-    clinics: Annotated[int | None, Option(metavar="N", help="How many. [default: 4]")] = None,
-    skew: Annotated[str, Option(help="none, diagnoses or sizes.")] = "none",
-    alpha: Annotated[float, Option(help="Of the Dirichlet skew. Lower is more uneven.")] = 0.5,
-    by: Annotated[str | None, Option(metavar="COLUMN", help="A clinic for each value.")] = None,
-    seed: int = 0,
+    out: Annotated[Path, Option(metavar="FOLDER", help=_PARTITION)],
+    clinics: Annotated[int | None, Option(metavar="N", help=_CLINICS)] = None,
+    skew: Annotated[str, Option(help=_SKEW)] = "none",
+    alpha: Annotated[float, Option(help=_ALPHA)] = 0.5,
+    by: Annotated[str | None, Option(metavar="COLUMN", help=_BY)] = None,
+    seed: Seed = 0,
     labels: Labels = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Deal one corpus's patients to clinics, and write their study file."""
-    done = api.partition(
+    """Divide one corpus's patients among clinics, and write a study file for them."""
+    result = api.partition(
         notes,
         out,
         clinics=clinics,
@@ -98,39 +107,37 @@ def partition(
         labels=labels,
         **reading,
     )
-    _warn(done.warnings)
+    print_warnings(result.warnings)
     if as_json:
-        print_json(asdict(done) | {"study": str(done.study), "picture": str(done.picture)})
+        print_json(asdict(result) | {"study": str(result.study), "picture": str(result.picture)})
         return
     rows = [
         (c.name, " ".join(c.commonest), c.patients, c.notes, *c.splits.values())
-        for c in done.clinics
+        for c in result.clinics
     ]
-    print_table(
-        [("clinic", "commonest", "patients", "notes", "train", "dev", "test"), *rows], left=2
-    )
-    print(f"\nThe mix is drawn in {done.picture}. Run the study with:")
-    print(f"sponge simulate {shlex.quote(str(done.study))} --out runs/partition")
+    header = ("clinic", "commonest", "patients", "notes", "train", "dev", "test")
+    print_table([header, *rows], left=2)
+    print(f"\nThe mix is drawn in {result.picture}. Run the study with:")
+    print(f"sponge simulate {shlex.quote(str(result.study))} --out runs/partition")
 
 
 @app.command()
 def synth(
-    folder: Annotated[Path | None, Argument(metavar="[FOLDER]", help="The same as --out.")] = None,
-    out: Annotated[Path | None, Option(metavar="FOLDER", help="A new folder.")] = None,
-    clinics: Annotated[int, Option(help="How many.")] = 4,
-    notes: Annotated[int, Option(help="In the largest clinic. The smallest has a third.")] = 150,
-    seed: int = 0,
+    folder: Annotated[Path | None, Argument(metavar="[FOLDER]", help=_SYNTH)] = None,
+    out: Annotated[Path | None, Option(metavar="FOLDER", help=_SYNTH)] = None,
+    clinics: Annotated[int, Option(help="How many clinics to make.")] = 4,
+    notes: Annotated[int, Option(help=_NOTES)] = 150,
+    seed: Seed = 0,
     backbone: Backbone = None,
 ) -> None:
-    """Write clinics of synthetic notes, and a study file for them."""
+    """Write clinics of synthetic notes, and a study file for them.
+
+    The clinics differ in size, language and mix of diagnoses. Scores on their notes are no evidence
+    of quality.
+    """
     target = out or folder
     if target is None or (out and folder):
         raise BadParameter("name one folder, as in --out synthetic.")
     study = api.synthesize(target, clinics=clinics, notes=notes, seed=seed, backbone=backbone)
     print(f"Wrote {clinics} synthetic clinics to {target}. Run them with:")
     print(f"sponge simulate {shlex.quote(str(study))} --out runs/synthetic")
-
-
-def _warn(warnings: Sequence[str]) -> None:
-    for warning in warnings:
-        print(f"warning: {warning}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The entry point: gathers the commands, and turns each failure into one message."""
+"""The entry point of `sponge`: gathers the commands, and turns each failure into one message."""
 
 import errno
 import logging
@@ -12,6 +12,7 @@ import typer
 
 from deploy.cli import audit, cache, coordinator, data, models, node, runs, study, terms
 from deploy.cli.options import group
+from deploy.cli.printing import print_warnings
 from sponge_core.garbage_collection import collect_garbage_less_often
 
 app = group("Train a diagnosis model across clinics while every note stays at its clinic.")
@@ -20,16 +21,8 @@ for command in (
     *(models.predict, models.evaluate, models.explain, runs.report, runs.ui),
 ):
     app.command()(command)
-for name, module in {
-    "data": data,
-    "terms": terms,
-    "coordinator": coordinator,
-    "study": study,
-    "node": node,
-    "audit": audit,
-    "cache": cache,
-}.items():
-    app.add_typer(module.app, name=name)
+for module in (data, terms, coordinator, study, node, audit, cache):
+    app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 
 
 def _show_version(wanted: bool) -> None:
@@ -43,25 +36,29 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+        bool, typer.Option("--version", callback=_show_version, help="Print Sponge's version.")
     ] = False,
 ) -> None:
     pass
 
 
-class _Warnings(logging.Handler):
+class _WarningPrinter(logging.Handler):
+    """Prints log records to the current `sys.stderr`, which progress bars replace while shown."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        # Progress bars replace `sys.stderr` while they show, so it is looked up each time.
-        print(f"warning: {record.getMessage()}", file=sys.stderr)
+        """Print the record as a warning."""
+        print_warnings([record.getMessage()])
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     collect_garbage_less_often()
     log = logging.getLogger("sponge")
-    log.handlers, log.propagate = [_Warnings(logging.WARNING)], False
+    log.handlers = [_WarningPrinter(logging.WARNING)]
+    log.propagate = False
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    # Whatever was started is then stopped on the way out, as it is on Ctrl-C.
+    # Treat these signals as Ctrl-C, so that child processes are stopped on the way out.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
@@ -72,6 +69,7 @@ def main() -> None:
 
 
 def _fail(error: Exception) -> NoReturn:
+    """Print one message for the error, and exit with 2 for bad input or else with 1."""
     from deploy.errors import BAD_INPUT, FAILED_RUN
     from protocol.errors import describe_os_error
 

@@ -1,4 +1,4 @@
-"""Commands that use an exported model."""
+"""The commands that use an exported model: `sponge predict`, `explain` and `evaluate`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -6,60 +6,65 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 from deploy import api
-from deploy.cli.options import Backbone, Json, Model, Notes
-from deploy.cli.printing import fraction, print_json, print_table
+from deploy.cli.options import Backbone, Json, Notes, RowsOut
+from deploy.cli.printing import print_json, print_metrics
 from deploy.cli.progress import showing_progress
 from deploy.cli.reading import reading_notes
 
-Split = Annotated[str | None, Option(metavar="S", help="Only train, dev or test notes.")]
-Clinic = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Read the model as did best on this clinic's dev notes."),
-]
-Head = Annotated[str | None, Option(metavar="NAME", help="Use this head, instead of all (Hydra).")]
+_SPLIT = "Use only the notes of this split: train, dev or test. By default, all notes."
+_CLINIC = "Use the heads that did best on this clinic's dev notes, with that clinic's calibration."
+_HEAD = "Use only this clinic's head, or genesis. By default all heads compete (Hydra)."
+_TOP = "How many categories to give for each note. By default 10."
+_PAGE = "The .html file to write. It will hold the notes' text."
+_EXAMPLES = "The clinic's labelled notes, from which each diagnosis's typical patients are shown."
+_THRESHOLD = "The probability from which F1 counts a diagnosis, instead of the one chosen on dev."
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `sponge export` wrote.")]
+Split = Annotated[str | None, Option(metavar="S", help=_SPLIT)]
+Clinic = Annotated[str | None, Option(metavar="NAME", help=_CLINIC)]
+Head = Annotated[str | None, Option(metavar="NAME", help=_HEAD)]
 
 
 @reading_notes
 def predict(
     model: Model,
     notes: Notes,
-    out: Annotated[
-        Path, Option(metavar="FILE", help="A .csv or .jsonl file, or - for CSV on stdout.")
-    ],
+    out: RowsOut,
     split: Split = None,
-    top: Annotated[
-        int | None, Option(metavar="K", help="Categories for each note. [default: 10]")
-    ] = None,
-    every: Annotated[bool, Option("--all", help="Every category for each note.")] = False,
+    top: Annotated[int | None, Option(metavar="K", help=_TOP)] = None,
+    all_ranks: Annotated[bool, Option("--all", help="Give every category for each note.")] = False,
     clinic: Clinic = None,
     head: Head = None,
     backbone: Backbone = None,
     **reading: Any,
 ) -> None:
-    """Rank the likely diagnoses of each note. It needs no labels."""
-    if every and top is not None:
+    """Rank the likely diagnoses of each note. The notes need no labels.
+
+    The columns are id, code, title, probability, rank and reason. An empty note gets one row, with
+    its id and the reason.
+    """
+    if all_ranks and top is not None:
         raise BadParameter("give --top or --all, not both.")
+    if not all_ranks and top is None:
+        top = 10
+    # `sponge.predict` returns all rows at once, which may not fit in memory, so stream them here.
     from sponge_core.inference.predictor import Prediction, Predictor, write_predictions
     from sponge_core.inference.workflows import predictions
 
     counts = Counter[str]()
 
-    def counted(rows: Iterable[Prediction]) -> Iterator[Prediction]:
+    def count(rows: Iterable[Prediction]) -> Iterator[Prediction]:
         for row in rows:
             counts.update(rows=1, notes=row.rank in (None, 1))
             yield row
 
-    predictor, most = (
-        Predictor(model, head, clinic, backbone),
-        None if every else 10 if top is None else top,
-    )
+    predictor = Predictor(model, head, clinic, backbone)
     with showing_progress() as progress:
-        write_predictions(
-            counted(predictions(predictor, notes, out, split, most, progress, reading)), out
-        )
+        rows = predictions(predictor, notes, out, split, top, progress, reading)
+        write_predictions(count(rows), out)
     if str(out) != "-":
         print(f"Wrote {counts['rows']} rows for {counts['notes']} notes to {out}")
 
@@ -68,21 +73,18 @@ def predict(
 def explain(
     model: Model,
     notes: Notes,
-    out: Annotated[Path, Option(metavar="FILE", help="An .html file. It will hold the notes.")],
-    examples: Annotated[
-        Path | None,
-        Option(metavar="NOTES", help="The clinic's labelled notes, for prototypical patients."),
-    ] = None,
+    out: Annotated[Path, Option(metavar="FILE", help=_PAGE)],
+    examples: Annotated[Path | None, Option(metavar="NOTES", help=_EXAMPLES)] = None,
     split: Split = None,
-    top: Annotated[int, Option(metavar="K", help="Diagnoses for each note.")] = 5,
+    top: Annotated[int, Option(metavar="K", help="How many diagnoses to show for each note.")] = 5,
     clinic: Clinic = None,
     head: Head = None,
     backbone: Backbone = None,
     **reading: Any,
 ) -> None:
-    """Show each note's likely diagnoses, and the words behind them."""
+    """Write a page of each note's likely diagnoses and the words behind them."""
     with showing_progress() as progress:
-        found = api.explain(
+        explanations = api.explain(
             model,
             notes,
             out,
@@ -95,7 +97,7 @@ def explain(
             progress=progress,
             **reading,
         )
-    print(f"Explained {len(found)} notes in {out}. It is as private as they are.")
+    print(f"Explained {len(explanations)} notes in {out}. Keep it as private as the notes.")
 
 
 @reading_notes
@@ -105,14 +107,12 @@ def evaluate(
     split: Split = None,
     clinic: Clinic = None,
     head: Head = None,
-    threshold: Annotated[
-        float | None, Option(metavar="P", help="For F1, instead of the one chosen on dev.")
-    ] = None,
+    threshold: Annotated[float | None, Option(metavar="P", help=_THRESHOLD)] = None,
     backbone: Backbone = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Score a model on labelled notes."""
+    """Score a model on labelled notes: average precision, AUROC, F1 and calibration."""
     with showing_progress() as progress:
         metrics = api.evaluate(
             model,
@@ -125,8 +125,4 @@ def evaluate(
             progress=progress,
             **reading,
         )
-    fields = asdict(metrics)
-    if as_json:
-        print_json(fields)
-    else:
-        print_table([(k, v if isinstance(v, int) else fraction(v)) for k, v in fields.items()])
+    (print_json if as_json else print_metrics)(asdict(metrics))

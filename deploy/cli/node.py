@@ -1,4 +1,4 @@
-"""`sponge node`."""
+"""The `sponge node` commands, which a hospital runs on the machine that holds its notes."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,20 +7,25 @@ from typer import Argument, BadParameter, Exit, Option
 
 from deploy import api
 from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, Token, group
-from deploy.cli.printing import print_exported, print_json, print_table
+from deploy.cli.printing import as_a_service, print_exported, print_json, print_table
 from deploy.cli.reading import reading_notes
-from deploy.cli.review import print_review, review_json
-from deploy.cli.services import as_a_service
 
 app = group("Run a hospital's node, and decide what leaves it.")
 
-Jobs = Annotated[
-    list[str] | None, Argument(metavar="[JOB]...", help="Ids from `review`, or their starts.")
-]
-Every = Annotated[bool, Option("--all", help="Every result that awaits a decision.")]
+_JOBS = "The ids of jobs, as `sponge node review` shows them. The start of an id is enough."
+_DATA = "The file or folder of the hospital's notes."
+_ENROLL_DATA = f"{_DATA} With --study, it writes the node's settings as `sponge node init` does."
+_STUDIES = "The name of a study to take part in. Repeat it for more, or give '*' for any study."
+_ROLE = "The node's role: train, or evaluate to only score checkpoints."
+_RELEASE = "How results leave: manual, after your approval, or automatic, without it."
+_THREADS = "The most CPU threads that a job may use. By default 4."
+_EPOCHS = "The most epochs that a job may ask for. By default 20."
+_PROXY = "The proxy for reaching the coordinator, or none. By default, the one in HTTPS_PROXY."
+_BY = "The approver's name, which goes into the coordinator's ledger. By default, your login name."
+_RECORD_REF = "List only this checkpoint, which the node trained. By default, all of them."
 
-_DATA = "The file or folder of notes."
-_STUDIES = "A study to take part in. Repeat it, or give '*' for any."
+Jobs = Annotated[list[str] | None, Argument(metavar="[JOB]...", help=_JOBS)]
+AllJobs = Annotated[bool, Option("--all", help="Decide on every result that awaits a decision.")]
 
 
 @app.command()
@@ -29,15 +34,15 @@ def init(
     folder: Node,
     data: Annotated[Path, Option(metavar="NOTES", help=_DATA)],
     study: Annotated[list[str], Option(metavar="NAME", help=_STUDIES)],
-    role: Annotated[str, Option(help="train, or evaluate to only score checkpoints.")] = "train",
-    release: Annotated[str, Option(help="manual, or automatic to need no approval.")] = "manual",
-    max_threads: Annotated[int | None, Option(help="[default: 4]")] = None,
-    max_epochs: Annotated[int | None, Option(help="[default: 20]")] = None,
+    role: Annotated[str, Option(help=_ROLE)] = "train",
+    release: Annotated[str, Option(help=_RELEASE)] = "manual",
+    max_threads: Annotated[int | None, Option(help=_THREADS)] = None,
+    max_epochs: Annotated[int | None, Option(help=_EPOCHS)] = None,
     backbone: Backbone = None,
-    proxy: Annotated[str | None, Option(metavar="URL", help="Instead of HTTPS_PROXY.")] = None,
+    proxy: Annotated[str | None, Option(metavar="URL", help=_PROXY)] = None,
     **reading: Any,
 ) -> None:
-    """Write the node's settings."""
+    """Write the node's settings to NODE/node.yaml."""
     api.ClinicNode.init(
         folder,
         data=data,
@@ -57,19 +62,19 @@ def init(
 def enroll(
     folder: Node,
     token: Token,
-    data: Annotated[Path | None, Option(metavar="NOTES", help=f"{_DATA} Saves `init`.")] = None,
+    data: Annotated[Path | None, Option(metavar="NOTES", help=_ENROLL_DATA)] = None,
     study: Annotated[list[str] | None, Option(metavar="NAME", help=_STUDIES)] = None,
     backbone: Backbone = None,
 ) -> None:
-    """Make a key here, and trade a token for its certificate."""
+    """Join a pilot: make a private key here, and exchange the token for a certificate."""
     if data or study or backbone:
         if not (data and study):
             raise BadParameter("give both --data and --study, or neither.")
         api.ClinicNode.init(folder, data=data, studies=study, backbone=backbone)
-    done = api.ClinicNode(folder).enroll(token)
-    print(f"Enrolled as '{done.clinic}' at {done.coordinator}")
-    print(f"Its authority's fingerprint is {done.fingerprint}")
-    print(f"This node's own fingerprint, for auditors, is {done.signing_key}")
+    enrolment = api.ClinicNode(folder).enroll(token)
+    print(f"Enrolled as '{enrolment.clinic}' at {enrolment.coordinator}")
+    print(f"Its authority's fingerprint is {enrolment.fingerprint}")
+    print(f"This node's own fingerprint, for auditors, is {enrolment.signing_key}")
 
 
 @app.command()
@@ -80,7 +85,7 @@ def fingerprint(folder: Node) -> None:
 
 @app.command()
 def check(folder: Node, as_json: Json = False) -> None:
-    """Test all that the node needs. Ends with status 1 if anything fails."""
+    """Test everything that the node needs to work. A failure gives exit status 1."""
     findings = api.ClinicNode(folder).check()
     if as_json:
         print_json([finding._asdict() for finding in findings])
@@ -92,20 +97,22 @@ def check(folder: Node, as_json: Json = False) -> None:
 
 @app.command()
 def run(folder: Node) -> None:
-    """Do jobs until stopped. Logs are JSON lines on standard error."""
+    """Do the coordinator's jobs until stopped. Logs are JSON lines on standard error."""
     with as_a_service():
         api.ClinicNode(folder).run()
 
 
 @app.command()
 def review(folder: Node, as_json: Json = False) -> None:
-    """Show exactly what would leave."""
+    """Show the results that have not left yet, with all that each would send."""
+    from clinic_node.pilot.review_text import review_json, review_lines
+
     waiting = api.ClinicNode(folder).review()
     if as_json:
-        print_json([review_json(one) for one in waiting])
+        print_json([review_json(result) for result in waiting])
         return
-    for one in waiting:
-        print_review(one, folder)
+    for result in waiting:
+        print(*review_lines(result, folder), "", sep="\n")
     print("--json gives each result whole, as it would be sent." if waiting else "Nothing waits.")
 
 
@@ -113,29 +120,26 @@ def review(folder: Node, as_json: Json = False) -> None:
 def release(
     folder: Node,
     jobs: Jobs = None,
-    every: Every = False,
-    by: Annotated[
-        str | None,
-        Option(metavar="NAME", help="Who approves, for the ledger. [default: your login name]"),
-    ] = None,
+    all_jobs: AllJobs = False,
+    by: Annotated[str | None, Option(metavar="NAME", help=_BY)] = None,
 ) -> None:
-    """Let results leave."""
+    """Approve results, so that the running node sends them."""
     node = api.ClinicNode(folder)
-    for job in _chosen(node, jobs, every):
+    for job in _select_jobs(node, jobs, all_jobs):
         print(f"Released: {node.release(job, by=by).title}")
 
 
 @app.command()
-def reject(folder: Node, jobs: Jobs = None, every: Every = False) -> None:
-    """Keep results here. `release` can still change that."""
+def reject(folder: Node, jobs: Jobs = None, all_jobs: AllJobs = False) -> None:
+    """Keep results at the node. You can still release them later."""
     node = api.ClinicNode(folder)
-    for job in _chosen(node, jobs, every):
+    for job in _select_jobs(node, jobs, all_jobs):
         print(f"Rejected: {node.reject(job).title}")
 
 
 @app.command()
 def log(folder: Node, as_json: Json = False) -> None:
-    """List all that has left."""
+    """List everything that has left the node."""
     entries = api.ClinicNode(folder).log()
     if as_json:
         print_json(entries)
@@ -151,29 +155,22 @@ def log(folder: Node, as_json: Json = False) -> None:
 @app.command()
 def record(
     folder: Node,
-    ref: Annotated[str | None, Argument(metavar="[REF]", help="By default, all.")] = None,
-    note: Annotated[str | None, Option(metavar="ID", help="Only this note.")] = None,
-    patient: Annotated[str | None, Option(metavar="ID", help="Only this patient.")] = None,
+    ref: Annotated[str | None, Argument(metavar="[REF]", help=_RECORD_REF)] = None,
+    note: Annotated[str | None, Option(metavar="ID", help="List only this note.")] = None,
+    patient: Annotated[str | None, Option(metavar="ID", help="List only this patient.")] = None,
     as_json: Json = False,
 ) -> None:
-    """List which notes went into which checkpoint. It holds their ids: keep it in the hospital."""
-    every = api.ClinicNode(folder).record(ref)
-    uses = [use for use in every if note in (None, use.id) and patient in (None, use.patient_id)]
+    """List which notes went into which checkpoint. The list has note ids: keep it private."""
+    uses = api.ClinicNode(folder).record(ref)
+    uses = [use for use in uses if note in (None, use.id) and patient in (None, use.patient_id)]
     if as_json:
         print_json([vars(use) for use in uses])
         return
-    rows = [
-        (
-            u.checkpoint[:12],
-            u.sequence,
-            u.trained,
-            "yes" if u.sent else "no",
-            u.id,
-            u.patient_id or "",
-        )
-        for u in uses
-    ]
-    print_table([("checkpoint", "sequence", "trained", "sent", "note", "patient"), *rows], left=6)
+    rows = [("checkpoint", "sequence", "trained", "sent", "note", "patient")]
+    for use in uses:
+        checkpoint, sent = use.checkpoint[:12], "yes" if use.sent else "no"
+        rows.append((checkpoint, use.sequence, use.trained, sent, use.id, use.patient_id or ""))
+    print_table(rows, left=6)
 
 
 @app.command()
@@ -183,11 +180,11 @@ def export(
     ref: Annotated[str, Argument(metavar="[REF]", help=REF_HELP)] = "latest",
     study: Study = None,
 ) -> None:
-    """Fetch a study's model, for `sponge predict`."""
+    """Download a checkpoint, and save it as a model for `sponge predict`."""
     print_exported(api.ClinicNode(folder).export(out, study=study, ref=ref), out)
 
 
-def _chosen(node: "api.ClinicNode", jobs: list[str] | None, every: bool) -> list[str]:
-    if bool(jobs) == every:
+def _select_jobs(node: "api.ClinicNode", jobs: list[str] | None, all_jobs: bool) -> list[str]:
+    if bool(jobs) == all_jobs:
         raise BadParameter("name the jobs, or give --all.")
-    return jobs or [one.job for one in node.review() if one.verdict is None]
+    return jobs or [result.job for result in node.review() if result.verdict is None]

@@ -1,45 +1,63 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, and the settings of a group of commands."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import typer.core
+from typer import Argument, Option, Typer
 
-Run = Annotated[Path, typer.Argument(metavar="RUN", help="A coordinator's folder.")]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder from `sponge export`.")]
-Notes = Annotated[
-    Path, typer.Argument(metavar="NOTES", help="A table, a folder of texts, or - for stdin.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Backbone = Annotated[
-    str | None, typer.Option(metavar="FOLDER", help="Load the backbone from here, not the hub.")
-]
-ModelOut = Annotated[Path, typer.Option(metavar="MODEL", help="A new folder.")]
-Study = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Which study, if there are several.")
-]
-Seed = Annotated[int | None, typer.Option(help="Instead of the study's own.")]
-Threads = Annotated[int | None, typer.Option(help="For each job. [default: the cores, up to 4]")]
-Token = Annotated[
-    str, typer.Argument(metavar="TOKEN", help="A file with the token, the token, or - for stdin.")
-]
+# If Rich is installed, Typer 0.20 escapes "[required]" and "[default: ...]" for it with a
+# backslash, even in plain help, where nothing takes the backslash out again.
+typer.core.HAS_RICH = False
 
-Node = Annotated[Path, typer.Argument(metavar="NODE", help="The node's folder.")]
-Mlflow = Annotated[
-    str | None, typer.Option(metavar="URL", help="A tracking server, instead of RUN/mlflow.")
+REF_HELP = (
+    "A checkpoint: its id or the start of it, genesis, a sequence of clinics such as es/en/it, or "
+    "latest, which is the furthest accepted checkpoint of the study's own schedule."
+)
+_RUN = "The run folder of a simulation, or the folder of a pilot's coordinator."
+_MEMBER = "The coordinator's folder, or a folder that `sponge study enroll` made."
+_NOTES = "The notes: a table such as CSV, Excel or JSON Lines, a folder of texts, or - for stdin."
+_TOKEN = "The token from `sponge coordinator invite`, a file that holds it, or - for stdin."
+_BACKBONE = "Load the backbone from this folder, instead of the model hub."
+_STUDY = "The name of the study or arm, if there are several."
+_THREADS = "CPU threads for each job. By default, the number of cores, up to 4."
+_MLFLOW = "The MLflow tracking server to copy the lineage to, instead of RUN/mlflow."
+_ENGINE = (
+    "What carries a simulation's jobs: flower, or grpc, which runs a pilot's service with a "
+    "process for each clinic. Both give the same weights."
+)
+
+Run = Annotated[Path, Argument(metavar="RUN", help=_RUN)]
+MemberFolder = Annotated[Path, Argument(metavar="RUN", help=_MEMBER)]
+Node = Annotated[Path, Argument(metavar="NODE", help="The node's folder.")]
+Notes = Annotated[Path, Argument(metavar="NOTES", help=_NOTES)]
+StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file.")]
+Ref = Annotated[str, Argument(metavar="REF", help=REF_HELP)]
+Token = Annotated[str, Argument(metavar="TOKEN", help=_TOKEN)]
+
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Backbone = Annotated[str | None, Option(metavar="FOLDER", help=_BACKBONE)]
+ModelOut = Annotated[Path, Option(metavar="MODEL", help="The new folder to write the model to.")]
+ZipOut = Annotated[Path, Option(metavar="FILE", help="The zip archive to write.")]
+RowsOut = Annotated[
+    Path, Option(metavar="FILE", help="The .csv or .jsonl file to write, or - for CSV on stdout.")
 ]
-Engine = Annotated[str, typer.Option(help="What carries a simulation's jobs: flower or grpc.")]
+Study = Annotated[str | None, Option(metavar="NAME", help=_STUDY)]
+StudySeed = Annotated[int | None, Option(help="Use this seed instead of the study file's.")]
+Seed = Annotated[int, Option(metavar="N", help="The seed of every random draw.")]
+Threads = Annotated[int | None, Option(help=_THREADS)]
+Mlflow = Annotated[str | None, Option(metavar="URL", help=_MLFLOW)]
+Engine = Annotated[str, Option(help=_ENGINE)]
 
-REF_HELP = "An id or its start, genesis, latest, or a sequence such as es/en/it."
 
-
-def group(description: str) -> typer.Typer:
-    # Typer's own error pages print local variables, which may hold a note.
-    return typer.Typer(
+def group(description: str) -> Typer:
+    """Return an empty group of commands with plain help."""
+    return Typer(
         help=description,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,
+        # Typer's own error pages print local variables, which may hold a note.
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )

@@ -1,33 +1,51 @@
-"""Results on standard output."""
+"""What commands print: results on standard output, and warnings and logs on standard error."""
 
 import json
-from collections.abc import Sequence
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from sponge_core.text_tables import fraction as fraction
+from sponge_core.text_tables import table_lines
 
 if TYPE_CHECKING:
     from coordinator.registry.lineage import Checkpoint
 
 
 def print_json(value: object) -> None:
+    """Print a value as indented JSON."""
     print(json.dumps(value, indent=2))
 
 
 def print_table(rows: Sequence[Sequence[object]], left: int = 1) -> None:
-    """The first `left` columns are set to the left, and the others to the right."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (
-            cell.ljust(width) if place < left else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        print("  ".join(padded).rstrip())
+    """Print rows with the first `left` columns aligned left and the rest right."""
+    print(*table_lines(rows, left), sep="\n")
+
+
+def print_metrics(metrics: Mapping[str, Any]) -> None:
+    """Print a line for each count or score."""
+    print_table([(k, v if isinstance(v, int) else fraction(v)) for k, v in metrics.items()])
 
 
 def print_exported(checkpoint: "Checkpoint", out: Path) -> None:
+    """Say which checkpoint was exported to the folder `out`."""
     print(f"Exported {checkpoint.sequence or 'genesis'} ({checkpoint.id[:12]}) to {out}")
 
 
-def fraction(value: float | None, sign: str = "") -> str:
-    return "-" if value is None else f"{value:{sign}.3f}"
+def print_warnings(warnings: Iterable[str]) -> None:
+    """Print each warning on standard error."""
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+@contextmanager
+def as_a_service() -> Iterator[None]:
+    """Log JSON lines to standard error, and end with status 0 on Ctrl-C or SIGTERM."""
+    from protocol.logs import log_as_json
+
+    log_as_json(logging.StreamHandler())
+    with suppress(KeyboardInterrupt):
+        yield

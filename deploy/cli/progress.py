@@ -1,17 +1,18 @@
-"""Progress on standard error: bars on a terminal, and plain lines elsewhere."""
+"""Shows progress on standard error: bars on a terminal, and plain lines elsewhere."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-Progress = Callable[[str, int, int], None]
+from sponge_core.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 15
 
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
+    """Yield a callback for the API's `progress` argument, and clear its bars afterwards."""
     if sys.stderr.isatty():
         with _bars() as progress:
             yield progress
@@ -57,7 +58,7 @@ def _bars() -> Iterator[Progress]:
     shown: dict[str, rich.TaskID] = {}
 
     def show(task: str, done: int, total: int) -> None:
-        # Started late, so that the hub's own bars for a download are not drawn over.
+        # The bars start late, so that they do not draw over the model hub's download bars.
         bars.start()
         if task not in shown:
             shown[task] = bars.add_task(task, total=total, completed=done)

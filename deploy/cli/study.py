@@ -1,4 +1,4 @@
-"""`sponge study`."""
+"""The `sponge study` commands, for a pilot's operator and auditors."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,108 +6,118 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option
 
 from deploy import api
-from deploy.cli.options import REF_HELP, Engine, Json, ModelOut, Seed, Study, Threads, Token, group
+from deploy.cli import options
+from deploy.cli.options import REF_HELP, Engine, Json, MemberFolder, ModelOut, Ref, Study, Token
 from deploy.cli.printing import print_exported, print_json, print_table
 from deploy.cli.progress import showing_progress
 
 if TYPE_CHECKING:
     from protocol.jobs.status import StudyStatus
 
-app = group("Submit and steer studies.")
+app = options.group("Submit studies to a pilot's coordinator, and steer them.")
 
-Folder = Annotated[
-    Path, Argument(metavar="RUN", help="The coordinator's folder, or one from `study enroll`.")
-]
+_OPTIONAL_NAME = "NAME is the study's name, which is needed only if there are several."
+_WITHDRAW = f"{_OPTIONAL_NAME} CLINIC is the clinic that withdraws."
+_ADMIT = f"{_OPTIONAL_NAME} REF is the checkpoint to accept. {REF_HELP}"
+_JOB = "Skip only the job with this id, as `sponge study status` shows it."
 Name = Annotated[str, Argument(metavar="NAME", help="The study's name.")]
 
 
 @app.command()
 def submit(
-    folder: Folder,
-    study: Annotated[Path, Argument(metavar="STUDY", help="The study's YAML file.")],
-    seed: Seed = None,
-    threads: Threads = None,
+    folder: MemberFolder,
+    study: options.StudyFile,
+    seed: options.StudySeed = None,
+    threads: options.Threads = None,
 ) -> None:
-    """Build a study's genesis here, and start the study."""
+    """Build a study's genesis on this machine, and start the study."""
     with showing_progress() as progress:
-        found = api.Operator(folder).submit(study, seed=seed, threads=threads, progress=progress)
-    _print_status(found)
+        operator = api.Operator(folder)
+        study_status = operator.submit(study, seed=seed, threads=threads, progress=progress)
+    _print_status(study_status)
 
 
 @app.command()
 def status(
-    folder: Folder,
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="By default, all.")] = None,
+    folder: MemberFolder,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="Show only this study.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Show who holds what, since when, and what is being waited for."""
-    found = api.Operator(folder).status(name)
+    """Show each study's progress, and what its open jobs wait for.
+
+    This also works on a simulation's run folder.
+    """
+    studies = api.Operator(folder).status(name)
     if as_json:
-        print_json([one.model_dump(mode="json") for one in found])
+        print_json([study.model_dump(mode="json") for study in studies])
         return
-    for one in found:
-        _print_status(one)
-    if not found:
+    for study in studies:
+        _print_status(study)
+    if not studies:
         print("No study has been submitted.")
 
 
 @app.command()
-def pause(folder: Folder, name: Name) -> None:
-    """Hand out no new job. Those that are taken can be finished."""
+def pause(folder: MemberFolder, name: Name) -> None:
+    """Stop handing out a study's jobs. Jobs that have started can still finish."""
     _print_status(api.Operator(folder).pause(name))
 
 
 @app.command()
-def resume(folder: Folder, name: Name) -> None:
-    """Go on with a paused study."""
+def resume(folder: MemberFolder, name: Name) -> None:
+    """Hand out the jobs of a paused study again."""
     _print_status(api.Operator(folder).resume(name))
 
 
 @app.command()
 def skip(
-    folder: Folder,
+    folder: MemberFolder,
     name: Name,
-    clinic: Annotated[str, Argument(metavar="CLINIC")],
-    job: Annotated[str | None, Option(metavar="ID", help="Skip this job alone.")] = None,
+    clinic: Annotated[str, Argument(metavar="CLINIC", help="The clinic to go on without.")],
+    job: Annotated[str | None, Option(metavar="ID", help=_JOB)] = None,
 ) -> None:
-    """Go on without a clinic. It cannot be undone."""
+    """Go on without a clinic's remaining jobs. This cannot be undone."""
     _print_status(api.Operator(folder).skip(name, clinic, job=job))
 
 
 @app.command()
 def withdraw(
-    folder: Folder,
-    names: Annotated[
-        list[str], Argument(metavar="[NAME] CLINIC", help="The study, if there are several.")
-    ],
+    folder: MemberFolder,
+    names: Annotated[list[str], Argument(metavar="[NAME] CLINIC", help=_WITHDRAW)],
     engine: Engine = "flower",
 ) -> None:
-    """Stop serving all that a clinic shaped, and train the rest again. It cannot be undone."""
+    """Take a clinic's notes out of a study. This cannot be undone.
+
+    Every checkpoint that the clinic shaped stops being served, and the rest of the chain is trained
+    again without it. On a simulation's run folder, that training happens at once.
+    """
     study, clinic = _study_and_subject(names)
     with showing_progress() as progress:
-        found = api.Operator(folder).withdraw(study, clinic, engine=engine, progress=progress)
-    _print_status(found)
+        replanned = api.Operator(folder).withdraw(study, clinic, engine=engine, progress=progress)
+    _print_status(replanned)
     print("Copies that were already pulled or exported cannot be called back.")
 
 
 @app.command()
 def admit(
-    folder: Folder,
-    names: Annotated[
-        list[str], Argument(metavar="[NAME] REF", help="The study, if there are several.")
-    ],
+    folder: MemberFolder,
+    names: Annotated[list[str], Argument(metavar="[NAME] REF", help=_ADMIT)],
     engine: Engine = "flower",
 ) -> None:
-    """Overrule the judges of a held checkpoint, and train the chain again from it."""
+    """Accept a checkpoint that the other clinics' scores held back.
+
+    The chain is trained again from it. On a simulation's run folder, that happens at once.
+    """
     study, ref = _study_and_subject(names)
     with showing_progress() as progress:
-        found = api.Operator(folder).admit(study, ref, engine=engine, progress=progress)
-    _print_status(found)
+        replanned = api.Operator(folder).admit(study, ref, engine=engine, progress=progress)
+    _print_status(replanned)
 
 
 @app.command()
 def enroll(
-    folder: Annotated[Path, Argument(metavar="FOLDER", help="For your key.")], token: Token
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="The folder to keep your key in.")],
+    token: Token,
 ) -> None:
     """Enrol as an operator or an auditor, to work from another machine."""
     api.Operator.enroll(folder, token)
@@ -115,19 +125,14 @@ def enroll(
 
 
 @app.command()
-def export(
-    folder: Folder,
-    ref: Annotated[str, Argument(metavar="REF", help=REF_HELP)],
-    out: ModelOut,
-    study: Study = None,
-) -> None:
-    """Fetch a checkpoint as a model."""
+def export(folder: MemberFolder, ref: Ref, out: ModelOut, study: Study = None) -> None:
+    """Download a checkpoint from the coordinator, and save it as a model."""
     print_exported(api.Operator(folder).export(ref, out, study=study), out)
 
 
 @app.command()
-def ledger(folder: Folder, as_json: Json = False) -> None:
-    """Fetch the ledger, and check its chain."""
+def ledger(folder: MemberFolder, as_json: Json = False) -> None:
+    """List the ledger's entries, and check their chain of hashes."""
     entries = api.Operator(folder).ledger()
     if as_json:
         print_json([entry.model_dump(mode="json") for entry in entries])
@@ -155,9 +160,9 @@ def _print_status(study: "StudyStatus") -> None:
         "Held for the operator": study.held,
         "Withdrawn": study.withdrawn,
     }
-    for what, names in groups.items():
+    for heading, names in groups.items():
         if names:
-            print(f"{what}: {', '.join(names)}")
+            print(f"{heading}: {', '.join(names)}")
     rows = [
         (
             job.job[:12],

@@ -1,4 +1,4 @@
-"""`sponge terms`."""
+"""The `sponge terms` commands, which train and use a model that normalizes medical terms."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,31 +7,47 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from deploy import api
-from deploy.cli.options import Backbone, Json, ModelOut, group
-from deploy.cli.printing import fraction, print_json, print_table
+from deploy.cli.options import Backbone, Json, ModelOut, RowsOut, Seed, group
+from deploy.cli.printing import fraction, print_json, print_metrics, print_table
 from deploy.cli.progress import showing_progress
 from deploy.cli.reading import reading_terms
 
 app = group("Map phrases in any language to an ontology's concepts.")
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A folder from `sponge terms train`.")]
-Ontology = Annotated[
-    list[str],
-    Option(metavar="FILE", help="icd10cm, a table of codes and terms, or MedDRA. Repeat it."),
-]
+_ONTOLOGY = (
+    "A source of concepts and their terms: icd10cm, a table with the columns code and term, or a "
+    "MedDRA release. FILE=es,en names the languages of a table with no header. Give one or more."
+)
+_LEVEL = "Keep codes whole (full), cut them to N characters, or take their CCSR categories (ccsr)."
+_LANGUAGE = "Keep only the ontology's terms in this language. Repeat it for more."
+_FORM = "The kind of model: quick keeps the encoder frozen, and paper trains all of it."
+_ENCODER = "The encoder: a name on the model hub, or a folder."
+_POOLING = "How tokens are pooled into a term's vector. By default mean, or first for SapBERT."
+_EPOCHS = "Train --form paper for this many epochs, instead of its default."
+_EXAMPLES = "Labelled examples: a table with the columns term and code."
+_DEV = "Further examples, on which the threshold for abstaining is chosen."
+_MODE = (
+    "What to learn from: zero-shot (nothing), fine-tune (the examples), pre-train (the ontology) "
+    "or both. By default both, or pre-train if there are no examples."
+)
+_PRECISION = "Choose the lowest threshold at which this share of the answers on dev is right."
+_TERMS = "The terms: a table, a text file with one on each line, or - for stdin."
+_THRESHOLD = "Abstain below this score, instead of the model's own threshold. 0 never abstains."
+_SPLIT = "Use only the rows of this split: train, dev or test."
+_RANDOM = "Train the model anew on three random 60:40 splits of EXAMPLES, and score those."
+_COMPARE_OUT = "The folder to write modes.csv and modes.png to."
+_TEST = "The examples to score on. By default, the test split of --examples, or 3 random splits."
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `sponge terms train` wrote.")]
+Ontology = Annotated[list[str], Option(metavar="FILE", help=_ONTOLOGY)]
+# An option takes one value, so in `--ontology A B` it is this hidden argument that takes B.
 More = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
-Level = Annotated[str, Option(metavar="full|N|ccsr", help="Cut codes to N characters, or to CCSR.")]
-Language = Annotated[
-    list[str] | None, Option(metavar="NAME", help="Only the ontology's terms in this. Repeat it.")
-]
-Form = Annotated[str, Option(metavar="quick|paper", help="The paper's trains the whole encoder.")]
-Encoder = Annotated[str | None, Option(metavar="NAME", help="A hub name or a folder.")]
-Pooling = Annotated[
-    str | None, Option(metavar="mean|first", help="[default: mean, or first for SapBERT]")
-]
-Epochs = Annotated[int | None, Option(metavar="N", help="For --form paper, instead of its own.")]
-Seed = Annotated[int, Option(metavar="N")]
-_EXAMPLES = "A table with the columns term and code."
+Level = Annotated[str, Option(metavar="full|N|ccsr", help=_LEVEL)]
+Language = Annotated[list[str] | None, Option(metavar="NAME", help=_LANGUAGE)]
+Form = Annotated[str, Option(metavar="quick|paper", help=_FORM)]
+Encoder = Annotated[str | None, Option(metavar="NAME", help=_ENCODER)]
+Pooling = Annotated[str | None, Option(metavar="mean|first", help=_POOLING)]
+Epochs = Annotated[int | None, Option(metavar="N", help=_EPOCHS)]
 
 
 @app.command()
@@ -41,26 +57,21 @@ def train(
     out: ModelOut,
     more: More = None,
     examples: Annotated[Path | None, Option(metavar="FILE", help=_EXAMPLES)] = None,
-    dev: Annotated[Path | None, Option(metavar="FILE", help="More, to set the threshold.")] = None,
+    dev: Annotated[Path | None, Option(metavar="FILE", help=_DEV)] = None,
     level: Level = "full",
     language: Language = None,
-    mode: Annotated[
-        str | None,
-        Option(help="zero-shot, fine-tune, pre-train or both. [default: both, given examples]"),
-    ] = None,
+    mode: Annotated[str | None, Option(help=_MODE)] = None,
     form: Form = "quick",
     backbone: Encoder = None,
     pooling: Pooling = None,
     epochs: Epochs = None,
-    precision: Annotated[
-        float, Option(metavar="SHARE", help="Of its answers that must be right on dev.")
-    ] = 0.9,
+    precision: Annotated[float, Option(metavar="SHARE", help=_PRECISION)] = 0.9,
     seed: Seed = 0,
     **reading: Any,
 ) -> None:
     """Train a term model on an ontology, on examples, or on both."""
     with showing_progress() as progress:
-        found = api.train_terms(
+        model = api.train_terms(
             [*ontology, *(more or ())],
             out,
             examples=examples,
@@ -78,34 +89,30 @@ def train(
             **reading,
         )
     print(
-        f"Wrote {out}: mode {found.mode}, {found.concepts:,} concepts, "
-        f"{found.ontology_terms:,} terms of the ontology, {found.examples:,} examples."
+        f"Wrote {out}: mode {model.mode}, {model.concepts:,} concepts, "
+        f"{model.ontology_terms:,} terms of the ontology, {model.examples:,} examples."
     )
-    why = f"chosen on {found.dev:,} terms" if found.dev else "since no --dev was given to choose on"
-    print(f"It abstains below {found.threshold:.3f}, {why}.")
-    if found.examples:
-        print("The examples can be read back from it. Keep it as you keep them.")
+    why = f"chosen on {model.dev:,} terms" if model.dev else "the default with no --dev examples"
+    print(f"It abstains below {model.threshold:.3f}, {why}.")
+    if model.examples:
+        print("The examples can be read back from the model. Keep it as private as they are.")
 
 
 @app.command()
 @reading_terms
 def normalize(
     model: Model,
-    terms: Annotated[Path, Argument(metavar="TERMS", help="A table, a list, or - for stdin.")],
-    out: Annotated[
-        Path, Option(metavar="FILE", help="A .csv or .jsonl file, or - for CSV on stdout.")
-    ] = Path("-"),
-    top: Annotated[int, Option(metavar="K", help="Concepts for each term.")] = 5,
-    threshold: Annotated[
-        float | None, Option(metavar="P", help="Instead of the model's. 0 never abstains.")
-    ] = None,
+    terms: Annotated[Path, Argument(metavar="TERMS", help=_TERMS)],
+    out: RowsOut = Path("-"),
+    top: Annotated[int, Option(metavar="K", help="How many concepts to give for each term.")] = 5,
+    threshold: Annotated[float | None, Option(metavar="P", help=_THRESHOLD)] = None,
     backbone: Backbone = None,
     **reading: Any,
 ) -> None:
     """Give each term its likeliest concepts, or say that the model is unsure."""
-    own: dict[str, Any] = {"top": top, "threshold": threshold, "backbone": backbone, **reading}
+    options: dict[str, Any] = {"top": top, "threshold": threshold, "backbone": backbone, **reading}
     with showing_progress() as progress:
-        rows = api.normalize_terms(model, terms, out, progress=progress, **own)
+        rows = api.normalize_terms(model, terms, out, progress=progress, **options)
     if str(out) != "-":
         answered, others = (sum(row.rank == rank for row in rows) for rank in (1, None))
         print(f"Wrote {out}: {answered} terms with an answer, and {others} unsure or empty.")
@@ -116,23 +123,21 @@ def normalize(
 def evaluate(
     model: Model,
     examples: Annotated[Path, Argument(metavar="EXAMPLES", help=_EXAMPLES)],
-    split: Annotated[str | None, Option(metavar="S", help="Only train, dev or test rows.")] = None,
-    random: Annotated[
-        bool, Option("--random-splits", help="Train it anew on three 60:40 splits of EXAMPLES.")
-    ] = False,
+    split: Annotated[str | None, Option(metavar="S", help=_SPLIT)] = None,
+    random: Annotated[bool, Option("--random-splits", help=_RANDOM)] = False,
     backbone: Backbone = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Give the accuracy on all terms, and on concepts with and without a training example."""
-    own: dict[str, Any] = {"split": split, "random": random, "backbone": backbone, **reading}
+    """Score a term model, on all terms and on concepts with and without a training example."""
+    options: dict[str, Any] = {"split": split, "random": random, "backbone": backbone, **reading}
     with showing_progress() as progress:
-        fields = asdict(api.evaluate_terms(model, examples, progress=progress, **own))
+        fields = asdict(api.evaluate_terms(model, examples, progress=progress, **options))
     if as_json:
         print_json(fields)
     else:
         fields["lacking"] = sum(fields["lacking"].values())
-        print_table([(k, v if isinstance(v, int) else fraction(v)) for k, v in fields.items()])
+        print_metrics(fields)
 
 
 @app.command()
@@ -140,11 +145,9 @@ def evaluate(
 def compare(
     ontology: Ontology,
     examples: Annotated[Path, Option(metavar="FILE", help=_EXAMPLES)],
-    out: Annotated[Path, Option(metavar="FOLDER", help="For modes.csv and modes.png.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help=_COMPARE_OUT)],
     more: More = None,
-    test: Annotated[
-        Path | None, Option(metavar="FILE", help="[default: a test split, or three random ones]")
-    ] = None,
+    test: Annotated[Path | None, Option(metavar="FILE", help=_TEST)] = None,
     level: Level = "full",
     language: Language = None,
     form: Form = "quick",
@@ -156,7 +159,7 @@ def compare(
 ) -> None:
     """Train and score every mode, with the ontology in each of its languages."""
     with showing_progress() as progress:
-        found = api.compare_terms(
+        trials = api.compare_terms(
             [*ontology, *(more or ())],
             examples,
             out,
@@ -172,5 +175,5 @@ def compare(
             **reading,
         )
     names = ("all", "seen", "unseen", "top_5")
-    rows = [(*one[:2], *(fraction(getattr(one.accuracy, n)) for n in names)) for one in found]
+    rows = [(*t[:2], *(fraction(getattr(t.accuracy, name)) for name in names)) for t in trials]
     print_table([("mode", "ontology", *names), *rows], left=2)

@@ -1,0 +1,5 @@
+"""Runs the `sponge` command as `python -m sponge`."""
+
+from deploy.cli.main import main
+
+main()
