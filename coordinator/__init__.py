@@ -1,4 +1,4 @@
-"""The coordinator: registry, ledger, planner, MLflow mirror and report. It never sees a note."""
+"""The coordinator, which plans jobs and records their results. It never sees a note."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""A pilot's `coordinator.yaml`. `docs/operator.md` explains each setting."""
+"""The settings of a pilot's coordinator, which are read from `coordinator.yaml` at its start."""
 
 from typing import Annotated
 
@@ -13,40 +13,53 @@ LOOPBACK = "127.0.0.1"
 
 
 def checked_server(url: str) -> str:
+    """Return `url` if it is the HTTP address of an MLflow tracking server, and else refuse it."""
     if not url.startswith(("http://", "https://")):
         raise RefusedError("mlflow must be a server's address, such as http://127.0.0.1:5000")
     return url
 
 
 class CoordinatorSettings(Record):
+    """Where the coordinator listens, where it keeps its records, and how long it waits."""
+
     format_version: FormatVersion = 1
     address: Address = f"localhost:{DEFAULT_PORT}"
-    """What members dial."""
+    """The host and port that members connect to, which is written into each invitation token."""
     other_names: tuple[str, ...] = ()
+    """More host names for the server's certificate, such as that of an earlier `address`."""
     listen: str = LOOPBACK
+    """The IP address that the server listens on, such as `0.0.0.0` to serve other machines."""
     port: int | None = Field(None, ge=0, le=65535)
-    """To listen on, if it is not that of `address`."""
+    """The port that the server listens on, if that is not the port of `address`."""
     database: str | None = Field(None, repr=False)
+    """A PostgreSQL database to use in place of SQLite, as `postgresql://user@host/name`."""
     mlflow: Annotated[str, AfterValidator(checked_server)] | None = Field(None, repr=False)
+    """The address of an MLflow tracking server to use in place of the folder `RUN/mlflow`."""
     metrics_port: int | None = Field(None, ge=0, le=65535)
+    """The port on which to serve Prometheus metrics, which are off unless it is given."""
     metrics_listen: str = LOOPBACK
+    """The IP address on which the Prometheus metrics are served."""
     heartbeat: Seconds = 10
+    """How often each node calls the coordinator to say that it is still there."""
     lease: Seconds = 120
+    """How long a node may be silent before it loses its claim on the jobs that it has taken."""
     certificate_life: Seconds = 90 * 86400
+    """How long a certificate is valid; each is renewed after a third of this time."""
     most_at_work: int | None = Field(None, ge=1)
-    """How many nodes may compute at once. For nodes that share a machine."""
+    """The most nodes that may compute at once, for nodes that share a machine."""
 
     @property
     def listen_port(self) -> int:
+        """The port that the server listens on: `port`, or else the port of `address`."""
         return host_and_port(self.address)[1] if self.port is None else self.port
 
     @property
     def local_host(self) -> str:
-        """Where the server is found from its own machine."""
+        """The host at which the server is reached from its own machine."""
         return LOOPBACK if self.listen in ("0.0.0.0", "::") else self.listen
 
     @property
     def names(self) -> list[str]:
-        """That the server's certificate is for."""
-        given = (host_and_port(self.address)[0], *self.other_names, self.local_host)
-        return list(dict.fromkeys((*given, "localhost", LOOPBACK)))
+        """The host names and IP addresses that the server's certificate is valid for."""
+        hosts = (host_and_port(self.address)[0], *self.other_names, self.local_host)
+        return list(dict.fromkeys((*hosts, "localhost", LOOPBACK)))
