@@ -1,4 +1,7 @@
-"""What a user may say of a file of notes. `docs/notes.md` explains each setting."""
+"""The options that say how a file of notes is read.
+
+This is their one declaration: the command line's flags and the manual's table are made from it.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -12,61 +15,101 @@ from sponge_core.tables.rows import Dialect
 from sponge_core.tables.text import require_encoding
 
 COLUMNS = ("id", "text", "codes", "patient_id", "split", "language", "icd_version", "join")
-PATH_OPTIONS = ("own_codes", "ccsr_file", "term_model", "term_backbone", "corrections")
+
+
+def _help(sentence: str, metavar: str = "") -> dict[str, str]:
+    return {"help": sentence, "metavar": metavar}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """For a plain name, the headers that stand for it."""
-    encoding: str | None = None
-    separator: str | None = None
-    quotes: bool = True
-    sheet: str | None = None
-    icd_version: int = UNKNOWN_VERSION
-    diagnoses: tuple[Path, ...] = ()
-    own_codes: Path | None = None
-    ccsr_file: Path | None = None
-    split_seed: int = 0
-    term_model: Path | None = None
-    term_backbone: Path | None = None
-    corrections: Path | None = None
+    """How to read a file of notes. Each field's metadata holds its `help` and its `metavar`."""
+
+    columns: Mapping[str, tuple[str, ...]] = field(
+        default_factory=dict,
+        metadata=_help("Which column holds what, as in text=Report. Repeat it.", "KEY=HEADER"),
+    )
+    diagnoses: tuple[Path, ...] = field(
+        default=(), metadata=_help("A separate table of codes, joined to the notes by id.", "FILE")
+    )
+    encoding: str | None = field(
+        default=None, metadata=_help("The encoding, such as cp1251. Detected by default.", "NAME")
+    )
+    separator: str | None = field(
+        default=None, metadata=_help("The CSV separator, or tab. Detected by default.", "CHARACTER")
+    )
+    quotes: bool = field(
+        default=True, metadata=_help("With quotes off, quotation marks in CSV are plain text.")
+    )
+    sheet: str | None = field(
+        default=None, metadata=_help("The sheet of a workbook. Detected by default.", "NAME")
+    )
+    icd_version: int = field(
+        default=UNKNOWN_VERSION, metadata=_help("The ICD version of rows that give none.", "9|10")
+    )
+    own_codes: Path | None = field(
+        default=None, metadata=_help("A table from the clinic's own codes to categories.", "FILE")
+    )
+    ccsr_file: Path | None = field(
+        default=None, metadata=_help("AHRQ's DXCCSR file, for every category of a code.", "FILE")
+    )
+    split_seed: int = field(
+        default=0, metadata=_help("The seed of a split that Sponge makes. By default 0.", "N")
+    )
+    term_model: Path | None = field(
+        default=None, metadata=_help("A term model that labels diagnoses in words.", "FOLDER")
+    )
+    term_backbone: Path | None = field(
+        default=None, metadata=_help("A local copy of the term model's backbone.", "FOLDER")
+    )
+    corrections: Path | None = field(
+        default=None,
+        metadata=_help("A CSV that corrects the term model. By default beside the notes.", "FILE"),
+    )
 
     @classmethod
-    def of(cls, **given: Any) -> Self:
-        """From settings as a user gives them. One that is None takes its default."""
-        known = [one.name for one in fields(cls)]
-        for key in given.keys() - set(known):
+    def of(cls, **settings: Any) -> Self:
+        """Check and convert the settings that a user gave. A value of None means the default."""
+        known = [option.name for option in fields(cls)]
+        for key in settings.keys() - set(known):
             raise InputError(f"There is no setting '{key}'.{suggestion(key, known)}")
-        given = {key: value for key, value in given.items() if value is not None}
-        given["columns"] = {key: _several(one) for key, one in given.get("columns", {}).items()}
-        for key, headers in given["columns"].items():
-            if key not in COLUMNS:
-                hint = suggestion(key, COLUMNS) or f" Choose from: {', '.join(COLUMNS)}."
-                raise InputError(f"`columns` (--column) has no key '{key}'.{hint}")
-            if len(headers) > 1 and key not in ("text", "codes"):
-                raise InputError(
-                    f"`columns` (--column) names several columns for '{key}'. Keep one."
-                )
-        if (version := given.get("icd_version")) is not None:
+        values = {key: value for key, value in settings.items() if value is not None}
+        values["columns"] = _checked_columns(values.get("columns", {}))
+        if (version := values.get("icd_version")) is not None:
             if not (number := icd_version(str(version))):
                 raise InputError(f"`icd_version` (--icd-version) is '{version}'. Give 9 or 10.")
-            given["icd_version"] = number
-        if "encoding" in given:
-            require_encoding(given["encoding"])
-        given["diagnoses"] = tuple(map(Path, _several(given.get("diagnoses", ()))))
-        given |= {key: Path(given[key]) for key in PATH_OPTIONS if key in given}
-        if "term_model" not in given and (keys := given.keys() & {"corrections", "term_backbone"}):
-            raise InputError(f"`{min(keys)}` is of no use without `term_model` (--term-model).")
-        if "corrections" in given and given["corrections"].suffix.lower() != ".csv":
-            raise InputError(f"{given['corrections']}: the name must end in .csv. Save it as CSV.")
-        return cls(**given)
+            values["icd_version"] = number
+        if "encoding" in values:
+            require_encoding(values["encoding"])
+        values["diagnoses"] = tuple(map(Path, _as_tuple(values.get("diagnoses", ()))))
+        values |= {key: Path(values[key]) for key in PATH_OPTIONS if key in values}
+        for key in ("corrections", "term_backbone"):
+            if key in values and "term_model" not in values:
+                raise InputError(f"`{key}` is of no use without `term_model` (--term-model).")
+        if "corrections" in values and values["corrections"].suffix.lower() != ".csv":
+            raise InputError(f"{values['corrections']}: the name must end in .csv. Save it as CSV.")
+        return cls(**values)
 
     @property
     def dialect(self) -> Dialect:
+        """The options that apply to any table, whatever it holds."""
         return Dialect(self.encoding, self.separator, self.quotes, self.sheet)
 
 
-def _several(given: Any) -> tuple[Any, ...]:
-    one = isinstance(given, str | PathLike) or not isinstance(given, Sequence)
-    return (given,) if one else tuple(given)
+PATH_OPTIONS = tuple(option.name for option in fields(ReadOptions) if option.type == Path | None)
+
+
+def _checked_columns(setting: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    columns = {key: _as_tuple(headers) for key, headers in setting.items()}
+    for key, headers in columns.items():
+        if key not in COLUMNS:
+            hint = suggestion(key, COLUMNS) or f" Choose from: {', '.join(COLUMNS)}."
+            raise InputError(f"`columns` (--column) has no key '{key}'.{hint}")
+        if len(headers) > 1 and key not in ("text", "codes"):
+            raise InputError(f"`columns` (--column) names several columns for '{key}'. Keep one.")
+    return columns
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    is_single = isinstance(value, str | PathLike) or not isinstance(value, Sequence)
+    return (value,) if is_single else tuple(value)
