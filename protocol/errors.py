@@ -1,6 +1,8 @@
-"""Failures whose message is written for the user. None of them quotes a note or an id."""
+"""Errors whose message is written for the user, and never quotes a note or a note's id."""
 
 import errno
+from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 
 
@@ -8,8 +10,16 @@ class RefusedError(ValueError):
     """A study, a run folder or a checkpoint cannot be used. The message names the fix."""
 
 
+class ForbiddenError(RefusedError):
+    """The coordinator knows the caller, who has no right to this call, job or file."""
+
+
 class AccessError(RefusedError):
-    """No call will work until someone acts: the certificate or the version is not accepted."""
+    """The certificate or the version is not accepted, so no call works until someone acts."""
+
+
+class VersionError(AccessError):
+    """The caller speaks another version of the protocol."""
 
 
 class RunError(RuntimeError):
@@ -24,8 +34,19 @@ class TransportError(RunError):
     """The other end could not be reached, or was busy. Trying again may work."""
 
 
+class BusyError(TransportError):
+    """The coordinator has reached a limit on the rate of calls or the number of transfers."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the choice nearest to `word`, or all if none is near."""
+    choices = list(choices)
+    nearest = get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
 def describe_os_error(error: OSError) -> str:
-    """What the system refused, and what to do about it."""
+    """Return a message that says what the operating system refused, and what to do about it."""
     path = Path(str(error.filename)) if error.filename else None
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         place = f" at {path.parent}" if path else ""

@@ -1,44 +1,48 @@
-"""Kinds of field that several records have."""
+"""Pydantic field types that study files, settings files and records share."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-)
+from pydantic import BeforeValidator, Field, PlainSerializer
 
-
-def as_list(value: object) -> object:
-    return [value] if isinstance(value, str | dict) else value
+_UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 def unset(value: object) -> bool:
-    """A field that is left out when it is not set changes no stored record's digest."""
+    """Tell `exclude_if` to omit a field that is None, so older records keep their digests."""
     return value is None
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
+def is_empty(value: object) -> bool:
+    """Tell `exclude_if` to omit a field that is empty or false, for the same reason as `unset`."""
+    return not value
 
 
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+def as_list(value: object) -> object:
+    """Wrap a single value in a list, so that a file may give one item without brackets."""
+    return [value] if isinstance(value, str | dict) else value
 
 
-def _seconds(value: object) -> object:
+def _parse_duration(value: object) -> object:
     if not isinstance(value, str):
         return value
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", value.strip())):
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", value.strip())):
         raise ValueError(f"'{value}' is not a length of time. Write it as 90s, 30m, 12h or 3d")
-    return round(float(found[1]) * _UNITS[found[2]], 3)
+    return round(float(match[1]) * _UNIT_SECONDS[match[2]], 3)
 
 
-def _with_unit(seconds: float) -> str:
-    unit = next((unit for unit, length in _UNITS.items() if seconds % length == 0), None)
-    return f"{seconds / _UNITS[unit]:.0f}{unit}" if unit else f"{seconds:.3f}s"
+def _format_duration(seconds: float) -> str:
+    unit = next((unit for unit, length in _UNIT_SECONDS.items() if seconds % length == 0), None)
+    return f"{seconds / _UNIT_SECONDS[unit]:.0f}{unit}" if unit else f"{seconds:.3f}s"
 
 
 Seconds = Annotated[
-    float, BeforeValidator(_seconds), Field(gt=0, le=1e9), PlainSerializer(_with_unit)
+    float, BeforeValidator(_parse_duration), Field(gt=0, le=1e9), PlainSerializer(_format_duration)
 ]
-"""Always written with its unit: a bare 3 that was meant as days must not be read as seconds."""
+"""A duration, written with its unit so that a 3 meant as days is never read as seconds."""
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
+"""One or more names."""
+
+FormatVersion = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
+"""The format version of a YAML file, whose values are all read as text."""

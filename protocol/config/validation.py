@@ -1,19 +1,25 @@
-"""Turns pydantic's list of problems into one message."""
+"""Validates settings with pydantic, and turns its list of problems into one plain message."""
 
-from collections.abc import Callable, Iterable, Iterator
-from difflib import get_close_matches
-from typing import Any, get_args
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from protocol.errors import RefusedError
+from protocol.errors import suggestion as suggestion  # moved
+
+Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[str | int, ...]
+"""The keys and list indexes that lead to a value."""
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or all of them if none is near."""
-    choices = list(choices)
-    nearest = get_close_matches(word.lower(), choices, n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+def validate_settings(model: type[Model], values: Mapping[str, object]) -> Model:
+    """Build `model` from a caller's arguments. A value of None takes the setting's default."""
+    try:
+        return model.model_validate({key: v for key, v in values.items() if v is not None})
+    except ValidationError as error:
+        message = describe_validation_error(error, model, lambda _: "A setting is wrong")
+        raise RefusedError(message) from None
 
 
 def describe_validation_error(
@@ -22,17 +28,21 @@ def describe_validation_error(
     place: Callable[[Location], str],
     under: Location = (),
 ) -> str:
-    """The first problem, with its fix. `model` was given the part of a file at `under`."""
+    """Describe the first problem and its fix. `place` names a location, such as a file's line.
+
+    `under` is the location of the part of the file that `model` was given.
+    """
     # A misspelt key also makes the right one missing, and the misspelling is the cause.
-    problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     location = tuple(part for part in problem["loc"] if part != "[key]")
-    whole = (*under, *location)
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in whole)[1:]
-    given = problem["input"]
+    in_file = (*under, *location)
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in in_file)[1:]
+    value = problem["input"]
     match problem["type"]:
         case "extra_forbidden":
-            keys = [k for k in _owner(model, location).model_fields if k != "format_version"]
-            cause = f"unknown key '{key}'. {suggestion(str(location[-1]), keys)}"
+            fields = _model_at(model, location).model_fields
+            known = [name for name in fields if name != "format_version"]
+            cause = f"unknown key '{key}'. {suggestion(str(location[-1]), known)}"
         case "missing":
             cause = f"'{key}' is missing. Add it"
         case "too_short" | "string_too_short":
@@ -42,20 +52,20 @@ def describe_validation_error(
         case "value_error":
             cause = problem["msg"].removeprefix("Value error, ")
         case _:
-            shown = f" is '{given}', but" if isinstance(given, str | int | float) else ""
+            shown = f" is '{value}', but" if isinstance(value, str | int | float) else ""
             cause = f"'{key}'{shown} {problem['msg'].removeprefix('Input ')}"
-    return f"{place(whole)}: {cause}{'' if cause.endswith(('.', '?')) else '.'}"
+    return f"{place(in_file)}: {cause}{'' if cause.endswith(('.', '?')) else '.'}"
 
 
-def _owner(model: type[BaseModel], location: Location) -> type[BaseModel]:
-    """The model that the last key of `location` was given to."""
+def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:
+    """Return the nested model that the last key of `location` was given to."""
     parts = iter(location[:-1])
     for part in parts:
         if isinstance(part, str) and part in model.model_fields:
             annotation = model.model_fields[part].annotation
             model = next(_models_in(annotation), model)
             if annotation is not model:
-                next(parts, None)  # A name or an index lies between.
+                next(parts, None)  # The field is a dict or a list, so skip the name or the index.
     return model
 
 

@@ -1,33 +1,31 @@
-"""A YAML file of settings, checked against a model, with line numbers in its messages."""
+"""Reads and writes YAML files of settings, with line numbers in the error messages."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from protocol.config.validation import Location, describe_validation_error
+from protocol.config.validation import Location, Model, describe_validation_error
+from protocol.config.validation import validate_settings as validate_settings  # moved
 from protocol.errors import RefusedError
 from protocol.files import write_atomically
-
-Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_VALUES = 100_000
 _NULL = "tag:yaml.org,2002:null"
 
 
 class YamlFile:
-    """Every value is read as text and typed by the model, so a clinic called `no` stays `no`.
+    """A parsed YAML file that remembers the line of each key.
 
+    Every value is read as text and typed by a pydantic model, so a clinic called `no` stays `no`.
     A key with no value is left out, and so takes its default.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[Location, int] = {}
-        self._count = 0
+        self._value_count = 0
         try:
             root = yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)
             if not isinstance(root, yaml.MappingNode):
@@ -49,23 +47,22 @@ class YamlFile:
             raise RefusedError(f"{path}: the keys are nested too deep. Flatten them.") from None
 
     def place(self, location: Location) -> str:
-        """The file, and the line of `location` or of the nearest key above it."""
+        """Name the file, and the line of `location` or of the nearest key above it."""
         while location and location not in self._lines:
             location = location[:-1]
         return f"{self.path}, line {self._lines[location]}" if location else str(self.path)
 
     def read(self, model: type[Model], key: str | None = None) -> Model:
-        """The whole file, or the part under `key`, as a `model`."""
+        """Validate the whole file, or the part under `key`, as a `model`."""
         try:
             return model.model_validate(self.content.get(key, {}) if key else self.content)
         except ValidationError as error:
-            raise RefusedError(
-                describe_validation_error(error, model, self.place, (key,) if key else ())
-            ) from None
+            under = (key,) if key else ()
+            raise RefusedError(describe_validation_error(error, model, self.place, under)) from None
 
     def _value(self, node: yaml.Node, location: Location) -> object:
-        self._count += 1
-        if self._count > _MOST_VALUES:
+        self._value_count += 1
+        if self._value_count > _MOST_VALUES:
             raise RefusedError(f"{self.path}: over {_MOST_VALUES:,} values. Use fewer aliases.")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location)
@@ -94,28 +91,13 @@ class YamlFile:
 
 
 def resolve_path(settings: Path, name: str) -> Path:
-    """A path in a file of settings is relative to that file. One written on Windows works too."""
+    """Resolve a path, even a Windows one, against the settings file that gives it."""
     path = settings.parent / Path(os.path.expanduser(name))  # noqa: PTH111 (`~x` must not raise)
     with_slashes = settings.parent / name.replace("\\", "/")
     return with_slashes if not path.exists() and with_slashes.exists() else path
 
 
-Settings = TypeVar("Settings", bound=BaseModel)
-
-
-def validate_settings(kind: type[Settings], given: Mapping[str, object]) -> Settings:
-    """Settings that are None take their defaults."""
-    try:
-        return kind.model_validate(
-            {key: value for key, value in given.items() if value is not None}
-        )
-    except ValidationError as error:
-        raise RefusedError(
-            describe_validation_error(error, kind, lambda _: "A setting is wrong")
-        ) from None
-
-
 def write_settings(path: Path, settings: BaseModel) -> None:
-    """With every default, so that the file shows what can be set. It may hold a password."""
+    """Write all settings, defaults included, to a private file: one of them may be a password."""
     content = yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
     write_atomically(path, content.encode(), private=True)

@@ -1,39 +1,43 @@
-"""A change to a running study. The ledger records each."""
+"""Changes to a running study: pauses, skips, withdrawals and the judges' decisions."""
 
 from typing import Literal
 
 from pydantic import Field
 
+from protocol.config.fields import is_empty
 from protocol.records import Record
 from protocol.study.job import Job
-from protocol.study.sequences import sequence_name
+from protocol.study.sequences import ClinicSequence, sequence_name
 
 Action = Literal["pause", "resume", "skip", "later", "withdraw", "pass", "hold", "admit"]
 
 
 class Amendment(Record):
+    """One change to a running study, which the ledger records and the planner obeys."""
+
     format_version: Literal[1] = 1
     action: Action
     clinic: str | None = None
     job: Job | None = None
-    """The one job that is skipped or put off. A skip with none is of all the clinic's work."""
+    """The job that is skipped or moved later. A skip without a job covers all the clinic's work."""
     cause: str
-    sequence: tuple[str, ...] = Field((), exclude_if=lambda sequence: not sequence)
-    """Of the checkpoint that is passed or held by its judges, or admitted by an operator."""
-    absent: tuple[str, ...] = Field((), exclude_if=lambda absent: not absent)
+    sequence: ClinicSequence = Field((), exclude_if=is_empty)
+    """The checkpoint that its judges passed or held, or that an operator admitted."""
+    absent: tuple[str, ...] = Field((), exclude_if=is_empty)
     """The judges that were not waited for."""
 
     def __str__(self) -> str:
         if self.sequence:
-            fate = {"pass": "passed", "hold": "held"}.get(self.action, "admitted")
-            without = f" Judges not waited for: {', '.join(self.absent)}." * bool(self.absent)
-            return f"Checkpoint {sequence_name(self.sequence)} was {fate}: {self.cause}.{without}"
+            outcome = {"pass": "passed", "hold": "held"}.get(self.action, "admitted")
+            text = f"Checkpoint {sequence_name(self.sequence)} was {outcome}: {self.cause}."
+            absent = ", ".join(self.absent)
+            return f"{text} Judges not waited for: {absent}." if self.absent else text
         if self.clinic is None:
             return f"The study was {self.action}d: {self.cause}."
         if self.action == "withdraw":
             return f"Clinic '{self.clinic}' was withdrawn, with all that it shaped: {self.cause}."
         if self.job is None:
             return f"Clinic '{self.clinic}' was skipped for the rest of the study: {self.cause}."
-        what = "A turn to train" if self.job.kind == "train" else "An evaluation"
-        fate = "skipped" if self.action == "skip" else "moved later"
-        return f"{what} of clinic '{self.clinic}' was {fate}: {self.cause}."
+        work = "A turn to train" if self.job.kind == "train" else "An evaluation"
+        outcome = "skipped" if self.action == "skip" else "moved later"
+        return f"{work} of clinic '{self.clinic}' was {outcome}: {self.cause}."

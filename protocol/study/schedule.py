@@ -1,4 +1,4 @@
-"""Who trains on whose checkpoint, and what a study is compared with."""
+"""Schedules, which say who trains on whose checkpoint, and what a study is compared with."""
 
 import math
 from difflib import get_close_matches
@@ -11,16 +11,16 @@ from protocol.records import Record
 
 MOST_LAPS = 100
 MOST_JOBS = 50_000
-"""Of a study file, with all that it compares."""
+"""The limit on one study file's jobs, counting every comparison and seed."""
 POOL = "pooled"
-"""The node that holds every clinic's notes."""
+"""The name of the simulated node that holds every clinic's notes."""
 
 DEFAULT_LAPS, DEFAULT_ROUNDS = 2, 5
 
 ScheduleKind = Literal["chain", "ring", "local", "all_orders", "fedavg", "fedprox", "pooled"]
 Label = Annotated[str, StringConstraints(pattern=r"^[^\W_][\w (),.=+-]{0,39}$")]
 
-_KINDS_WITH = {
+_KINDS_WITH_KEY = {
     "laps": ("ring",),
     "first": ("all_orders",),
     "rounds": ("fedavg", "fedprox"),
@@ -30,36 +30,46 @@ _KINDS_WITH = {
 
 
 class Schedule(Record):
+    """The order in which clinics train. A study file may give the kind alone, as one word."""
+
     kind: ScheduleKind = "chain"
+    """How checkpoints pass between clinics: in turn, not at all, by averaging, or pooled."""
     order: Names | None = None
+    """The clinics that train, in order; by default every training clinic, as listed."""
     laps: int | None = Field(None, ge=1, le=MOST_LAPS)
+    """How many times a `ring` goes round the clinics, by default 2."""
     first: str | None = Field(None, exclude_if=unset)
+    """The clinic that starts every order of `all_orders`; by default any clinic may start."""
     rounds: int | None = Field(None, ge=1, le=MOST_LAPS, exclude_if=unset)
+    """How many times `fedavg` or `fedprox` averages the clinics' checkpoints, by default 5."""
     epochs: int | None = Field(None, ge=1, exclude_if=unset)
-    """In each round."""
+    """How many epochs a clinic trains in each round of `fedavg` or `fedprox`, by default 1."""
     mu: float | None = Field(None, gt=0, allow_inf_nan=False, exclude_if=unset)
+    """How strongly `fedprox` pulls the weights towards the round's start, by default 0.01."""
 
     @property
     def averages(self) -> bool:
+        """Whether the clinics train side by side in rounds, and their checkpoints are averaged."""
         return self.kind in ("fedavg", "fedprox")
 
     def trainings(self, clinics: int) -> int:
-        """Among this many, without making the list."""
+        """Count the training jobs among this many clinics, without listing the jobs."""
         if self.kind == "all_orders":
-            free = clinics - bool(self.first)
-            return bool(self.first) + sum(math.perm(free, n) for n in range(1, free + 1))
+            fixed = 1 if self.first else 0
+            free = clinics - fixed
+            return fixed + sum(math.perm(free, length) for length in range(1, free + 1))
         if self.averages:
             return clinics * (self.rounds or DEFAULT_ROUNDS)
-        return clinics * (self.laps or DEFAULT_LAPS if self.kind == "ring" else 1)
+        return clinics * (self.laps or DEFAULT_LAPS) if self.kind == "ring" else clinics
 
     @model_validator(mode="before")
     @classmethod
-    def _from_kind(cls, value: object) -> object:
+    def _expand_shorthand(cls, value: object) -> object:
         return {"kind": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _keys_fit_the_kind(self) -> Self:
-        for key, kinds in _KINDS_WITH.items():
+    def _check_keys_fit_kind(self) -> Self:
+        for key, kinds in _KINDS_WITH_KEY.items():
             if getattr(self, key) is not None and self.kind not in kinds:
                 raise ValueError(
                     f"a {self.kind} schedule has no {key}. Remove that, or use kind: {kinds[0]}"
@@ -70,24 +80,27 @@ class Schedule(Record):
 
 
 class Comparison(Schedule):
-    """In a study file it may have a model of its own. It then has by default the same schedule."""
+    """An entry under a study's `compare`: another schedule, another model, or both."""
 
     name: Label | None = Field(None, exclude_if=unset)
+    """The comparison's name in the report; by default it is named after its method and kind."""
     model: dict[str, JsonValue] | None = Field(None, exclude_if=unset)
+    """Model settings that differ from the study's; with no schedule given, the study's is used."""
 
-    def schedule(self, of_the_study: Schedule) -> Schedule:
-        given = self.model_dump(include=self.model_fields_set - {"name", "model"})
-        return Schedule(**given) if given or self.model is None else of_the_study
+    def schedule(self, study_schedule: Schedule) -> Schedule:
+        """Return the schedule to run, which is the study's if the entry gives only a model."""
+        keys = self.model_dump(include=self.model_fields_set - {"name", "model"})
+        return Schedule(**keys) if keys or self.model is None else study_schedule
 
     @model_validator(mode="before")
     @classmethod
-    def _from_kind(cls, value: object) -> object:
-        """A word that is no kind, and no slip for one, names a method."""
+    def _expand_shorthand(cls, value: object) -> object:
+        """Read one word as a kind if it is or resembles a kind, and otherwise as a method."""
         if isinstance(value, str):
             is_kind = get_close_matches(value, get_args(ScheduleKind), cutoff=0.8)
             value = {"kind" if is_kind else "method": value}
         if isinstance(value, dict) and "method" in value:
-            rest = {key: own for key, own in value.items() if key != "method"}
+            rest = {key: setting for key, setting in value.items() if key != "method"}
             if isinstance(model := rest.get("model", {}), dict):
                 return {**rest, "model": {"method": value["method"], **model}}
         return value

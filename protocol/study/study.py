@@ -1,54 +1,55 @@
-"""A study: who takes part, in what order, and with what model."""
+"""The study, which says who takes part, in what order and with what model, and its submission."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    JsonValue,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from protocol.config.fields import Names, Seconds, as_list, unset
-from protocol.config.validation import suggestion
-from protocol.records import Digest, FormatVersion, Record
+from protocol.config.fields import FormatVersion, Names, Seconds, as_list, unset
+from protocol.errors import suggestion
+from protocol.records import Digest, Record
 from protocol.study.clinic import Clinic, ClinicName
+from protocol.study.model_settings import ModelSummary
 from protocol.study.schedule import MOST_JOBS, POOL, Comparison, Label, Schedule
 from protocol.study.sequences import contributors
 
 MANY_CLINICS = 12
-"""With more, a study does not by default evaluate every checkpoint at every clinic."""
+"""A study with more clinics does not by default evaluate every checkpoint at every clinic."""
+
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Seeds = Annotated[tuple[Seed, ...], BeforeValidator(as_list), Field(min_length=1, max_length=100)]
+Comparisons = Annotated[tuple[Comparison, ...], BeforeValidator(as_list)]
 
 
 class Absence(Record):
-    """What a pilot does about a clinic that has had work for this long, and has not been at it."""
+    """What a pilot does about a clinic that has a job ready but is not working on it."""
 
     action: Literal["wait", "later", "skip"] = "wait"
+    """Whether to `wait` for an absent clinic, move its turn to train `later`, or `skip` it."""
     after: Seconds = 3 * 86400
+    """How long a clinic must be absent before the action is taken, such as `12h` or `3d`."""
 
     @model_validator(mode="before")
     @classmethod
-    def _from_action(cls, value: object) -> object:
+    def _expand_shorthand(cls, value: object) -> object:
         return {"action": value} if isinstance(value, str) else value
 
 
 class Judging(Record):
-    """How the other clinics' dev scores decide whether the chain goes on from a checkpoint."""
+    """How the other clinics' dev scores decide whether training goes on from a checkpoint."""
 
     enabled: bool = True
+    """Whether the other clinics must judge a checkpoint before any clinic trains on it."""
     margin: float = Field(0.05, gt=0, le=1)
-    """The fall in macro AUROC past which a checkpoint is held."""
+    """The mean fall in the judges' macro AUROC past which a checkpoint is held, and not used."""
     wait: Seconds = 86400
-    """For a judge in a pilot."""
+    """How long a pilot waits for a judge before it decides without that judge."""
 
     @model_validator(mode="before")
     @classmethod
-    def _from_switch(cls, value: object) -> object:
+    def _expand_shorthand(cls, value: object) -> object:
         return {"enabled": value} if isinstance(value, str | bool) else value
 
 
@@ -56,72 +57,85 @@ class Evaluations(Record):
     """Which checkpoints are evaluated where. A clinic always evaluates those that it trained."""
 
     everywhere: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ("genesis", "final")
-    """Each is `all`, `genesis`, `final`, or a sequence such as `es/en`."""
+    """The checkpoints that all clinics evaluate: `all`, `genesis`, `final`, or as in `es/en`."""
     judges: int = Field(2, ge=0)
-    """How many clinics, of those listed after its maker, evaluate any other, and its parent."""
+    """How many clinics, listed next after its maker, score any other checkpoint and its parent."""
 
     @model_validator(mode="before")
     @classmethod
-    def _from_names(cls, value: object) -> object:
+    def _expand_shorthand(cls, value: object) -> object:
         return {"everywhere": value} if isinstance(value, str | list) else value
 
 
 class GenesisSources(Record):
+    """What the genesis, a study's first checkpoint, is built from."""
+
     ontologies: Names = ("icd10cm",)
+    """Public terminology to pre-train on: the built-in `icd10cm`, or tables of codes and titles."""
     model: str | None = Field(None, min_length=1, exclude_if=unset)
-    """An earlier model to start from: its folder in a study file, and its id once submitted."""
+    """The folder of an exported model to start from, which its id replaces on submission."""
 
 
 class Study(Record):
+    """The content of a study file."""
+
     format_version: FormatVersion = 1
     name: str = Field(min_length=1, max_length=200)
+    """The study's name, which also names its report, and its experiment and model in MLflow."""
     seed: Seed = 0
+    """The seed from which all randomness in training derives."""
     seeds: Seeds | None = Field(None, exclude_if=unset)
-    """In a study file. Each is submitted as a study of its own."""
+    """Several seeds in place of `seed`, to run the study once for each."""
     synthetic: bool = False
-    """Whether the notes are invented. The report then says that its scores mean nothing."""
+    """Whether the notes are invented, in which case the report says that scores mean nothing."""
     model: dict[str, JsonValue] = Field(default_factory=dict)
-    """Checked by whoever builds or trains the model. The coordinator only passes it on."""
+    """The settings of the model and its training."""
     labels: Names | None = None
-    """Categories. In a study file, they may be the name of a table of the study's own."""
+    """The CCSR categories to predict, by default all, or a table of the study's own categories."""
     ccsr_file: str | None = Field(None, exclude_if=unset)
+    """AHRQ's own CCSR map, which gives a code all of its categories and not only the first."""
     genesis: GenesisSources = GenesisSources()
+    """What the first checkpoint is built from."""
     schedule: Schedule = Schedule()
-    compare: Annotated[tuple[Comparison, ...], BeforeValidator(as_list)] = (
-        Comparison(kind="local"),
-    )
-    # Left out when they are not given, so that studies stored without them keep their digests.
+    """Who trains on whose checkpoint."""
+    compare: Comparisons = (Comparison(kind="local"),)
+    """Further schedules and methods to run beside the study's own, for the report to compare."""
     absent: Absence | None = Field(None, exclude_if=unset)
+    """What a pilot does about an absent clinic; by default it waits."""
+    # The default is filled in on submission. A stored study that lacks this key is not judged.
     judging: Judging | None = Field(None, exclude_if=unset)
-    """A study file's default is filled in when it is submitted. A stored one has no default."""
+    """When a checkpoint that harms the other clinics is held, or `off`; by default it is on."""
     evaluations: Evaluations | None = Field(None, exclude_if=unset)
+    """Which checkpoints are evaluated where; by default all everywhere, for up to 12 clinics."""
     analyses: Names | None = Field(None, exclude_if=unset)
-    """The checkpoints that clinics look into further, named as in `evaluations.everywhere`."""
+    """The checkpoints that clinics analyse in more detail, named as in `evaluations.everywhere`."""
     clinics: dict[ClinicName, Clinic] = Field(min_length=1)
+    """The clinics that take part, by name, each with its settings."""
 
     @property
     def slug(self) -> str:
-        """The name as it can stand in a path and in MLflow."""
+        """The study's name, reduced to characters that are safe in a path and in MLflow."""
         return re.sub(r"[^\w -]+", "-", self.name).strip()[:60].strip() or "study"
 
     @property
     def trainers(self) -> tuple[str, ...]:
+        """The names of the clinics that train."""
         return tuple(name for name, clinic in self.clinics.items() if clinic.role == "train")
 
     @property
     def schedules(self) -> tuple[Schedule, ...]:
-        """The study's own schedule, then those that it is compared with."""
-        return (self.schedule, *(one.schedule(self.schedule) for one in self.compare))
+        """The study's own schedule, followed by the schedules that it is compared with."""
+        return (self.schedule, *(compared.schedule(self.schedule) for compared in self.compare))
 
     def order_of(self, schedule: Schedule) -> tuple[str, ...]:
+        """Return the clinics that train in `schedule`, in their order."""
         if schedule.kind == "pooled":
             return (POOL,)
-        return tuple(
-            dict.fromkeys(filter(None, (schedule.first, *(schedule.order or self.trainers))))
-        )
+        first = (schedule.first,) if schedule.first else ()
+        return tuple(dict.fromkeys((*first, *(schedule.order or self.trainers))))
 
     @model_validator(mode="after")
-    def _names_agree(self) -> Self:
+    def _check_keys_agree(self) -> Self:
         if not self.trainers:
             raise ValueError("every clinic has role: evaluate. At least one must train")
         if len({name.casefold() for name in self.clinics}) < len(self.clinics):
@@ -136,20 +150,22 @@ class Study(Record):
                         f"{key} names '{name}'. Give all, genesis, final, or a sequence of clinics "
                         "that train, such as north/south"
                     )
-        for place, schedule in enumerate(self.schedules):
-            key = f"compare[{place - 1}]" if place else "schedule"
-            self._require_trainers(
-                f"{key}.order", () if schedule.kind == "pooled" else schedule.order or ()
-            )
-            self._require_trainers(f"{key}.first", [schedule.first] if schedule.first else ())
-            count = schedule.trainings(clinics := len(self.order_of(schedule)))
-            if schedule.kind == "all_orders" and count > MOST_JOBS:
-                raise ValueError(
-                    f"all orders of {clinics} clinics are {_many(count)} training jobs, and the "
-                    f"limit is {MOST_JOBS:,} jobs. Name five or fewer in {key}.order, or use "
-                    "kind: chain"
-                )
+        for index, schedule in enumerate(self.schedules):
+            self._check_schedule(f"compare[{index - 1}]" if index else "schedule", schedule)
         return self
+
+    def _check_schedule(self, key: str, schedule: Schedule) -> None:
+        if schedule.order and schedule.kind != "pooled":
+            self._require_trainers(f"{key}.order", schedule.order)
+        if schedule.first:
+            self._require_trainers(f"{key}.first", [schedule.first])
+        clinics = len(self.order_of(schedule))
+        if schedule.kind == "all_orders" and (jobs := schedule.trainings(clinics)) > MOST_JOBS:
+            count = f"{jobs:,}" if jobs < 10**15 else f"over 10^{int(math.log10(jobs))}"
+            raise ValueError(
+                f"all orders of {clinics} clinics are {count} training jobs, and the limit is "
+                f"{MOST_JOBS:,} jobs. Name five or fewer in {key}.order, or use kind: chain"
+            )
 
     def _require_trainers(self, key: str, order: Sequence[str]) -> None:
         for name in order:
@@ -164,17 +180,13 @@ class Study(Record):
                 raise ValueError(f"{key} names '{name}' twice. For more laps use kind: ring")
 
 
-def _many(count: int) -> str:
-    return f"{count:,}" if count < 10**15 else f"over 10^{int(math.log10(count))}"
-
-
 class Arm(Record):
-    """Each further method and seed of a study file is a study of its own, beside the first."""
+    """Marks a study as a further method or seed of a study file, run beside its main study."""
 
     of: str = Field(min_length=1, max_length=200)
-    """The first one's name."""
+    """The name of the main study."""
     label: Label
-    """All seeds of one method have the same."""
+    """The method's name in the report, which all of its seeds share."""
 
 
 class Submission(Record):
@@ -183,25 +195,27 @@ class Submission(Record):
     format_version: Literal[1] = 1
     study: Study
     clinics: tuple[ClinicName, ...]
-    """As they were listed, which canonical JSON would lose."""
+    """The clinics in their listed order, which the sorted keys of canonical JSON would lose."""
     titles: Digest
     backbone: Digest
     threads: int = Field(ge=1)
-    """Of each job. Another count adds in another order, and so gives other weights."""
+    """Threads for each job. Another count sums in another order, and so gives other weights."""
     arm: Arm | None = Field(None, exclude_if=unset)
 
     @property
     def family(self) -> str:
-        """The name in its study file, by which a node accepts it."""
+        """The name in the study file, which all arms share and by which a node accepts them."""
         return self.arm.of if self.arm else self.study.name
 
     @property
     def label(self) -> str:
+        """The name of this study's method in the report."""
         return self.arm.label if self.arm else plain_label(self.study.model, self.study.schedule)
 
 
 def plain_label(model: Mapping[str, object], schedule: Schedule) -> str:
-    method = str(model.get("method", "sponge"))
+    """Return the report's default name for a method: `sponge`, `fedavg` or `s-proto pooled`."""
+    method = ModelSummary.of(model).method
     if not (schedule.averages or schedule.kind == "pooled"):
         return method
     return schedule.kind if method == "sponge" else f"{method} {schedule.kind}"

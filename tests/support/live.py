@@ -40,6 +40,8 @@ class Live:
     def client(self, credentials=None, proxy="none"):
         return self.stack.enter_context(Client(credentials or local_operator(self.run), proxy))
 
+    link = client  # moved
+
     def relay(self):
         return self.stack.enter_context(closing(Relay(self.port)))
 

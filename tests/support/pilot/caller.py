@@ -22,6 +22,7 @@ class Caller:
         self.folder = folder
         self.store = FileStore(folder / "files")
         self.link = Client(enrol(folder, coordinator.invite(name), ("node",), NO_PROXY), NO_PROXY)
+        self.client = self.link
         self.signer = Signer.of_folder(folder)
 
     def take(self) -> JobOffer | None:
