@@ -1,1 +1,1 @@
-"""A clinic's node: it holds the notes, does jobs, and lets only aggregates and weights leave."""
+"""A clinic's node: it holds the notes, runs jobs, and lets only aggregates and weights leave."""

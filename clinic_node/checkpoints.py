@@ -1,10 +1,9 @@
-"""Between a model's files and a checkpoint's manifest."""
+"""Converts between a model's files and a checkpoint's manifest."""
 
 import platform
 from collections.abc import Callable
 from importlib.metadata import version
 
-from protocol.checkpoints.derivation import with_model_labels
 from protocol.checkpoints.manifest import (
     BackbonePin,
     FileRef,
@@ -12,9 +11,8 @@ from protocol.checkpoints.manifest import (
     Inheritance,
     LabelSpacePin,
     Manifest,
-    rounded_count,
 )
-from protocol.jobs.offer import Files, JobOffer
+from protocol.jobs.offer import Files
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.model.files import ModelFiles
@@ -24,7 +22,7 @@ _PACKAGES = ("sponge-fleet", "torch", "transformers", "adapters", "numpy", "flwr
 
 
 def model_files(manifest: Manifest, read: Callable[[str], bytes]) -> ModelFiles:
-    """The model that `manifest` describes. `read` gives a file by its digest."""
+    """Return the model that `manifest` describes. `read` returns a file, given its digest."""
     return ModelFiles(
         settings=ModelSettings.stored(manifest.settings),
         backbone_digest=manifest.backbone.weights,
@@ -39,7 +37,7 @@ def model_files(manifest: Manifest, read: Callable[[str], bytes]) -> ModelFiles:
 def genesis_checkpoint(
     model: ModelFiles, inherits: Inheritance | None = None
 ) -> tuple[Manifest, Files]:
-    """The manifest of a genesis, and all its files."""
+    """Return the manifest and the files of a genesis, the first checkpoint of a study."""
     labels, titles = (part.model_dump_json().encode() for part in (model.labels, model.titles))
     manifest = Manifest(
         parents=(),
@@ -57,8 +55,8 @@ def genesis_checkpoint(
         titles=FileRef.of(titles),
         whitening=FileRef.of(model.whitening),
         inputs=FileRef.of(model.inputs),
-        heads=_heads(model),
-        software=_software(),
+        heads=head_files(model),
+        software=software_versions(),
         train_notes=None,
         inherits=inherits,
         model_labelled=inherits.model_labelled if inherits else (),
@@ -66,39 +64,11 @@ def genesis_checkpoint(
     return manifest, [labels, titles, model.whitening, model.inputs, *model.heads.values()]
 
 
-def child_checkpoint(
-    model: ModelFiles,
-    offer: JobOffer,
-    notes: int,
-    counts: tuple[int, ...] | None = None,
-    model_labelled: bool = False,
-) -> tuple[Manifest, Files]:
-    """The manifest of `model`, trained for `offer`, and the files that training changed."""
-    job, parent = offer.job, offer.parent
-    *others, own = _heads(model)
-    earlier = {head.name: head for head in parent.heads}
-    changes = {
-        "parents": (job.parent,),
-        "clinic": job.clinic,
-        "sequence": (*parent.sequence, job.clinic),
-        "job": job,
-        "settings": job.settings,
-        "inputs": FileRef.of(model.inputs),
-        "heads": (
-            *(earlier[head.name] for head in others),
-            own.model_copy(update={"counts": counts}),
-        ),
-        "software": _software(),
-        "train_notes": rounded_count(notes),
-    }
-    if model_labelled:
-        changes["model_labelled"] = with_model_labels(parent, job.clinic)
-    return parent.model_copy(update=changes), [model.inputs, model.heads[job.clinic]]
-
-
-def _heads(model: ModelFiles) -> tuple[HeadFile, ...]:
+def head_files(model: ModelFiles) -> tuple[HeadFile, ...]:
+    """Return a manifest's entry for each of the model's heads, the newest last."""
     return tuple(HeadFile(name=name, file=FileRef.of(head)) for name, head in model.heads.items())
 
 
-def _software() -> dict[str, str]:
+def software_versions() -> dict[str, str]:
+    """Return the versions of Python and of the libraries that a manifest records."""
     return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}

@@ -1,4 +1,4 @@
-"""A clinic as a Flower ClientApp."""
+"""A simulated clinic as a Flower `ClientApp`. It sends each result at once, without approval."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,7 +16,7 @@ Handler = Callable[[Message, Context], Message]
 
 
 def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp:
-    """The app of every simulated node. Its partition tells each which one clinic it is."""
+    """Return the app of every simulated node. A node's partition id is its index in `clinics`."""
 
     def handler(answer: Callable[[Node, RecordDict], RecordDict]) -> Handler:
         def handle(message: Message, context: Context) -> Message:
@@ -31,24 +31,23 @@ def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp
 
         return handle
 
-    def do(node: Node, content: RecordDict) -> RecordDict:
-        handover, files = unpack(content, JobRequest)
-        offer = handover.offer
+    def run_job(node: Node, content: RecordDict) -> RecordDict:
+        request, files = unpack(content, JobRequest)
 
-        def own_progress(task: str, done: int, total: int) -> None:
-            progress(f"{offer.title}: {task}", done, total)
+        def job_progress(task: str, done: int, total: int) -> None:
+            progress(f"{request.offer.title}: {task}", done, total)
 
-        result, made = node.run_job(offer, files, handover.chain, own_progress)
-        if handover.receipt:
-            node.state.receipts.keep(handover.receipt, node.settings.authority)
+        result, new_files = node.run_job(request.offer, files, request.chain, job_progress)
+        if request.receipt:
+            node.state.receipts.keep(request.receipt, node.settings.authority)
         release = Release.of_result(result, node.state.signer())
-        return pack(JobReply(result=result, release=release), made)
+        return pack(JobReply(result=result, release=release), new_files)
 
     app = ClientApp()
     app.query("hello")(handler(lambda node, _: pack(Hello(clinic=node.settings.clinic))))
     app.query("offer")(
         handler(lambda node, content: pack(node.missing_files(unpack(content, JobOffer)[0])))
     )
-    app.train()(handler(do))
-    app.evaluate()(handler(do))
+    app.train()(handler(run_job))
+    app.evaluate()(handler(run_job))
     return app

@@ -1,4 +1,4 @@
-"""`audit privacy`: what a node's checkpoint gives away of its notes."""
+"""`sponge audit privacy`: runs the leakage audit on a checkpoint in a node's folder."""
 
 from os import PathLike
 from pathlib import Path
@@ -12,7 +12,10 @@ from sponge_core.progress import Progress, silent
 def audit_privacy(
     node: str | PathLike[str], ref: str = "latest", *, progress: Progress = silent
 ) -> Leakage:
-    """`ref` is a checkpoint that the node trained, or `genesis`, which has seen no note."""
+    """Measure what a checkpoint gives away about the notes of the node in the folder `node`.
+
+    `ref` names a checkpoint that the node trained, or `genesis`, which has seen no note.
+    """
     path = Path(node)
     if (path / "run.json").exists():
         raise RefusedError(
@@ -21,10 +24,10 @@ def audit_privacy(
         )
     folder = NodeFolder(path)
     folder.require_node()
-    trained = folder.state.trainings.find("latest" if ref == "genesis" else ref)
-    job = trained.checkpoint.job
+    training = folder.state.find_training("latest" if ref == "genesis" else ref)
+    job = training.checkpoint.job
     assert job is not None
-    own = folder.node(job.clinic, trained.threads)
+    settings = folder.node(job.clinic, training.threads).settings
     if ref == "genesis":
-        return audit_leakage(own, job.study, trained.ancestors[0], None, progress)
-    return audit_leakage(own, job.study, trained.checkpoint, trained.ancestors[-1], progress)
+        return audit_leakage(settings, job.study, training.ancestors[0], None, progress)
+    return audit_leakage(settings, job.study, training.checkpoint, training.ancestors[-1], progress)

@@ -1,11 +1,11 @@
-"""The analyses that need notes, reduced to what may leave the clinic."""
+"""The optional analyses of an evaluation job, each a mean over the clinic's test notes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clinic_node.privacy.disclosure import groups_to_show
+from clinic_node.privacy.disclosure import Mask, groups_to_show, may_average_notes
 from protocol.checkpoints.manifest import Manifest
 from protocol.jobs.analysis import GROUPS, Estimate, Faithfulness, Group, Grouping, HeadChoice
 from protocol.study.clinic import Privacy
@@ -22,97 +22,91 @@ from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress, track
 
 _RESAMPLES = 300
-_MOST_MASKED = 30
-"""Each is encoded twice more."""
-_MOST_RANKED_VALUES = 10**8
-"""Of notes times ranks times categories, all of which are held in memory."""
+_MOST_MASKED_NOTES = 30  # Each masked note is encoded twice more.
+_MOST_RANKED_VALUES = 10**8  # Notes times ranks times categories are all held in memory.
 
 Logits = NDArray[np.floating]
 
 
-class Analyst:
+class Analyser:
+    """Computes analyses with bootstrap intervals, over the categories in the mask `shown`."""
+
     def __init__(
         self,
         model: Sponge,
         notes: Sequence[Note],
-        shown: NDArray[np.bool_],
+        shown: Mask,
         cache: EncodingCache,
         progress: Progress,
     ) -> None:
-        """`shown` `[categories]` is those that a figure may cover."""
         self._model, self._notes, self._shown = model, notes, shown
         self._cache, self._progress = cache, progress
         self._targets = model.labels.targets([note.categories for note in notes])[:, shown]
         self._weights = resample_weights([note.patient_id for note in notes], _RESAMPLES)
 
     def macro_ap(self, logits: Logits) -> Estimate | None:
-        """`logits` is `[notes, categories]`."""
+        """Estimate the macro AP of `[notes, categories]` logits."""
         return _estimate(resampled_macro_ap(self._targets, logits[:, self._shown], self._weights))
 
     def ranks(self, head: str) -> tuple[Estimate, ...]:
-        count = self._model.settings.subnetworks * self._model.settings.prototypes
-        if count == 1 or not self._shown.any():
+        """Estimate the macro AP of each note's winning subnetwork, its runner-up, and so on."""
+        rank_count = self._model.settings.subnetworks * self._model.settings.prototypes
+        if rank_count == 1 or not self._shown.any():
             return ()
-        size = len(self._notes) * count * int(self._shown.sum())
+        size = len(self._notes) * rank_count * int(self._shown.sum())
         sample = slice(None, None, 1 + size // _MOST_RANKED_VALUES)
-        each = [
-            NoteScorer(self._model, self._cache.note(note.text))
-            .by_rank(head)
-            .cpu()
-            .numpy()[:, self._shown]
-            for note in track(self._notes[sample], "scoring every subnetwork", self._progress)
-        ]
+        notes = track(self._notes[sample], "scoring every subnetwork", self._progress)
+        scorers = (NoteScorer(self._model, self._cache.note(note.text)) for note in notes)
+        by_note = [scorer.by_rank(head).cpu().numpy()[:, self._shown] for scorer in scorers]
         targets, weights = self._targets[sample], self._weights[:, sample]
-        found = (
-            _estimate(resampled_macro_ap(targets, own, weights)) for own in np.stack(each, axis=1)
-        )
-        return tuple(filter(None, found))
+        by_rank = np.stack(by_note, axis=1)
+        estimates = (_estimate(resampled_macro_ap(targets, logits, weights)) for logits in by_rank)
+        return tuple(filter(None, estimates))
 
     def groups(self, checkpoint: Manifest, logits: Mapping[HeadChoice, Logits]) -> Iterator[Group]:
-        for by, places in _grouped(checkpoint).items():
+        """Estimate the macro AP of the newest head and of Hydra on each group of categories."""
+        for by, places in _group_places(checkpoint).items():
             places = places[self._shown]
             sizes = np.bincount(places, minlength=len(GROUPS[by]))
             for place in np.flatnonzero(groups_to_show(sizes)).tolist():
-                own = places == place
-                for reading, found in logits.items():
-                    scores = found[:, self._shown][:, own]
-                    if mean := _estimate(
-                        resampled_macro_ap(self._targets[:, own], scores, self._weights)
-                    ):
-                        size = int(sizes[place])
+                members, size = places == place, int(sizes[place])
+                targets = self._targets[:, members]
+                for choice in ("newest", "hydra"):
+                    scores = logits[choice][:, self._shown][:, members]
+                    if ap := _estimate(resampled_macro_ap(targets, scores, self._weights)):
                         yield Group(
-                            by=by, place=place, reading=reading, categories=size, macro_ap=mean
+                            by=by, place=place, reading=choice, categories=size, macro_ap=ap
                         )
 
     def faithfulness(self, head: str | None, privacy: Privacy) -> Faithfulness | None:
-        places = np.random.default_rng(0).permutation(len(self._notes))[:_MOST_MASKED]
+        """Estimate how far a probability falls when highlighted or random words are masked."""
+        model = self._model
+        places = np.random.default_rng(0).permutation(len(self._notes))[:_MOST_MASKED_NOTES]
         notes = [self._notes[place] for place in places]
-        if len(notes) < privacy.smallest_count or not self._model.backbone.tokenizer.is_fast:
+        if not (may_average_notes(len(notes), privacy) and model.backbone.tokenizer.is_fast):
             return None
         texts = [note.text for note in notes]
-        found = probability_drops(self._model, texts, head, self._cache.note, self._progress)
+        drops = probability_drops(model, texts, head, self._cache.note, self._progress)
         weights = resample_weights([note.patient_id for note in notes], _RESAMPLES)
-        chosen, drawn = (weights @ found / weights.sum(axis=1, keepdims=True)).T
-        means = {"highlighted": chosen, "random": drawn, "difference": chosen - drawn}
-        figures = {name: _estimate(own, least=-1) for name, own in means.items()}
+        highlighted, random = (weights @ drops / weights.sum(axis=1, keepdims=True)).T
+        means = {"highlighted": highlighted, "random": random, "difference": highlighted - random}
+        figures = {name: _estimate(mean, least=-1) for name, mean in means.items()}
         return Faithfulness.model_validate({"notes": len(notes), **figures})
 
 
-def _grouped(checkpoint: Manifest) -> dict[Grouping, NDArray[np.intp]]:
-    """Each category's place among `GROUPS`. There are none without the last clinic's counts."""
+def _group_places(checkpoint: Manifest) -> dict[Grouping, NDArray[np.intp]]:
+    """Return each category's index in `GROUPS`, or nothing if the last clinic gave no counts."""
     if (last := checkpoint.heads[-1].counts) is None:
         return {}
     total = np.sum([head.counts for head in checkpoint.heads if head.counts], axis=0)
     values: dict[Grouping, Logits] = {"recency": last / total.clip(min=1), "frequency": total}
-    return {by: np.searchsorted([*GROUPS[by].values()], own) for by, own in values.items()}
+    return {by: np.searchsorted([*GROUPS[by].values()], values[by]) for by in values}
 
 
 def _estimate(resampled: NDArray[np.float64], least: float = 0) -> Estimate | None:
-    """The first is of the notes as they are."""
+    """Return a figure and its interval. `resampled[0]` is the figure without resampling."""
     if np.isnan(resampled[0]) or np.isnan(resampled[1:]).all():
         return None
-    value, (low, high) = (
-        np.clip(resampled[0], -1, 1),
-        np.clip(percentile_interval(resampled), least, 1),
-    )
+    value = np.clip(resampled[0], -1, 1)
+    low, high = np.clip(percentile_interval(resampled), least, 1)
     return Estimate(value=value, low=np.floor(low * 1e3) / 1e3, high=np.ceil(high * 1e3) / 1e3)

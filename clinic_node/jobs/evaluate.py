@@ -1,16 +1,14 @@
-"""Training and evaluation, reduced to what may leave the clinic."""
+"""The evaluation job: scores a checkpoint on the clinic's dev and test notes."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from clinic_node.jobs.analyse import Analyst
+from clinic_node.jobs.analyse import Analyser
 from clinic_node.notes import ClinicNotes
-from clinic_node.privacy.disclosure import calibrated_categories, rounded_shares, scored_categories
-from clinic_node.settings import NodeSettings
-from protocol.jobs import results
+from clinic_node.privacy import disclosure
 from protocol.jobs.analysis import Analysis, HeadChoice
 from protocol.jobs.offer import JobOffer
-from protocol.jobs.results import Evaluation, Score, Split
+from protocol.jobs.results import Calibration, Evaluation, Score, Split
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.evaluation.metrics import ranking_metrics
 from sponge_core.inference.calibration import fit_calibration
@@ -20,61 +18,53 @@ from sponge_core.progress import Progress
 
 
 def evaluate(
-    model: Sponge,
-    offer: JobOffer,
-    node: NodeSettings,
-    notes: ClinicNotes,
-    cache: EncodingCache,
-    progress: Progress,
+    model: Sponge, offer: JobOffer, notes: ClinicNotes, cache: EncodingCache, progress: Progress
 ) -> Evaluation:
-    """Score dev and test with each reading. Dev alone chooses among them."""
-    clinic, every = node.clinic, [note for own in notes.splits.values() for note in own]
-    counts = model.labels.targets([note.categories for note in every]).sum(axis=0)
+    """Score dev and test with the clinic's head, the newest head, and all heads (Hydra)."""
+    clinic, privacy = offer.job.clinic, notes.privacy
+    counts = model.labels.targets([note.categories for note in notes.all]).sum(axis=0)
     heads: dict[HeadChoice, str | None] = {"own": clinic} if clinic in model.heads else {}
     heads |= {"newest": model.newest, "hydra": None}
     splits: list[Split] = ["dev", "test"] if "dev" in notes.splits else ["test"]
     cache.fill([note.text for split in splits for note in notes.splits[split]], progress)
-    scores, calibration = [], None
+    scores, calibration, analysis = [], None, None
     for split in splits:
-        own = notes.splits[split]
-        targets = model.labels.targets([note.categories for note in own])
-        texts = [note.text for note in own]
-        found = score_notes(
+        targets = model.labels.targets([note.categories for note in notes.splits[split]])
+        texts = [note.text for note in notes.splits[split]]
+        by_head = score_notes(
             model, texts, set(heads.values()), cache.note, progress, f"scoring {split}"
         )
-        shown = scored_categories(targets, counts, node.privacy)
+        logits = {choice: by_head[head].logits for choice, head in heads.items()}
+        shown = disclosure.scored_categories(targets, counts, privacy)
         metrics = {
-            head: asdict(ranking_metrics(targets[:, shown], one.logits[:, shown]))
-            for head, one in found.items()
+            head: asdict(ranking_metrics(targets[:, shown], output.logits[:, shown]))
+            for head, output in by_head.items()
         }
         scores += [
             Score(
                 split=split,
-                reading=reading,
-                wins=rounded_shares(found[head].wins),
-                prototype_wins=rounded_shares(found[head].prototype_wins),
+                reading=choice,
+                wins=disclosure.coarse_shares(by_head[head].wins),
+                prototype_wins=disclosure.coarse_shares(by_head[head].prototype_wins),
                 **metrics[head],
             )
-            for reading, head in heads.items()
+            for choice, head in heads.items()
         ]
+        best = best_head_choice(scores)
         if split == "dev" and model.settings.calibrate:
-            used, best = calibrated_categories(counts, node.privacy), heads[best_reading(scores)]
-            fitted = fit_calibration(targets[:, used], found[best].logits[:, used])
-            calibration = results.Calibration(**fitted._asdict())
-    chosen, analysis = best_reading(scores), None
-    if offer.job.analyse:
-        analyst = Analyst(model, notes.splits["test"], shown, cache, progress)
-        logits = {reading: found[head].logits for reading, head in heads.items()}
-        analysis = Analysis(
-            macro_ap=analyst.macro_ap(logits[chosen]),
-            ranks=analyst.ranks(heads.get("own") or model.newest),
-            groups=tuple(
-                analyst.groups(offer.parent, {r: own for r, own in logits.items() if r != "own"})
-            ),
-            faithfulness=analyst.faithfulness(heads[chosen], node.privacy),
-        )
+            used = disclosure.calibrated_categories(counts, privacy)
+            fitted = fit_calibration(targets[:, used], logits[best][:, used])
+            calibration = Calibration(**fitted._asdict())
+        if split == "test" and offer.job.analyse:
+            analyser = Analyser(model, notes.splits["test"], shown, cache, progress)
+            analysis = Analysis(
+                macro_ap=analyser.macro_ap(logits[best]),
+                ranks=analyser.ranks(heads.get("own") or model.newest),
+                groups=tuple(analyser.groups(offer.parent, logits)),
+                faithfulness=analyser.faithfulness(heads[best], privacy),
+            )
     return Evaluation(
-        best=chosen,
+        best=best,
         scores=tuple(scores),
         calibration=calibration,
         analysis=analysis,
@@ -82,7 +72,7 @@ def evaluate(
     )
 
 
-def best_reading(scores: Sequence[Score]) -> HeadChoice:
-    """The first reading with the highest macro AP on dev. Hydra if dev cannot tell."""
+def best_head_choice(scores: Sequence[Score]) -> HeadChoice:
+    """Return the first head choice with the highest macro AP on dev, or Hydra if dev has none."""
     on_dev = {s.reading: s.macro_ap for s in scores if s.split == "dev" and s.macro_ap is not None}
-    return max(on_dev, key=lambda reading: on_dev[reading], default="hydra")
+    return max(on_dev, key=lambda choice: on_dev[choice], default="hydra")

@@ -1,16 +1,12 @@
-"""The training job: fine-tunes the model, and reports only what may leave the clinic."""
+"""The training job: fine-tunes the parent on the clinic's notes, and makes the child checkpoint."""
 
-from clinic_node.checkpoints import child_checkpoint
+from clinic_node.checkpoints import head_files, software_versions
 from clinic_node.notes import ClinicNotes
-from clinic_node.privacy.disclosure import (
-    calibrated_categories,
-    coarse_counts,
-    may_give_losses,
-    rounded_shares,
-)
+from clinic_node.privacy import disclosure
+from protocol.checkpoints.derivation import with_model_labels
+from protocol.checkpoints.manifest import FileRef, rounded_count
 from protocol.jobs.offer import Files, JobOffer
 from protocol.jobs.results import Training
-from protocol.study.clinic import Privacy
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress
@@ -18,32 +14,48 @@ from sponge_core.training.finetune import calibrate, finetune
 
 
 def train(
-    model: Sponge,
-    offer: JobOffer,
-    privacy: Privacy,
-    notes: ClinicNotes,
-    cache: EncodingCache,
-    progress: Progress,
+    model: Sponge, offer: JobOffer, notes: ClinicNotes, cache: EncodingCache, progress: Progress
 ) -> tuple[Training, Files]:
-    own = notes.splits["train"]
+    """Train `model`, and return what may leave: the child's manifest, figures and changed files."""
+    job, parent, privacy = offer.job, offer.parent, notes.privacy
+    train_notes, dev_notes = notes.splits["train"], notes.splits["dev"]
     summary = finetune(
         model,
-        offer.job.clinic,
-        own,
+        job.clinic,
+        train_notes,
         cache,
-        offer.job.seed,
+        job.seed,
         progress,
         privacy.smallest_count,
         privacy.rare_categories == "learn",
-        notes.splits["dev"],
+        dev_notes,
     )
-    counts = model.labels.targets([note.categories for note in own]).sum(axis=0)
+    counts = model.labels.targets([note.categories for note in train_notes]).sum(axis=0)
     if model.settings.calibrate:
-        calibrate(
-            model, notes.splits["dev"], calibrated_categories(counts, privacy), cache, progress
-        )
-    released = coarse_counts(counts, privacy) if offer.job.analyse else None
-    guessed = any(note.is_model_labelled for note in (*own, *notes.splits["dev"]))
-    manifest, files = child_checkpoint(model.to_files(), offer, len(own), released, guessed)
-    losses = tuple(round(loss, 3) for loss in summary.losses if may_give_losses(counts, privacy))
-    return Training(manifest=manifest, losses=losses, wins=rounded_shares(summary.wins)), files
+        categories = disclosure.calibrated_categories(counts, privacy)
+        calibrate(model, dev_notes, categories, cache, progress)
+
+    files = model.to_files()
+    *other_heads, new_head = head_files(files)
+    if job.analyse:
+        new_head = new_head.model_copy(update={"counts": disclosure.coarse_counts(counts, privacy)})
+    parent_heads = {head.name: head for head in parent.heads}
+    changes = {
+        "parents": (job.parent,),
+        "clinic": job.clinic,
+        "sequence": (*parent.sequence, job.clinic),
+        "job": job,
+        "settings": job.settings,
+        "inputs": FileRef.of(files.inputs),
+        "heads": (*(parent_heads[head.name] for head in other_heads), new_head),
+        "software": software_versions(),
+        "train_notes": rounded_count(len(train_notes)),
+    }
+    if any(note.is_model_labelled for note in (*train_notes, *dev_notes)):
+        changes["model_labelled"] = with_model_labels(parent, job.clinic)
+    training = Training(
+        manifest=parent.model_copy(update=changes),
+        losses=disclosure.coarse_losses(summary.losses, counts, privacy),
+        wins=disclosure.coarse_shares(summary.wins),
+    )
+    return training, [files.inputs, files.heads[job.clinic]]

@@ -1,70 +1,67 @@
-"""A running node: it takes jobs, keeps their leases, and waits out any broken link."""
+"""The main loop of a pilot's node: it takes jobs, sends heartbeats and uploads released results."""
 
 import logging
 import random
 import threading
 import time
 from contextlib import suppress
-from typing import NamedTuple
 
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.pilot.running_job import RunningJob, seconds_since
-from clinic_node.pilot.uploader import Uploader
+from clinic_node.privacy.approval import (
+    Decision,
+    PendingRelease,
+    reason_to_decline,
+    release_verdict,
+)
 from protocol.errors import AccessError, RefusedError, TransportError, describe_os_error
 from protocol.jobs.assignments import STUCK_REASONS, Assignment, JobProgress, Phase, StuckReason
 from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import Client
 from protocol.rpc.enrolment import renew_if_due
-from protocol.rpc.limits import LARGEST_FILE
-from protocol.rpc.transfer import pull, pull_chain
+from protocol.rpc.transfer import push
 from protocol.signing.ledger import Receipt
+from protocol.signing.release import Release
 from protocol.signing.signatures import public_key_of
 
-RETRY_SECONDS = 300
-"""After a job has failed or its result was refused."""
-
-_PAUSE_LIMITS = (0.05, 60)
-_PHASES: dict[str | None, Phase] = {
+_RETRY_SECONDS = 300  # The wait after a job has failed, or its result was refused.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 60
+_PHASE_OF_VERDICT: dict[str | None, Phase] = {
     None: "awaiting approval",
     "released": "pushing",
     "rejected": "stuck",
 }
 
 
-class _Stuck(NamedTuple):
-    obstacle: StuckReason
-    since: float
-
-
 class Agent:
-    def __init__(self, folder: NodeFolder, link: Client) -> None:
-        self.folder = folder
-        self.link = link
-        self.clinic = link.credentials.identity.name
-        self.authority = public_key_of(link.credentials.parsed_authority)
-        self.courier = Uploader(folder, link)
-        self.bench: RunningJob | None = None
-        self.stuck: dict[str, _Stuck] = {}
-        self.pause = 1.0
-        """Between heartbeats, as the coordinator asks."""
-        self._ended: dict[str, str] = {}
-        """Jobs that the coordinator is done with, and how each ended."""
-        self._told: set[tuple[str, str]] = set()
-        self._wake = threading.Event()
-        self._beat = threading.Event()
+    """Runs the coordinator's jobs one at a time, and waits out any broken connection."""
+
+    def __init__(self, folder: NodeFolder, client: Client) -> None:
+        self._folder = folder
+        self._client = client
+        self._clinic = client.credentials.identity.name
+        self._authority = public_key_of(client.credentials.parsed_authority)
+        self._running: RunningJob | None = None
+        self._stuck: dict[str, tuple[StuckReason, float]] = {}  # Why, and since when.
+        self._ended: dict[str, str] = {}  # Jobs that the coordinator has ended, and how.
+        self._logged_uploads: set[str] = set()
+        self._logged_reasons: set[tuple[str, str]] = set()
+        self._pause = 1.0  # Seconds between heartbeats, as the coordinator asks.
+        self._wake_loop = threading.Event()
+        self._wake_heartbeat = threading.Event()
         self._stopping = False
-        self._shut_out: AccessError | None = None
+        self._access_error: AccessError | None = None
 
     def run(self) -> None:
-        """Until `stop` is called, or the coordinator shuts this node out."""
-        heart = threading.Thread(target=self._keep_leases, name="heartbeat", daemon=True)
-        heart.start()
-        log_event("started", clinic=self.clinic, coordinator=self.link.credentials.address)
+        """Work until `stop` is called, or until the coordinator denies this node access."""
+        heartbeats = threading.Thread(target=self._send_heartbeats, name="heartbeat", daemon=True)
+        heartbeats.start()
+        log_event("started", clinic=self._clinic, coordinator=self._client.credentials.address)
         trouble = None
         try:
             while not self._stopping:
-                self._wake.clear()
+                self._wake_loop.clear()
                 try:
                     busy = self._step()
                     if trouble:
@@ -78,149 +75,172 @@ class Agent:
                         log_event("retrying", logging.WARNING, cause=cause)
                     busy, trouble = False, cause
                 if not busy:
-                    # Uneven, so that nodes do not all come back at once after an outage.
-                    self._wake.wait(self.pause * (random.uniform(1, 3) if trouble else 1))
+                    # The wait is random, so that nodes do not all return at once after an outage.
+                    self._wake_loop.wait(self._pause * (random.uniform(1, 3) if trouble else 1))
         finally:
             self.stop()
-            heart.join(5)
-            if (bench := self.bench) and bench.started:
-                bench.over.wait(60)
+            heartbeats.join(5)
+            if (running := self._running) and running.started:
+                running.ended.wait(60)
 
     def stop(self) -> None:
+        """Abandon the running job and end `run`. Any thread may call this."""
         self._stopping = True
-        if bench := self.bench:
-            bench.withdrawn = True
-        self._wake.set()
-        self._beat.set()
-        self.link.close()
+        if running := self._running:
+            running.withdrawn = True
+        self._wake_loop.set()
+        self._wake_heartbeat.set()
+        self._client.close()
 
     def _step(self) -> bool:
-        """Returns whether there may be more to do at once."""
-        if self._shut_out:
-            raise self._shut_out
-        self._tidy()
-        if renew_if_due(self.link, self.folder.path):
-            self.folder.egress_log.add("certificate renewed")
-        for parcel in self.folder.outbox.pending():
-            if parcel.job not in self.stuck and self.folder.verdict(parcel) == "released":
+        """Upload a released result or start a job. Return whether more may be ready at once."""
+        if self._access_error:
+            raise self._access_error
+        self._clear_ended_jobs()
+        if renew_if_due(self._client, self._folder.path):
+            self._folder.egress_log.add("certificate renewed")
+        for pending in self._folder.outbox.pending():
+            decision = self._folder.outbox.decision(pending)
+            verdict = release_verdict(decision, self._folder.settings)
+            if verdict == "released" and pending.job not in self._stuck:
                 try:
-                    self.courier.deliver(parcel)
+                    self._upload(pending, decision)
                 except AccessError:
                     raise
                 except RefusedError as error:
-                    self._hold(parcel.job, "refused", str(error))
+                    self._mark_stuck(pending.job, "refused", str(error))
                 return True
-        if self.bench is None and not self._take():
+        if self._running is None and not self._take_job():
             return False
-        if self.bench and not self.bench.started:
-            self._begin(self.bench)
-        return self.bench is None
+        if self._running and not self._running.started:
+            self._start(self._running)
+        return self._running is None
 
-    def _tidy(self) -> None:
-        if (bench := self.bench) and bench.over.is_set():
-            if bench.error:
-                self._fail(bench, bench.error)
-            self.bench = None
-            self._beat.set()
-        waiting = {parcel.job for parcel in self.folder.outbox.pending()}
+    def _upload(self, pending: PendingRelease, decision: Decision | None) -> None:
+        """Log and send a released result. Nothing else in a pilot sends a result or a file.
+
+        It can be repeated after any failure: each file resumes where it broke off.
+        """
+        state, client = self._folder.state, self._client
+        log_event("pushing", job=pending.job, what=pending.title)
+        paths = [state.files.sound_path(file.sha256) for file in pending.files]
+        if pending.job not in self._logged_uploads:
+            self._folder.egress_log.add_sending(pending, decision, client.credentials.address)
+            self._logged_uploads.add(pending.job)
+        for file, path in zip(pending.files, paths, strict=True):
+            push(client, pending.job, file, path)
+        by, when = (decision.by, decision.time) if decision else (None, None)
+        release = Release.of_result(pending.result, state.signer(), by, when).canonical()
+        result = pending.result.canonical()
+        client.call("Finish", wire.JobResult(result=result, release=release, pulled=pending.pulled))
+        self._close(pending.job, "delivered")
+
+    def _close(self, job: str, ending: str) -> None:
+        """Take a result out of the outbox. `NodeState` keeps it, in case the job comes again."""
+        self._folder.egress_log.add(ending, job=job)
+        self._folder.outbox.remove(job)
+        self._logged_uploads.discard(job)
+        log_event(ending, job=job)
+
+    def _clear_ended_jobs(self) -> None:
+        """Forget the jobs that have ended, here or at the coordinator, or are due for a retry."""
+        if (running := self._running) and running.ended.is_set():
+            if running.error:
+                self._mark_failed(running, running.error)
+            self._running = None
+            self._wake_heartbeat.set()
+        waiting = {pending.job for pending in self._folder.outbox.pending()}
         while self._ended:
-            job, fate = self._ended.popitem()
-            self.stuck.pop(job, None)
+            job, ending = self._ended.popitem()
+            self._stuck.pop(job, None)
             if job in waiting:
-                self.courier.close(job, fate)
-            elif (bench := self.bench) and bench.job == job:
-                bench.withdrawn = True
-                self.bench = bench if bench.started else None
-        for job, (obstacle, since) in list(self.stuck.items()):
-            if obstacle in ("failed", "refused") and time.time() - since > RETRY_SECONDS:
-                # Taken anew, so that a damaged file is made again. A sound result is reused.
-                self.folder.outbox.remove(job)
-                del self.stuck[job]
+                self._close(job, ending)
+            elif (running := self._running) and running.id == job:
+                running.withdrawn = True
+                self._running = running if running.started else None
+        for job, (reason, since) in list(self._stuck.items()):
+            if reason in ("failed", "refused") and time.time() - since > _RETRY_SECONDS:
+                # The job is taken anew, which remakes a damaged file and reuses a sound result.
+                self._folder.outbox.remove(job)
+                del self._stuck[job]
 
-    def _take(self) -> bool:
-        if not (content := self.link.call("Take", self._holdings()).assignment):
+    def _take_job(self) -> bool:
+        """Ask for a job, and accept or decline it. Return whether the coordinator had one."""
+        if not (content := self._client.call("Take", self._held_jobs()).assignment):
             return False
-        assignment = Assignment.parse(content, "The coordinator's job")
-        if obstacle := self.folder.settings.obstacle_to(assignment):
-            fix = f"To take it, change {self.folder.settings_file} and restart the node."
-            self._hold(
-                assignment.offer.job.id, obstacle, f"Declined: {STUCK_REASONS[obstacle]}. {fix}"
-            )
+        folder, assignment = self._folder, Assignment.parse(content, "The coordinator's job")
+        if reason := reason_to_decline(assignment, folder.settings):
+            fix = f"To take it, change {folder.settings_file} and restart the node."
+            cause = f"Declined: {STUCK_REASONS[reason]}. {fix}"
+            self._mark_stuck(assignment.offer.job.id, reason, cause)
         else:
-            node = self.folder.node(self.clinic, assignment.threads, self.authority)
-            self.bench = RunningJob(assignment, node, self.folder.settings.release == "manual")
+            node = folder.node(self._clinic, assignment.threads, self._authority)
+            self._running = RunningJob(assignment, node, audit=folder.settings.release == "manual")
         return True
 
-    def _begin(self, bench: RunningJob) -> None:
-        offer = bench.assignment.offer
-        lacking = bench.node.missing_files(offer).files
-        files = {file.sha256: file for file in offer.parent.files if file.sha256 in lacking}
-        bench.pulled |= {digest: file.size for digest, file in files.items()}
+    def _start(self, running: RunningJob) -> None:
         try:
-            if offer.job.kind == "train":
-                bench.chain = pull_chain(self.link, offer.job.study, offer.job.parent)
-            for place, file in enumerate(files.values()):
-                if file.size > LARGEST_FILE:
-                    raise RefusedError(f"The job has a file of over {LARGEST_FILE} bytes.")
-                log_event("pulling", job=bench.job, file=file.sha256, size=file.size)
-                bench.percent = 100 * place // len(files)
-                pull(self.link, offer.job.study, file, self.folder.state.files)
+            running.pull_parent(self._client)
         except AccessError:
             raise
         except (RefusedError, OSError) as error:
-            self._fail(bench, error)
-            self.bench = None
+            self._mark_failed(running, error)
+            self._running = None
             return
-        bench.start(self.folder.outbox, self._wake.set)
-        self._beat.set()
+        running.start(self._folder.outbox, self._wake_loop.set)
+        self._wake_heartbeat.set()
 
-    def _fail(self, bench: RunningJob, error: Exception) -> None:
-        failure = bench.node.failure(error)
-        self._hold(bench.job, "failed", failure.message, failure.bad_input)
+    def _mark_failed(self, running: RunningJob, error: Exception) -> None:
+        failure = running.node.failure(error)
+        self._mark_stuck(running.id, "failed", failure.message, failure.bad_input)
 
-    def _hold(self, job: str, obstacle: StuckReason, cause: str, bad_input: bool = False) -> None:
-        """The cause goes to this node's log. The coordinator is told the obstacle's name alone."""
+    def _mark_stuck(
+        self, job: str, reason: StuckReason, cause: str, bad_input: bool = False
+    ) -> None:
+        """Log the `cause` at the node. The coordinator is told only the fixed `reason`."""
         log_event("stuck", logging.ERROR, job=job, cause=cause, bad_input=bad_input)
-        self.stuck[job] = _Stuck(obstacle, time.time())
-        self._beat.set()
+        self._stuck[job] = (reason, time.time())
+        self._wake_heartbeat.set()
 
-    def _holdings(self) -> wire.Holdings:
-        # The bench is read first: a job that ends meanwhile is then found in the outbox.
-        held = {bench.job: bench.holding()} if (bench := self.bench) else {}
-        for parcel in self.folder.outbox.pending():
-            verdict = self.folder.verdict(parcel)
-            held[parcel.job] = JobProgress(
-                job=parcel.job,
-                phase=_PHASES[verdict],
-                held_seconds=seconds_since(parcel.taken.timestamp()),
+    def _held_jobs(self) -> wire.Holdings:
+        """Return the state of every job at the node, and log each stuck reason before it leaves."""
+        folder = self._folder
+        # The running job is read first: if it ends meanwhile, it is then found in the outbox.
+        jobs = {running.id: running.progress()} if (running := self._running) else {}
+        for pending in folder.outbox.pending():
+            verdict = release_verdict(folder.outbox.decision(pending), folder.settings)
+            jobs[pending.job] = JobProgress(
+                job=pending.job,
+                phase=_PHASE_OF_VERDICT[verdict],
+                held_seconds=seconds_since(pending.taken.timestamp()),
                 obstacle="rejected" if verdict == "rejected" else None,
             )
-        for job, (obstacle, since) in list(self.stuck.items()):
+        for job, (reason, since) in list(self._stuck.items()):
             seconds = seconds_since(since)
-            held[job] = JobProgress(job=job, phase="stuck", held_seconds=seconds, obstacle=obstacle)
-        for holding in held.values():
-            if holding.obstacle and (holding.job, holding.obstacle) not in self._told:
-                self.folder.egress_log.add("obstacle", job=holding.job, obstacle=holding.obstacle)
-                self._told.add((holding.job, holding.obstacle))
-        holdings = [holding.canonical() for holding in held.values()]
-        return wire.Holdings(holdings=holdings, studies=self.folder.settings.studies)
+            jobs[job] = JobProgress(job=job, phase="stuck", held_seconds=seconds, obstacle=reason)
+        for job, progress in jobs.items():
+            if progress.obstacle and (job, progress.obstacle) not in self._logged_reasons:
+                folder.egress_log.add("obstacle", job=job, obstacle=progress.obstacle)
+                self._logged_reasons.add((job, progress.obstacle))
+        encoded = [progress.canonical() for progress in jobs.values()]
+        return wire.Holdings(holdings=encoded, studies=folder.settings.studies)
 
-    def _keep_leases(self) -> None:
+    def _send_heartbeats(self) -> None:
+        """Keep the leases of the node's jobs, and learn which jobs the coordinator has ended."""
         while not self._stopping:
-            self._beat.clear()
-            # The main loop meets the same troubles, and reports them.
+            self._wake_heartbeat.clear()
+            # The main loop meets the same errors, and reports them.
             with suppress(TransportError, RefusedError, OSError):
                 try:
-                    reply = self.link.call("Heartbeat", self._holdings())
+                    reply = self._client.call("Heartbeat", self._held_jobs())
                 except AccessError as error:
-                    self._shut_out = error
-                    self._wake.set()
+                    self._access_error = error
+                    self._wake_loop.set()
                     return
-                shortest, longest = _PAUSE_LIMITS
-                self.pause = max(shortest, min(longest, reply.next_seconds))
+                self._pause = max(_SHORTEST_PAUSE, min(_LONGEST_PAUSE, reply.next_seconds))
                 self._ended.update(dict.fromkeys(reply.finished, "delivered"))
                 self._ended.update(dict.fromkeys(reply.withdrawn, "withdrawn"))
                 if reply.receipt:
                     receipt = Receipt.parse(reply.receipt, "The coordinator's receipt")
-                    self.folder.state.receipts.keep(receipt, self.authority)
-            self._beat.wait(self.pause)
+                    self._folder.state.receipts.keep(receipt, self._authority)
+            self._wake_heartbeat.wait(self._pause)

@@ -1,4 +1,4 @@
-"""`node check`: all that could stop a node, each with its fix."""
+"""`sponge node check`: tests all that could stop a node, and gives a fix for each failure."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 from clinic_node.jobs.node import Readiness
 from clinic_node.pilot.folder import NodeFolder
+from clinic_node.privacy.approval import reason_not_to_train
 from protocol.errors import RefusedError, TransportError
 from protocol.jobs.assignments import ANY_STUDY, STUCK_REASONS, StudyRequirements
 from protocol.rpc import sponge_v1_pb2 as wire
@@ -19,133 +20,126 @@ from sponge_core.codes.labels import CUSTOM_LABELS, LabelSpace, require_same_map
 from sponge_core.errors import InputError
 from sponge_core.model.settings import ModelSettings
 
-MOST_SKEW_SECONDS = 300
+_MOST_SKEW_SECONDS = 300
+_BYTES_FOR_CHECKPOINTS_AND_TITLES = 1_000_000_000
 
-_CHECKPOINTS_AND_TITLES = 1_000_000_000
 
-
-class Checks:
-    """What needs the coordinator is left out if it cannot be reached. The rest is still checked."""
+class NodeChecks:
+    """Runs the checks in order, since later checks use what earlier checks learn."""
 
     def __init__(self, folder: NodeFolder) -> None:
         self.folder = folder
         self.settings = folder.settings
-        self.terms: list[StudyRequirements] = []
-        self.hidden = 768
+        self.studies: list[StudyRequirements] = []  # The running studies that the node accepts.
+        self.hidden_size = 768
         self.readiness: Readiness | None = None
 
-    def findings(self) -> Iterator[CheckResult]:
+    def run(self) -> Iterator[CheckResult]:
+        """Yield each check's result. The local checks run even if the coordinator is down."""
         try:
-            with self.folder.client() as link:
-                link.credentials.require_valid()
-                yield from self._remote(link)
+            with self.folder.client() as client:
+                client.credentials.require_valid()
+                yield from self._check_coordinator(client)
         except RefusedError as error:
             yield CheckResult("identity", False, str(error))
-        yield self._backbone()
-        yield self._label_space()
-        yield self._data()
-        yield self._disk()
+        for name, check in (
+            ("backbone", self._check_backbone),
+            ("label space", self._check_label_space),
+            ("data", self._check_data),
+            ("disk", self._check_disk),
+        ):
+            try:
+                yield CheckResult(name, True, check())
+            except (InputError, RefusedError) as error:
+                yield CheckResult(name, False, str(error))
 
-    def _remote(self, link: Client) -> Iterator[CheckResult]:
-        own = link.credentials
-        until = f"{own.parsed.not_valid_after_utc:%Y-%m-%d}"
-        yield CheckResult(
-            "identity", True, f"'{own.identity.name}', with a certificate until {until}"
-        )
-        for finding in diagnose_connection(own, link.proxy):
-            yield finding
-            if not finding.passed:
+    def _check_coordinator(self, client: Client) -> Iterator[CheckResult]:
+        credentials = client.credentials
+        name, expiry = credentials.identity.name, credentials.parsed.not_valid_after_utc
+        yield CheckResult("identity", True, f"'{name}', with a certificate until {expiry:%Y-%m-%d}")
+        for result in diagnose_connection(credentials, client.proxy):
+            yield result
+            if not result.passed:
                 return
         try:
-            greeting = link.call("Hello", wire.Empty())
+            greeting = client.call("Hello", wire.Empty())
             skew = time.time() - greeting.unix_time
             offered = [StudyRequirements.parse(study, "A study") for study in greeting.studies]
         except (RefusedError, TransportError) as error:
-            yield CheckResult(
-                "versions" if "version" in str(error) else "access", False, str(error)
-            )
+            check = "versions" if "version" in str(error) else "access"
+            yield CheckResult(check, False, str(error))
             return
-        fine, off = abs(skew) <= MOST_SKEW_SECONDS, f"{skew:+.0f} s from the coordinator's"
-        yield CheckResult("clock", fine, off if fine else f"It is {off}. Set it, and turn on NTP.")
+        offset = f"{skew:+.0f} s from the coordinator's"
+        if abs(skew) <= _MOST_SKEW_SECONDS:
+            yield CheckResult("clock", True, offset)
+        else:
+            yield CheckResult("clock", False, f"It is {offset}. Set it, and turn on NTP.")
         software = f"Sponge {version('sponge-fleet')} here, and {greeting.software} there"
         yield CheckResult("versions", True, f"{software}, with the same protocol")
-        self.terms = [terms for terms in offered if self.settings.accepts(terms.name)]
-        yield self._studies(offered)
+        self.studies = [study for study in offered if self.settings.accepts(study.name)]
+        yield self._check_studies([study.name for study in offered])
 
-    def _studies(self, offered: Sequence[StudyRequirements]) -> CheckResult:
-        change = f"If the hospital agrees, change {self.folder.settings_file}."
-        for terms in self.terms:
-            if terms.trains and (obstacle := self.settings.obstacle_to_training(terms.epochs)):
-                asks = f"'{terms.name}' asks for {terms.epochs} epochs of training"
-                return CheckResult("studies", False, f"{asks}: {STUCK_REASONS[obstacle]}. {change}")
-        names = [terms.name for terms in offered]
+    def _check_studies(self, offered: Sequence[str]) -> CheckResult:
+        fix = f"If the hospital agrees, change {self.folder.settings_file}."
+        for study in self.studies:
+            if study.trains and (reason := reason_not_to_train(study.epochs, self.settings)):
+                demand = f"'{study.name}' asks for {study.epochs} epochs of training"
+                return CheckResult("studies", False, f"{demand}: {STUCK_REASONS[reason]}. {fix}")
+        absent = [name for name in self.settings.studies if name not in [*offered, ANY_STUDY]]
         groups = {
-            "taking part in": [terms.name for terms in self.terms],
-            "asked for, and not accepted": [n for n in names if not self.settings.accepts(n)],
-            "accepted, and not running": [
-                n for n in self.settings.studies if n not in [*names, ANY_STUDY]
-            ],
+            "taking part in": [study.name for study in self.studies],
+            "asked for, and not accepted": [n for n in offered if not self.settings.accepts(n)],
+            "accepted, and not running": absent,
         }
-        said = "; ".join(f"{what}: {', '.join(group)}" for what, group in groups.items() if group)
-        return CheckResult("studies", True, said or "none is running")
+        parts = [f"{title}: {', '.join(names)}" for title, names in groups.items() if names]
+        return CheckResult("studies", True, "; ".join(parts) or "none is running")
 
-    def _backbone(self) -> CheckResult:
+    # Each local check returns what it found, or raises an error that names the fix.
+
+    def _check_backbone(self) -> str:
+        files = find_backbone(self.folder.backbone)
         try:
-            files = find_backbone(self.folder.backbone)
-            self.hidden = int(
-                json.loads((files.folder / "config.json").read_bytes())["hidden_size"]
-            )
-        except InputError as error:
-            return CheckResult("backbone", False, str(error))
+            config = json.loads((files.folder / "config.json").read_bytes())
+            self.hidden_size = int(config["hidden_size"])
         except (ValueError, KeyError, TypeError):
-            return CheckResult(
-                "backbone", False, "Its config.json is damaged. Copy the model again."
-            )
-        for terms in self.terms:
-            if (pin := terms.backbone).weights != files.digest:
-                return CheckResult(
-                    "backbone",
-                    False,
-                    f"'{terms.name}' needs {pin.name}, with the weights {pin.weights[:12]}, not "
-                    f"{files.digest[:12]}. Name a copy of it as `backbone` in node.yaml.",
+            raise InputError("Its config.json is damaged. Copy the model again.") from None
+        for study in self.studies:
+            if (pin := study.backbone).weights != files.digest:
+                raise InputError(
+                    f"'{study.name}' needs {pin.name}, with the weights {pin.weights[:12]}, not "
+                    f"{files.digest[:12]}. Name a copy of it as `backbone` in node.yaml."
                 )
-        return CheckResult("backbone", True, f"{self.folder.backbone}, weights {files.digest[:12]}")
+        return f"{self.folder.backbone}, weights {files.digest[:12]}"
+
+    def _check_label_space(self) -> str:
+        ccsr = self._ccsr()
+        for pin in (study.label_space for study in self.studies):
+            if pin.code_map != CUSTOM_LABELS:
+                require_same_map(pin.version, pin.code_map, ccsr)
+        return f"CCSR {ccsr.version} ({ccsr.name})"
+
+    def _check_data(self) -> str:
+        node = self.folder.node("any", threads=1)
+        sizes = [node.check(self._labels_of(study), study.id) for study in self.studies]
+        self.readiness = sizes[0] if sizes else node.check(LabelSpace.of_ccsr(None, self._ccsr()))
+        return " ".join([f"{self.readiness.notes} usable notes.", *self.readiness.warnings])
+
+    def _check_disk(self) -> str:
+        width = self.hidden_size + ModelSettings().dimensions
+        encodings = self.readiness.bytes_to_encode(width) if self.readiness else 0
+        needed = _BYTES_FOR_CHECKPOINTS_AND_TITLES + encodings
+        free = shutil.disk_usage(self.folder.path).free
+        space = f"{free / 1e9:.1f} GB are free, and about {needed / 1e9:.1f} GB are needed"
+        if free < needed:
+            fix = f"Free some space, or move {self.folder.path} to a larger disk."
+            raise RefusedError(f"{space}. {fix}")
+        return space
 
     def _ccsr(self) -> CcsrMap:
         name = self.settings.ccsr_file
-        return ccsr_map(self.folder.beside(name) if name else None)
+        return ccsr_map(self.folder.resolve(name) if name else None)
 
-    def _label_space(self) -> CheckResult:
-        try:
-            own = self._ccsr()
-            for pin in (terms.label_space for terms in self.terms):
-                if pin.code_map != CUSTOM_LABELS:
-                    require_same_map(pin.version, pin.code_map, own)
-        except InputError as error:
-            return CheckResult("label space", False, str(error))
-        return CheckResult("label space", True, f"CCSR {own.version} ({own.name})")
-
-    def _labels(self, terms: StudyRequirements) -> LabelSpace:
-        if terms.label_space.code_map == CUSTOM_LABELS:
-            return LabelSpace.of_own(dict.fromkeys(terms.categories or (), ""))
-        return LabelSpace.of_ccsr(terms.categories, self._ccsr())
-
-    def _data(self) -> CheckResult:
-        node = self.folder.node("any", threads=1)
-        try:
-            each = [node.check(self._labels(terms), terms.id) for terms in self.terms]
-            self.readiness = each[0] if each else node.check(LabelSpace.of_ccsr(None, self._ccsr()))
-        except (InputError, RefusedError) as error:
-            return CheckResult("data", False, str(error))
-        said = " ".join([f"{self.readiness.notes} usable notes.", *self.readiness.warnings])
-        return CheckResult("data", True, said)
-
-    def _disk(self) -> CheckResult:
-        width = self.hidden + ModelSettings().dimensions
-        needed = _CHECKPOINTS_AND_TITLES + (
-            self.readiness.bytes_to_encode(width) if self.readiness else 0
-        )
-        free = shutil.disk_usage(self.folder.path).free
-        said = f"{free / 1e9:.1f} GB are free, and about {needed / 1e9:.1f} GB are needed"
-        fix = f". Free some space, or move {self.folder.path} to a larger disk."
-        return CheckResult("disk", free >= needed, said if free >= needed else said + fix)
+    def _labels_of(self, study: StudyRequirements) -> LabelSpace:
+        if study.label_space.code_map == CUSTOM_LABELS:
+            return LabelSpace.of_own(dict.fromkeys(study.categories or (), ""))
+        return LabelSpace.of_ccsr(study.categories, self._ccsr())

@@ -1,4 +1,4 @@
-"""What a hospital does with its node."""
+"""The `sponge node` commands, with which a hospital sets up, runs and oversees its node."""
 
 import threading
 from collections.abc import Sequence
@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from clinic_node.pilot.agent import Agent
-from clinic_node.pilot.checks import Checks
+from clinic_node.pilot.checks import NodeChecks
 from clinic_node.pilot.folder import NodeFolder
-from clinic_node.pilot.settings import HospitalSettings
-from clinic_node.privacy.approval import PendingRelease, Verdict
+from clinic_node.privacy.approval import PendingRelease, Verdict, release_verdict
 from clinic_node.privacy.leakage import Leakage, stored_leakage
+from clinic_node.settings import HospitalSettings
 from protocol.checkpoints.manifest import FileRef
 from protocol.config.yaml_file import validate_settings, write_settings
 from protocol.errors import RefusedError
+from protocol.files import holding_lock
 from protocol.jobs.results import Result
 from protocol.rpc.address import proxy_for
 from protocol.rpc.diagnostics import CheckResult
@@ -28,7 +29,7 @@ from sponge_core.data.read_options import PATH_OPTIONS, ReadOptions
 
 @dataclass(frozen=True)
 class Review:
-    """A result that has not left. If it is released, `result`, `files` and `pulled` do."""
+    """A waiting result. On release `result`, `files` and `pulled` leave, and `leakage` stays."""
 
     job: str
     study: str
@@ -38,22 +39,23 @@ class Review:
     files: tuple[FileRef, ...]
     pulled: int
     leakage: Leakage | None = None
-    """What the checkpoint gives away. This stays here."""
 
 
 @dataclass(frozen=True)
 class Enrolment:
+    """The identity that a node gets by enrolling with a coordinator."""
+
     clinic: str
     coordinator: str
     fingerprint: str
-    """Of the authority that is pinned. The operator can confirm it by another channel."""
+    """The coordinator's fingerprint, which the operator can confirm by another channel."""
     signing_key: str
-    """Its fingerprint, which an auditor should have from the hospital itself."""
+    """The fingerprint of the node's key, which an auditor should get from the hospital itself."""
 
 
 @dataclass(frozen=True, repr=False)
 class NoteUse:
-    """One note in one checkpoint's training."""
+    """The use of one note in the training of one checkpoint."""
 
     checkpoint: str
     sequence: str
@@ -66,6 +68,8 @@ class NoteUse:
 
 
 class Hospital:
+    """A hospital's node in a pilot, opened from its folder."""
+
     def __init__(self, folder: str | PathLike[str]) -> None:
         self._folder = NodeFolder(Path(folder))
 
@@ -78,21 +82,21 @@ class Hospital:
         studies: Sequence[str],
         **settings: object,
     ) -> Self:
-        """Write `node.yaml`, with any other `settings`. A different one is never replaced."""
+        """Write `node.yaml`, with any other `settings`. A file that differs is never replaced."""
         node = NodeFolder(Path(folder))
         if not Path(data).exists():
             raise RefusedError(f"{data}: there is no such file. Check the path.")
-        reading = ReadOptions.of(
-            **{k: settings[k] for k in settings.keys() & DataSettings.model_fields}
+        options = ReadOptions.of(
+            **{key: settings[key] for key in settings.keys() & DataSettings.model_fields}
         )
-        paths = {key: getattr(reading, key) for key in PATH_OPTIONS}
+        # Paths are given relative to the working directory, but read relative to the node's folder.
+        paths = {key: getattr(options, key) for key in PATH_OPTIONS} | {"data": Path(data)}
         settings |= {key: str(path.absolute()) for key, path in paths.items() if path}
-        settings["diagnoses"] = [str(path.absolute()) for path in reading.diagnoses] or None
+        settings["diagnoses"] = [str(path.absolute()) for path in options.diagnoses] or None
         if (backbone := settings.get("backbone")) and Path(str(backbone)).is_dir():
             settings["backbone"] = str(Path(str(backbone)).absolute())
-        given = {"data": str(Path(data).absolute()), "studies": studies, **settings}
-        chosen = validate_settings(HospitalSettings, given)
-        proxy_for("", chosen.proxy or "")
+        chosen = validate_settings(HospitalSettings, {"studies": studies, **settings})
+        proxy_for("", chosen.proxy or "")  # Refuses a malformed proxy.
         if not node.settings_file.exists():
             node.state.prepare()
             write_settings(node.settings_file, chosen)
@@ -101,98 +105,98 @@ class Hospital:
         return cls(folder)
 
     def enroll(self, token: str) -> Enrolment:
-        """Make a key here, and get its certificate. `token` may be the name of a file."""
+        """Make the node's key, and get its certificate. `token` may be the name of a file."""
         folder = self._folder
         proxy = folder.settings.proxy if folder.settings_file.exists() else None
-        own = enrol(folder.path, read_token(token), ("node",), proxy)
+        credentials = enrol(folder.path, read_token(token), ("node",), proxy)
         folder.state.prepare()
-        folder.egress_log.add("enrolled", to=own.address)
-        authority = fingerprint(own.parsed_authority)
-        return Enrolment(
-            own.identity.name, own.address, authority, folder.state.signer().fingerprint
-        )
+        folder.egress_log.add("enrolled", to=credentials.address)
+        authority = fingerprint(credentials.parsed_authority)
+        signing_key = folder.state.signer().fingerprint
+        return Enrolment(credentials.identity.name, credentials.address, authority, signing_key)
 
     @property
     def fingerprint(self) -> str:
-        """Of the node's signing key."""
+        """The fingerprint of the node's signing key."""
         self._folder.require_node()
         return self._folder.state.signer().fingerprint
 
     def check(self) -> list[CheckResult]:
-        return list(Checks(self._folder).findings())
+        """Test all that could stop the node, and give a fix for each failure."""
+        return list(NodeChecks(self._folder).run())
 
     def run(self, until: threading.Event | None = None) -> None:
-        """Do the coordinator's jobs until `until` is set, or for ever."""
-        with self._folder.client() as link, self._folder.running():
-            link.credentials.require_valid()
-            agent = Agent(self._folder, link)
+        """Run the coordinator's jobs until the event `until` is set, or for ever."""
+        folder = self._folder
+        already_running = f"A node is running in {folder.path} already."
+        with folder.client() as client, holding_lock(folder.path, already_running):
+            folder.state.prepare()
+            client.credentials.require_valid()
+            agent = Agent(folder, client)
             if until:
-                threading.Thread(target=_stop_at, args=(until, agent), daemon=True).start()
+                threading.Thread(target=_stop_when, args=(until, agent), daemon=True).start()
             agent.run()
 
     def review(self) -> list[Review]:
-        """Every result that has not left, oldest first."""
-        return [self._review(parcel) for parcel in self._parcels(None)]
+        """Return every result that has not left, oldest first."""
+        self._folder.require_node()
+        return [self._review(pending) for pending in self._folder.outbox.pending()]
 
     def release(self, job: str, *, by: str | None = None) -> Review:
-        """Let the result of `job`, an id or its start, leave. The running node then sends it.
+        """Approve the result of `job`, an id or its start. The running node then sends it.
 
         The name `by`, or else the user's login name, goes with it into the coordinator's ledger.
         """
         return self._decide(job, "released", by)
 
     def reject(self, job: str) -> Review:
-        """Keep it here. The coordinator learns only that it was rejected."""
+        """Keep the result of `job` at the node. The coordinator learns only of the rejection."""
         return self._decide(job, "rejected")
 
     def log(self) -> list[dict[str, Any]]:
-        """All that has left, oldest first."""
+        """Return the log of all that has left the node, oldest first."""
         self._folder.require_node()
         return self._folder.egress_log.entries()
 
     def record(self, ref: str | None = None) -> list[NoteUse]:
-        """Which notes went into each checkpoint that was trained here, or into `ref`."""
-        trainings = self._folder.state.trainings
-        sent = {entry.get("job") for entry in self.log() if entry["event"] == "sending"}
+        """List the notes that went into each checkpoint trained here, or only into `ref`."""
         automatic = self._folder.settings.release == "automatic"
+        state, sent_jobs = self._folder.state, self._folder.egress_log.sent_jobs()
         uses = []
-        for one in trainings.listed() if ref is None else [trainings.find(ref)]:
-            made, time = one.checkpoint, one.time.isoformat(timespec="seconds")
-            about = (made.id, made.name, time, automatic or bool(made.job and made.job.id in sent))
-            uses += [NoteUse(*about, n.id, n.patient_id, n.text_sha256) for n in one.notes]
+        for training in state.trainings() if ref is None else [state.find_training(ref)]:
+            child, time = training.checkpoint, training.time.isoformat(timespec="seconds")
+            sent = automatic or bool(child.job and child.job.id in sent_jobs)
+            uses += [NoteUse(child.id, child.name, time, sent, **dict(n)) for n in training.notes]
         return uses
 
-    def _parcels(self, start: str | None) -> list[PendingRelease]:
-        self._folder.require_node()
-        parcels = self._folder.outbox.pending()
-        return [one for one in parcels if start is None or (start and one.job.startswith(start))]
-
-    def _review(self, parcel: PendingRelease) -> Review:
-        verdict, child = self._folder.verdict(parcel), trained_checkpoint(parcel.result)
+    def _review(self, pending: PendingRelease) -> Review:
+        folder, child = self._folder, trained_checkpoint(pending.result)
         return Review(
-            parcel.job,
-            parcel.study,
-            parcel.title,
-            verdict,
-            parcel.result,
-            parcel.files,
-            parcel.pulled,
-            stored_leakage(self._folder.state, child) if child else None,
+            job=pending.job,
+            study=pending.study,
+            title=pending.title,
+            verdict=release_verdict(folder.outbox.decision(pending), folder.settings),
+            result=pending.result,
+            files=pending.files,
+            pulled=pending.pulled,
+            leakage=stored_leakage(folder.state, child) if child else None,
         )
 
     def _decide(self, job: str, verdict: Verdict, by: str | None = None) -> Review:
-        if len(matches := self._parcels(job.lower())) != 1:
+        self._folder.require_node()
+        outbox, prefix = self._folder.outbox, job.lower()
+        matches = [
+            pending for pending in outbox.pending() if job and pending.job.startswith(prefix)
+        ]
+        if len(matches) != 1:
             raise RefusedError(
                 f"{len(matches)} waiting results have a job that starts with '{job}'. Copy one id "
                 f"from `sponge node review {self._folder.path}`."
             )
-        sent = (entry.get("job") for entry in self.log() if entry["event"] == "sending")
-        if verdict == "rejected" and matches[0].job in sent:
-            raise RefusedError("That result was released and has begun to leave. It is too late.")
-        self._folder.outbox.decide(matches[0], verdict, by)
+        outbox.decide(matches[0], verdict, by)
         return self._review(matches[0])
 
 
-def _stop_at(until: threading.Event, agent: Agent) -> None:
+def _stop_when(until: threading.Event, agent: Agent) -> None:
     until.wait()
     agent.stop()

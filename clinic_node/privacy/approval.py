@@ -1,26 +1,35 @@
-"""Results that wait at the hospital, and the hospital's decisions on them."""
+"""The rules on which jobs a pilot's node takes and when a result is sent, and their records.
+
+A finished result waits in the `Outbox` until `release_verdict` says "released". It is then written
+to the `EgressLog`, and only after that sent.
+"""
 
 import getpass
+import json
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, JsonValue
 
+from clinic_node.settings import HospitalSettings
+from clinic_node.state import read_record
 from protocol.checkpoints.manifest import FileRef
 from protocol.errors import RefusedError
-from protocol.files import write_atomically
+from protocol.files import append_line, write_atomically
+from protocol.jobs.assignments import Assignment, StuckReason
 from protocol.jobs.results import Result
 from protocol.records import Digest, Record
 from protocol.signing.release import Approver
+from protocol.study.model_settings import ModelSummary
 
 Verdict = Literal["released", "rejected"]
 
 
 class PendingRelease(Record):
-    """If it is released, `result`, `files` and `pulled` leave, with who released it and when."""
+    """A result that waits at the node. On release, `result`, `files` and `pulled` bytes leave."""
 
     format_version: Literal[1] = 1
     study: str
@@ -32,62 +41,125 @@ class PendingRelease(Record):
 
     @property
     def job(self) -> str:
+        """The id of the job that gave the result."""
         return self.result.job
 
 
 class Decision(Record):
+    """A person's verdict on the one result whose digest is `result`."""
+
     format_version: Literal[1] = 1
     result: Digest
-    """A decision holds for just the result that was shown."""
     verdict: Verdict
     by: Approver
     time: AwareDatetime
 
 
+def reason_to_decline(assignment: Assignment, settings: HospitalSettings) -> StuckReason | None:
+    """Return why the hospital's settings forbid a job, or None if the node may take it."""
+    job = assignment.offer.job
+    if not settings.accepts(assignment.study_name):
+        return "study"
+    if job.kind != "train":
+        return None
+    try:
+        epochs = ModelSummary.of(job.settings).epochs
+    except RefusedError:
+        epochs = None
+    return reason_not_to_train(epochs, settings)
+
+
+def reason_not_to_train(epochs: int | None, settings: HospitalSettings) -> StuckReason | None:
+    """Return why training is declined. Cutting it short would not be the job that was asked."""
+    if settings.role != "train":
+        return "role"
+    return "epochs" if epochs is None or epochs > settings.max_epochs else None
+
+
+def release_verdict(decision: Decision | None, settings: HospitalSettings) -> Verdict | None:
+    """Return a result's verdict, or None while it waits. A rejection beats automatic release."""
+    if decision:
+        return decision.verdict
+    return "released" if settings.release == "automatic" else None
+
+
+class EgressLog:
+    """The log of all that left the node. Each entry is on disk before its subject is sent."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def add(self, event: str, **fields: JsonValue) -> None:
+        """Append an entry, with the present time."""
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        entry = {"format_version": 1, "time": time, "event": event, **fields}
+        append_line(self.path, json.dumps(entry).encode())
+
+    def add_sending(self, pending: PendingRelease, decision: Decision | None, to: str) -> None:
+        """Record all of a result that is about to be sent, and who released it."""
+        by = decision.by if decision else "the setting `release: automatic`"
+        content = pending.model_dump(mode="json", exclude={"format_version", "taken"})
+        self.add("sending", job=pending.job, to=to, released_by=by, **content)
+
+    def entries(self) -> list[dict[str, Any]]:
+        """Return the entries, oldest first, without any line that a crash cut short."""
+        entries = []
+        for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
+            with suppress(ValueError):
+                entries.append(json.loads(line))
+        return entries
+
+    def sent_jobs(self) -> set[str]:
+        """Return the ids of the jobs whose results have begun to leave."""
+        return {entry["job"] for entry in self.entries() if entry["event"] == "sending"}
+
+
 class Outbox:
-    """The running node adds and removes parcels, and the hospital's commands add decisions."""
+    """The waiting results, which the running node stores, and the hospital's decisions on them."""
 
-    def __init__(self, folder: Path) -> None:
-        self._parcels = folder / "outbox"
+    def __init__(self, folder: Path, egress_log: EgressLog) -> None:
+        self._results = folder / "outbox"
         self._decisions = folder / "decisions"
-        self._read: dict[tuple[Path, int], PendingRelease] = {}
+        self._egress_log = egress_log
+        self._parsed: dict[tuple[Path, int], PendingRelease] = {}
 
-    def put(self, parcel: PendingRelease) -> None:
-        write_atomically(self._parcels / f"{parcel.job}.json", parcel.canonical())
+    def put(self, pending: PendingRelease) -> None:
+        """Store a result until it is delivered or its job is withdrawn."""
+        write_atomically(self._results / f"{pending.job}.json", pending.canonical())
 
     def remove(self, job: str) -> None:
-        """Its decision stays, for a coordinator that is restored and asks for the job again."""
-        (self._parcels / f"{job}.json").unlink(missing_ok=True)
+        """Remove a result. Its decision stays, in case a restored coordinator asks again."""
+        (self._results / f"{job}.json").unlink(missing_ok=True)
 
     def pending(self) -> list[PendingRelease]:
-        """Oldest first. A damaged one is passed over, and is made again when its job is retaken."""
-        found = {}
-        for path in self._parcels.glob("*.json"):
+        """Return the results, oldest first. A damaged result is skipped, and its job retaken."""
+        parsed = {}
+        for path in self._results.glob("*.json"):
             with suppress(FileNotFoundError, RefusedError):
                 key = (path, path.stat().st_mtime_ns)
-                found[key] = self._read.get(key) or PendingRelease.parse(path.read_bytes(), path)
-        self._read = found
-        return sorted(found.values(), key=lambda parcel: parcel.taken)
+                parsed[key] = self._parsed.get(key) or PendingRelease.parse(path.read_bytes(), path)
+        self._parsed = parsed
+        return sorted(parsed.values(), key=lambda pending: pending.taken)
 
-    def decide(self, parcel: PendingRelease, verdict: Verdict, by: str | None = None) -> None:
-        """`by` is the user's login name unless it is given."""
-        now, by = datetime.now(UTC), _user() if by is None else by.strip()
+    def decide(self, pending: PendingRelease, verdict: Verdict, by: str | None = None) -> None:
+        """Store a verdict in the name `by`, which defaults to the user's login name."""
+        if verdict == "rejected" and pending.job in self._egress_log.sent_jobs():
+            raise RefusedError("That result was released and has begun to leave. It is too late.")
+        by = _login_name() if by is None else by.strip()
+        now = datetime.now(UTC)
         try:
-            decision = Decision(result=parcel.result.digest, verdict=verdict, by=by, time=now)
+            decision = Decision(result=pending.result.digest, verdict=verdict, by=by, time=now)
         except ValueError:
             raise RefusedError("--by must be a name of 1 to 100 characters, on one line.") from None
-        write_atomically(self._decisions / f"{parcel.job}.json", decision.canonical())
+        write_atomically(self._decisions / f"{pending.job}.json", decision.canonical())
 
-    def decision(self, parcel: PendingRelease) -> Decision | None:
-        path = self._decisions / f"{parcel.job}.json"
-        try:
-            decision = Decision.parse(path.read_bytes(), path)
-        except (FileNotFoundError, RefusedError):
-            return None
-        return decision if decision.result == parcel.result.digest else None
+    def decision(self, pending: PendingRelease) -> Decision | None:
+        """Return the decision on this very result. One on the job's earlier result is void."""
+        decision = read_record(Decision, self._decisions / f"{pending.job}.json")
+        return decision if decision and decision.result == pending.result.digest else None
 
 
-def _user() -> str:
+def _login_name() -> str:
     with suppress(KeyError, OSError):
         return os.environ.get("SUDO_USER") or getpass.getuser()
     return f"uid {os.getuid()}"

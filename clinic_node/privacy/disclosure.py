@@ -1,52 +1,79 @@
-"""Which figures may leave, given the clinic's rare categories. These are pure functions."""
+"""The rules on what a result, a heartbeat or a failure may contain, as pure functions.
+
+A category is rare if the clinic has fewer than `Privacy.smallest_count` notes of it. Throughout,
+`counts` is `[categories]`: the clinic's exact number of notes in each category.
+"""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from protocol.checkpoints.manifest import rounded_count
+from protocol.errors import RefusedError, describe_os_error
+from protocol.jobs.assignments import JobStage
+from protocol.jobs.results import Failure
 from protocol.study.clinic import Privacy
+from sponge_core.errors import InputError, TrainingError
+from sponge_core.model.settings import ModelSettings
+
+Counts = NDArray[np.integer]
+Mask = NDArray[np.bool_]
 
 FEWEST_POOLED = 5
 """A mean over fewer categories than this is nearly a figure about each of them."""
 
+_STAGES: tuple[JobStage, ...] = ("encoding", "training", "scoring")
+_PERCENT_STEP = 5
 
-def scored_categories(
-    in_split: NDArray[np.bool_], counts: NDArray[np.integer], privacy: Privacy
-) -> NDArray[np.bool_]:
-    """`[categories]`: those that a split's metrics may cover.
 
-    `in_split` is `[notes, categories]`, and `counts` is over all the clinic's notes. A rare
-    category is left out unless it is one of many, and then nothing shows whether it has any note.
+def require_frozen_backbone(settings: ModelSettings, simulated: bool) -> None:
+    """Refuse to train the backbone outside a simulation: its changed rows would reveal words."""
+    if settings.trains_backbone and not simulated:
+        raise RefusedError(
+            "The job trains the backbone, whose changes would show the notes' words. That is "
+            "for simulation only. Ask the operator for a method with adapters."
+        )
+
+
+def scored_categories(targets: Mask, counts: Counts, privacy: Privacy) -> Mask:
+    """Return the categories that metrics may cover, given a split's `[notes, categories]` targets.
+
+    A rare category is left out unless it is one of many, and then nothing shows if it has a note.
     """
-    can_be_scored = in_split.any(axis=0) & ~in_split.all(axis=0)
-    pooled = privacy.rare_categories == "learn" and can_be_scored.sum() >= FEWEST_POOLED
-    return np.asarray(
-        can_be_scored if pooled else can_be_scored & (counts >= privacy.smallest_count)
-    )
+    scorable = targets.any(axis=0) & ~targets.all(axis=0)
+    pooled = privacy.rare_categories == "learn" and scorable.sum() >= FEWEST_POOLED
+    return np.asarray(scorable if pooled else scorable & (counts >= privacy.smallest_count))
 
 
-def calibrated_categories(counts: NDArray[np.integer], privacy: Privacy) -> NDArray[np.bool_]:
-    """`[categories]`: those that a calibration may rest on. It tells their joint base rate."""
+def calibrated_categories(counts: Counts, privacy: Privacy) -> Mask:
+    """Return the categories that a calibration may use, since it reveals their joint base rate."""
     pooled = privacy.rare_categories == "learn" and (counts > 0).sum() >= FEWEST_POOLED
     return np.asarray((counts >= privacy.smallest_count) | pooled)
 
 
-def may_give_losses(counts: NDArray[np.integer], privacy: Privacy) -> bool:
-    """The loss over a few categories tells their base rates. `counts` is of the training notes."""
-    return bool((counts > 0).sum() >= FEWEST_POOLED or (counts >= privacy.smallest_count).all())
+def coarse_losses(losses: Sequence[float], counts: Counts, privacy: Privacy) -> tuple[float, ...]:
+    """Round each epoch's loss, or withhold all if they would reveal a rare category's base rate."""
+    if (counts > 0).sum() >= FEWEST_POOLED or (counts >= privacy.smallest_count).all():
+        return tuple(round(loss, 3) for loss in losses)
+    return ()
 
 
-def coarse_counts(counts: NDArray[np.integer], privacy: Privacy) -> tuple[int, ...]:
-    """Of the training notes. A rare category cannot be told from one with none."""
+def coarse_counts(counts: Counts, privacy: Privacy) -> tuple[int, ...]:
+    """Round each category's count to ten. A rare category gets 0, like a category with no note."""
     return tuple(rounded_count(n) if n >= privacy.smallest_count else 0 for n in counts.tolist())
 
 
-def groups_to_show(sizes: NDArray[np.integer]) -> NDArray[np.bool_]:
-    """`[groups]`, from their numbers of scored categories.
+def coarse_shares(wins: Sequence[int]) -> tuple[float, ...]:
+    """Turn subnetworks' wins into two-digit shares. More digits would reveal the note count."""
+    return tuple(round(count / sum(wins), 2) for count in wins)
 
-    The mean over all categories leaves too, so what is held back must not be a mean over few.
+
+def groups_to_show(sizes: Counts) -> Mask:
+    """Return the groups of categories whose means may leave, given each group's size.
+
+    The overall mean leaves too, so the hidden groups together must not be small either.
     """
     shown = sizes >= FEWEST_POOLED
     if 0 < sizes[~shown].sum() < FEWEST_POOLED and shown.any():
@@ -54,6 +81,24 @@ def groups_to_show(sizes: NDArray[np.integer]) -> NDArray[np.bool_]:
     return shown
 
 
-def rounded_shares(counts: Sequence[int]) -> tuple[float, ...]:
-    # Counts, or shares with more digits, would give away the exact number of training notes.
-    return tuple(round(count / sum(counts), 2) for count in counts)
+def may_average_notes(note_count: int, privacy: Privacy) -> bool:
+    """Return whether a sample of notes is large enough for its mean to leave."""
+    return note_count >= privacy.smallest_count
+
+
+def coarse_progress(task: str, done: int, total: int) -> tuple[JobStage, int]:
+    """Return a heartbeat's stage and percentage. Finer steps would reveal the number of notes."""
+    stage = next((stage for stage in _STAGES if task.startswith(stage)), "")
+    return stage, 100 * done // max(total, 1) // _PERCENT_STEP * _PERCENT_STEP
+
+
+def quotable_failure(error: Exception, encodings: Path) -> Failure | None:
+    """Return the error's message if its type is known to quote no note, and otherwise None."""
+    if isinstance(error, InputError | RefusedError | TrainingError):
+        return Failure(message=str(error), bad_input=not isinstance(error, TrainingError))
+    if isinstance(error, OSError) and error.errno:
+        if str(error.filename).startswith(str(encodings)):
+            # A cached encoding is named by a digest of its note, so name only the folder.
+            error = OSError(error.errno, error.strerror, str(encodings))
+        return Failure(message=describe_os_error(error), bad_input=False)
+    return None

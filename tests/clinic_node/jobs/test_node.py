@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from clinic_node.jobs.evaluate import best_reading
+from clinic_node.jobs.evaluate import best_head_choice
 from protocol.errors import RefusedError
 from sponge_core.errors import InputError
 from tests.support.direct import DirectRun
@@ -82,5 +82,5 @@ def test_dev_alone_chooses_the_reading(finished):
         s.model_copy(update={"macro_ap": 0.9 if (s.split, s.reading) in favoured else 0.1})
         for s in evaluation.scores
     ]
-    assert best_reading(scores) == "newest"
-    assert best_reading([score for score in scores if score.split == "test"]) == "hydra"
+    assert best_head_choice(scores) == "newest"
+    assert best_head_choice([score for score in scores if score.split == "test"]) == "hydra"
