@@ -1,4 +1,4 @@
-"""Keeps MLflow up to date beside a study, and never stands in the study's way."""
+"""Runs a chore in a background thread, so that its delays and failures never stop a study."""
 
 import logging
 import threading
@@ -9,80 +9,61 @@ from contextlib import contextmanager
 from protocol.errors import RefusedError, RunError
 from protocol.logs import log_event
 
-_log = logging.getLogger("sponge")
-
-# A sync reads the whole mirror, which grows. A slow one is followed by a rest that is longer still.
-_QUICK_SECONDS, _REST = 1.0, 20
-
-
-@contextmanager
-def following(sync: Callable[[], None]) -> Iterator[Callable[[], None]]:
-    """Yields a function that asks for a `sync` in the background. One more is made at the end.
-
-    A failure is logged once, and the next request tries again.
-    """
-    wanted, ending = threading.Event(), threading.Event()
-
-    def follow() -> None:
-        warned = last = begun = False
-        while not last:
-            wanted.wait()
-            wanted.clear()
-            last, started = ending.is_set(), time.thread_time()
-            try:
-                sync()
-                warned = False
-            except Exception as error:
-                if not warned:
-                    _log.warning("The study goes on without MLflow. %s", error)
-                warned = True
-            # The first also loads the library and makes the store.
-            ending.wait(begun * _REST * max(0, time.thread_time() - started - _QUICK_SECONDS))
-            begun = True
-
-    thread = threading.Thread(target=follow, name="mlflow", daemon=True)
-    thread.start()
-    interrupted = False
-    try:
-        yield wanted.set
-    except KeyboardInterrupt:
-        interrupted = True
-        raise
-    finally:
-        ending.set()
-        wanted.set()
-        thread.join(0 if interrupted else None)
-
-
+_QUICK_SECONDS = 1.0
 _SECONDS_AFTER_A_FAILURE = 15
-_REST_FOR_EACH_SECOND_OF_WORK = 4
 _SECONDS_TO_END = 30
 
 
 @contextmanager
-def repeating(name: str, chore: Callable[[], None], seconds: float) -> Iterator[None]:
-    """Do `chore` every so many `seconds` in the background, and less often if it is slow."""
-    ending = threading.Event()
+def repeating(
+    name: str,
+    chore: Callable[[], None],
+    seconds: float | None = None,
+    *,
+    rest_factor: float = 4,
+    warn: Callable[[Exception], None] | None = None,
+) -> Iterator[Callable[[], None]]:
+    """Run `chore` every `seconds`, and whenever the yielded function is called.
 
-    def repeat() -> None:
-        rest, failing = seconds, False
-        while not ending.wait(rest):
+    Without `seconds`, it runs only on request and once more at the end. A slow run is followed by
+    a rest of `rest_factor` times its excess CPU time. Of consecutive failures only the first is
+    logged, by `warn` if that is given. Ctrl-C does not wait for the chore.
+    """
+    requested, ending = threading.Event(), threading.Event()
+
+    def loop() -> None:
+        first, last, failing = True, False, False
+        while not last:
+            requested.wait(_SECONDS_AFTER_A_FAILURE if seconds and failing else seconds)
+            requested.clear()
+            if (last := ending.is_set()) and seconds:
+                return
             started = time.thread_time()
             try:
                 chore()
-                spent = time.thread_time() - started
-                rest, failing = max(seconds, _REST_FOR_EACH_SECOND_OF_WORK * spent), False
+                failing = False
             except Exception as error:
-                known = isinstance(error, RefusedError | RunError | OSError)
                 if not failing:
-                    cause = str(error) if known else type(error).__name__
-                    log_event("upkeep_failed", logging.WARNING, chore=name, cause=cause)
-                rest, failing = _SECONDS_AFTER_A_FAILURE, True
+                    (warn or log_failure)(error)
+                failing = True
+            if not first:  # The first run is slow only because it loads libraries.
+                ending.wait(rest_factor * max(0, time.thread_time() - started - _QUICK_SECONDS))
+            first = False
 
-    thread = threading.Thread(target=repeat, name=name, daemon=True)
+    def log_failure(error: Exception) -> None:
+        quotable = isinstance(error, RefusedError | RunError | OSError)
+        cause = str(error) if quotable else type(error).__name__
+        log_event("upkeep_failed", logging.WARNING, chore=name, cause=cause)
+
+    thread = threading.Thread(target=loop, name=name, daemon=True)
     thread.start()
+    patience = _SECONDS_TO_END if seconds else None
     try:
-        yield
+        yield requested.set
+    except KeyboardInterrupt:
+        patience = 0
+        raise
     finally:
         ending.set()
-        thread.join(_SECONDS_TO_END)
+        requested.set()
+        thread.join(patience)

@@ -1,4 +1,4 @@
-"""The coordinator as a Flower ServerApp: it carries the planner's jobs to the clinics."""
+"""The coordinator of a simulation as a Flower `ServerApp`, which sends jobs to the clinics."""
 
 import time
 from collections.abc import Callable
@@ -20,11 +20,11 @@ _START_SECONDS = 600
 _MESSAGE_LIFE_SECONDS = 365 * 24 * 3600
 
 Tap = Callable[[Message], None]
-"""Sees every message, in either direction."""
+"""A function that is shown every message, in either direction."""
 
 
 def server_app(run: RunFolder, workers: int, progress: Progress, tap: Tap | None) -> ServerApp:
-    """Runs every arm in `run` to its end, with up to `workers` clinics busy at once."""
+    """Return the app that runs every arm in `run`, with up to `workers` clinics busy at once."""
     app = ServerApp()
 
     @app.main()
@@ -35,38 +35,38 @@ def server_app(run: RunFolder, workers: int, progress: Progress, tap: Tap | None
 
 
 @dataclass(frozen=True)
-class _Step:
-    """A message that awaits its reply."""
+class _OpenJob:
+    """A job whose last message awaits the clinic's reply."""
 
     offer: JobOffer
     pulled: int | None
-    """None until the clinic has said what it lacks."""
+    """The bytes sent with the job, or None until the clinic has said which files it lacks."""
 
 
 class _Dispatcher:
+    """Offers each ready job to its clinic, sends the missing files, and registers the result."""
+
     def __init__(self, grid: Grid, run: RunFolder, tap: Tap | None) -> None:
-        self.grid = grid
-        self.run = run
-        self.tap = tap
+        self.grid, self.run, self.tap = grid, run, tap
         self.nodes: dict[str, int] = {}
-        self.waiting: dict[str, _Step] = {}
+        self.waiting: dict[str, _OpenJob] = {}
 
     def run_study(self, workers: int, progress: Progress) -> None:
+        """Offer ready jobs to idle clinics until no job is left."""
         self._greet(len({name for arm in self.run.histories() for name in arm.plan.clinics}))
         while True:
             arms = self.run.histories()
             progress(JOBS_TASK, sum(len(a.jobs) for a in arms), sum(a.job_count for a in arms))
-            offers = (offer for arm in arms for offer in arm.ready())
-            for offer in offers:
-                busy = {step.offer.job.clinic for step in self.waiting.values()}
+            for offer in (offer for arm in arms for offer in arm.ready()):
+                busy = {job.offer.job.clinic for job in self.waiting.values()}
                 if len(busy) == workers:
                     break
                 if offer.job.clinic not in busy:
                     sent = self._send(self.nodes[offer.job.clinic], OFFER, pack(offer))
-                    self.waiting[sent] = _Step(offer, None)
+                    self.waiting[sent] = _OpenJob(offer, None)
             if not self.waiting:
                 return
-            self._finish_a_job()
+            self._wait_for_a_result()
 
     def _greet(self, clinics: int) -> None:
         """Learn which of Flower's nodes is which clinic."""
@@ -83,32 +83,32 @@ class _Dispatcher:
                     raise NodeLostError("A node could not start. Check that memory is free.")
                 self.nodes[unpack(reply.content, Hello)[0].clinic] = reply.metadata.src_node_id
 
-    def _finish_a_job(self) -> None:
+    def _wait_for_a_result(self) -> None:
         finished = False
         while not finished:
             for reply in self._replies(list(self.waiting)):
-                step = self.waiting.pop(reply.metadata.reply_to_message_id)
-                content = _content(reply, step.offer)
-                if step.pulled is None:
-                    self._hand_over(step.offer, unpack(content, MissingFiles)[0])
+                job = self.waiting.pop(reply.metadata.reply_to_message_id)
+                content = _content(reply, job.offer)
+                if job.pulled is None:
+                    self._send_job(job.offer, unpack(content, MissingFiles)[0])
                 else:
-                    sent, files = unpack(content, JobReply)
+                    answer, files = unpack(content, JobReply)
                     with self.run.registry.staging(files) as staged:
                         self.run.registry.accept(
-                            step.offer, sent.result, staged, sent.release, step.pulled
+                            job.offer, answer.result, staged, answer.release, job.pulled
                         )
                     finished = True
 
-    def _hand_over(self, offer: JobOffer, lacking: MissingFiles) -> None:
-        own = dict.fromkeys(file.sha256 for file in offer.parent.files)
-        files = [self.run.registry.files.get(digest) for digest in own if digest in lacking.files]
-        history = self.run.registry.histories()[offer.job.study]
+    def _send_job(self, offer: JobOffer, missing: MissingFiles) -> None:
+        """Send the job with the missing files. A clinic gets no file that is not the parent's."""
+        registry = self.run.registry
+        digests = dict.fromkeys(file.sha256 for file in offer.parent.files)
+        files = [registry.files.get(digest) for digest in digests if digest in missing.files]
+        history = registry.histories()[offer.job.study]
         chain = history.chain(offer.parent) if offer.job.kind == "train" else ()
-        whole = JobRequest(
-            offer=offer, chain=tuple(chain), receipt=self.run.registry.state().receipt
-        )
-        sent = self._send(self.nodes[offer.job.clinic], offer.job.kind, pack(whole, files))
-        self.waiting[sent] = _Step(offer, len(offer.canonical()) + sum(map(len, files)))
+        request = JobRequest(offer=offer, chain=tuple(chain), receipt=registry.state().receipt)
+        sent = self._send(self.nodes[offer.job.clinic], offer.job.kind, pack(request, files))
+        self.waiting[sent] = _OpenJob(offer, len(offer.canonical()) + sum(map(len, files)))
 
     def _send(self, node: int, kind: str, content: RecordDict) -> str:
         message = Message(content, dst_node_id=node, message_type=kind, ttl=_MESSAGE_LIFE_SECONDS)
@@ -127,12 +127,11 @@ class _Dispatcher:
 
 
 def _content(reply: Message, offer: JobOffer) -> RecordDict:
-    """A reply's content. A clinic that failed ends the run, by name."""
-    job = offer.job
-    failed = partial(job_failure, job.clinic, job.kind, offer.parent.name)
+    """Return a reply's content, or end the run with an error that names the failed clinic."""
+    describe = partial(job_failure, offer.job.clinic, offer.job.kind, offer.parent.name)
     if reply.has_error():
-        raise NodeLostError(failed(None))
+        raise NodeLostError(describe(None))
     if holds(reply.content, Failure):
         failure = unpack(reply.content, Failure)[0]
-        raise (RefusedError if failure.bad_input else RunError)(failed(failure.message))
+        raise (RefusedError if failure.bad_input else RunError)(describe(failure.message))
     return reply.content

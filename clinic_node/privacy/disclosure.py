@@ -88,7 +88,7 @@ def may_average_notes(note_count: int, privacy: Privacy) -> bool:
 
 def coarse_progress(task: str, done: int, total: int) -> tuple[JobStage, int]:
     """Return a heartbeat's stage and percentage. Finer steps would reveal the number of notes."""
-    stage = next((stage for stage in _STAGES if task.startswith(stage)), "")
+    stage: JobStage = next((name for name in _STAGES if task.startswith(name)), "")
     return stage, 100 * done // max(total, 1) // _PERCENT_STEP * _PERCENT_STEP
 
 

@@ -1,4 +1,4 @@
-"""What MLflow shows of the genesis, each job and each average. These are pure functions."""
+"""Works out from the ledger what MLflow must show of the genesis, each job and each average."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,68 +13,79 @@ from protocol.study.sequences import contributors, is_average
 
 Metrics = dict[str, tuple[float, ...]]
 """Each metric's values, by step."""
+_Scores = Mapping[str, Metrics]
 
-_LONGEST_TAG = 5000
+LONGEST_TAG = 5000
 
 
 @dataclass(frozen=True)
 class RunEntry:
+    """All that one MLflow run must hold."""
+
     key: str
-    """The job's id, or that of the genesis or an average."""
+    """The id of the job, the genesis or the average."""
     name: str
     ended: datetime
     seconds: float
     parents: tuple[Manifest, ...]
-    made: Manifest | None
+    checkpoint: Manifest | None
     tags: dict[str, str]
     params: dict[str, str]
     status: dict[str, str]
-    """Tags that change as the study goes on."""
+    """The tags that change as the study goes on."""
     metrics: Metrics = field(default_factory=dict)
     scores: Metrics = field(default_factory=dict)
-    """Of the checkpoint that it made, at each clinic so far."""
+    """The test scores of `checkpoint` at each clinic so far."""
 
 
 def run_entries(history: History) -> list[RunEntry]:
-    """In the ledger's order, so each comes after its parent."""
+    """Return a study's entries in the ledger's order, so that each comes after its parents."""
     scores: defaultdict[str, Metrics] = defaultdict(dict)
     for finished in history.jobs:
         if isinstance(outcome := finished.result.outcome, Evaluation):
-            named = {f"{finished.job.clinic}/{key}": v for key, v in _headline(outcome).items()}
+            named = {f"{finished.job.clinic}/{key}": v for key, v in _test_metrics(outcome).items()}
             scores[finished.job.parent] |= named
-    by_id = {one.id: one.manifest for one in history.made.values()}
+    by_id = {signed.id: signed.manifest for signed in history.made.values()}
     entries = [_jobless_entry(history.genesis, (), history, scores)]
-    averages = [one for one in by_id.values() if is_average(one.sequence)]
+    averages = [manifest for manifest in by_id.values() if is_average(manifest.sequence)]
     entered = set[str]()
     for finished in history.jobs:
         entries.append(_job_entry(finished, by_id[finished.job.parent], history, scores))
-        if averages and (made := entries[-1].made):
-            entered.add(own := made.id)
-            for average in (a for a in averages if own in a.parents and entered >= {*a.parents}):
-                parents = tuple(by_id[parent] for parent in average.parents)
-                entries.append(_jobless_entry(average, parents, history, scores))
+        if averages and (child := entries[-1].checkpoint):
+            child_id = child.id
+            entered.add(child_id)
+            for average in averages:
+                if child_id in average.parents and entered.issuperset(average.parents):
+                    parents = tuple(by_id[parent] for parent in average.parents)
+                    entries.append(_jobless_entry(average, parents, history, scores))
     return entries
 
 
 def _jobless_entry(
-    made: Manifest, parents: tuple[Manifest, ...], history: History, scores: Mapping[str, Metrics]
+    manifest: Manifest, parents: tuple[Manifest, ...], history: History, scores: _Scores
 ) -> RunEntry:
     return RunEntry(
-        key=made.id,
-        name=(f"average {made.name}" if parents else "genesis")[:250],
-        ended=history.times[made.id],
+        key=manifest.id,
+        name=(f"average {manifest.name}" if parents else "genesis")[:250],
+        ended=history.times[manifest.id],
         seconds=0,
         parents=parents,
-        made=made,
-        tags={"sponge.kind": made.step, **_checkpoint_tags(made, history)},
-        params=_as_text({**made.settings, "seed": seed_of(made, history)}),
-        status=_status(made, history),
-        scores=scores.get(made.id, {}),
+        checkpoint=manifest,
+        tags={"sponge.kind": manifest.step, **_checkpoint_tags(manifest, history)},
+        params=_as_text({**manifest.settings, "seed": seed_of(manifest, history)}),
+        status={"sponge.status": history.status_of(manifest)},
+        scores=scores.get(manifest.id, {}),
     )
 
 
 def seed_of(checkpoint: Manifest, history: History) -> int:
+    """Return the seed of the checkpoint's job, or the study's seed if no job trained it."""
     return checkpoint.job.seed if checkpoint.job else history.submission.study.seed
+
+
+def software_of(checkpoint: Manifest) -> str:
+    """List the versions of the software that wrote the checkpoint."""
+    return ", ".join(f"{name} {version}" for name, version in sorted(checkpoint.software.items()))
 
 
 def _checkpoint_tags(checkpoint: Manifest, history: History) -> dict[str, str]:
@@ -87,67 +98,59 @@ def _checkpoint_tags(checkpoint: Manifest, history: History) -> dict[str, str]:
         "sponge.parents": ",".join(checkpoint.parents),
         "sponge.model_labelled": ",".join(checkpoint.model_labelled),
         "sponge.seed": str(seed_of(checkpoint, history)),
-        "sponge.software": ", ".join(
-            f"{name} {v}" for name, v in sorted(checkpoint.software.items())
-        ),
+        "sponge.software": software_of(checkpoint),
         **{f"sponge.contributor.{clinic}": "true" for clinic in checkpoint.contributors},
         **_release_tags(history.releases.get(checkpoint.id)),
     }
-    return {key: value[:_LONGEST_TAG] for key, value in tags.items() if value}
+    return {key: value[:LONGEST_TAG] for key, value in tags.items() if value}
 
 
 def _release_tags(release: Release | None) -> dict[str, str]:
     return {"sponge.release": str(release), "sponge.signer": release.signer} if release else {}
 
 
-def _status(checkpoint: Manifest, history: History) -> dict[str, str]:
-    return {"sponge.status": history.status_of(checkpoint)}
-
-
-def _job_entry(
-    finished: FinishedJob, parent: Manifest, history: History, scores: Mapping[str, Metrics]
-) -> RunEntry:
-    job, outcome = finished.job, finished.result.outcome
-    metrics: Metrics = {"bytes_pulled": (finished.pulled,), "bytes_pushed": (finished.pushed,)}
+def _job_entry(done: FinishedJob, parent: Manifest, history: History, scores: _Scores) -> RunEntry:
+    job, outcome = done.job, done.result.outcome
+    metrics: Metrics = {"bytes_pulled": (done.pulled,), "bytes_pushed": (done.pushed,)}
     tags = {"sponge.kind": job.kind, "sponge.clinic": job.clinic, "sponge.parents": job.parent}
     params = {**job.settings, "seed": job.seed, "clinic": job.clinic}
     if isinstance(outcome, Training):
-        made, name = outcome.manifest, f"train {outcome.manifest.name}"
-        tags |= _checkpoint_tags(made, history)
-        params["train_notes_rounded"] = made.train_notes
+        child, name = outcome.manifest, f"train {outcome.manifest.name}"
+        tags |= _checkpoint_tags(child, history)
+        params["train_notes_rounded"] = child.train_notes
         metrics |= {"loss": outcome.losses} if outcome.losses else {}
         metrics |= {f"wins/subnetwork_{n}": (share,) for n, share in enumerate(outcome.wins)}
-        status = _status(made, history)
+        status: str = history.status_of(child)
     else:
-        made, name = None, f"evaluate {parent.name} at {job.clinic}"
+        child, name = None, f"evaluate {parent.name} at {job.clinic}"
         tags["sponge.reading"] = outcome.best
-        tags |= _release_tags(history.releases.get(finished.result.digest))
-        metrics |= _evaluation_metrics(outcome)
+        tags |= _release_tags(history.releases.get(done.result.digest))
+        metrics |= _test_metrics(outcome) | _all_metrics(outcome)
         gone = not history.plan.withdrawn.isdisjoint(contributors((*parent.sequence, job.clinic)))
-        status = {"sponge.status": "withdrawn" if gone else "accepted"}
+        status = "withdrawn" if gone else "accepted"
     return RunEntry(
         key=job.id,
         name=name[:250],
         ended=history.times[job.id],
-        seconds=finished.result.seconds,
+        seconds=done.result.seconds,
         parents=(parent,),
-        made=made,
+        checkpoint=child,
         tags=tags,
         params=_as_text(params),
-        status=status,
+        status={"sponge.status": status},
         metrics=metrics,
-        scores=scores.get(made.id, {}) if made else {},
+        scores=scores.get(child.id, {}) if child else {},
     )
 
 
-def _headline(evaluation: Evaluation) -> Metrics:
+def _test_metrics(evaluation: Evaluation) -> Metrics:
     chosen = evaluation.chosen("test")
     values = chosen.metrics if chosen else {}
     return {name: (value,) for name, value in values.items() if value is not None}
 
 
-def _evaluation_metrics(evaluation: Evaluation) -> Metrics:
-    return _headline(evaluation) | {
+def _all_metrics(evaluation: Evaluation) -> Metrics:
+    return {
         f"{score.split}/{score.reading}/{name}": (value,)
         for score in evaluation.scores
         for name, value in score.metrics.items()

@@ -1,9 +1,9 @@
-"""A checkpoint's model card, in Markdown. These are pure functions."""
+"""Writes a checkpoint's model card in Markdown."""
 
 import html
 import re
 
-from coordinator.mlflow_sync.entries import seed_of
+from coordinator.mlflow_sync.entries import seed_of, software_of
 from coordinator.planning.history import History
 from protocol.checkpoints.manifest import Manifest
 from protocol.records import short_id
@@ -21,60 +21,61 @@ _USE = (
     "medical device, and its probabilities may be off at another clinic. Clinics' updates carry no "
     "differential privacy. This page is a copy: `sponge audit verify` is the proof."
 )
-# MLflow sets a table's columns with no room between them.
-_GAP = "&emsp; | "
+_POOLED = "**Pooled: it breaks the rule that notes stay at their clinic.**"
+_SYNTHETIC = "These notes are synthetic. The scores are no evidence of quality."
+_GAP = "&emsp; | "  # MLflow sets a table's columns with no room between them.
 
 
 def model_card(checkpoint: Manifest, history: History, origin: str, picture: str) -> str:
-    """`origin` is a sentence with links to the parent, and `picture` the lineage's address."""
-    own, study = checkpoint.id, history.submission.study
-    release, verdict = history.releases.get(own), history.verdicts.get(checkpoint.sequence)
+    """Return the card. `origin` links to the parents, and `picture` is the lineage's address."""
+    release = history.releases.get(checkpoint.id)
+    judgement = history.verdicts.get(checkpoint.sequence)
     maker = f"clinic {checkpoint.clinic}, on about {checkpoint.train_notes} notes"
+    signed = release and f"{release}, under the key {short_id(release.signer)}"
     facts = {
         "Made by": maker if checkpoint.clinic else _MAKERS[checkpoint.step],
         "Contributing clinics": ", ".join(checkpoint.contributors) or "none",
         "Trained on model-labelled notes": ", ".join(checkpoint.model_labelled),
-        "Release": f"{release}, under the key {short_id(release.signer)}"
-        if release
-        else "unsigned",
-        "Verdict": verdict and str(verdict),
+        "Release": signed or "unsigned",
+        "Verdict": judgement and str(judgement),
         "Seed": str(seed_of(checkpoint, history)),
         "Settings": ", ".join(f"{k}={v}" for k, v in sorted(checkpoint.settings.items())),
-        "Software": ", ".join(f"{k} {v}" for k, v in sorted(checkpoint.software.items())),
+        "Software": software_of(checkpoint),
     }
+    name = escape_markdown(checkpoint.name[-200:])
     parts = [
         _NOTICES.get(history.status_of(checkpoint)),
-        f"Checkpoint {as_text(checkpoint.name[-200:])} ({short_id(own)}). {origin}",
+        f"Checkpoint {name} ({short_id(checkpoint.id)}). {origin}",
         f"![The lineage]({picture})",
-        "\n".join(f"- **{name}:** {as_text(fact)}" for name, fact in facts.items() if fact),
+        "\n".join(f"- **{key}:** {escape_markdown(fact)}" for key, fact in facts.items() if fact),
         _USE,
-        "**Pooled: it breaks the rule that notes stay at their clinic.**" * history.plan.pooled,
-        "These notes are synthetic. The scores are no evidence of quality." * study.synthetic,
-        _scores(checkpoint, history),
+        _POOLED if history.plan.pooled else None,
+        _SYNTHETIC if history.submission.study.synthetic else None,
+        _score_table(checkpoint, history),
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def shortened(card: str) -> str:
-    """To what MLflow keeps of a description."""
+def as_description(card: str) -> str:
+    """Cut a card to the length that MLflow keeps of a description."""
     if len(card) <= LONGEST_DESCRIPTION:
         return card
     rest = "\n\nThe rest is in the run's `model-card.md`."
     return card[: LONGEST_DESCRIPTION - len(rest)].rpartition("\n")[0] + rest
 
 
-def as_text(text: str) -> str:
-    """A name that a member chose must not become a link or a picture."""
+def escape_markdown(text: str) -> str:
+    """Escape text, so that a name which a member chose cannot become a link or a picture."""
     escaped = re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
     return escaped.replace("://", ":&#47;/")
 
 
-def _scores(checkpoint: Manifest, history: History) -> str | None:
+def _score_table(checkpoint: Manifest, history: History) -> str | None:
     rows = []
     for clinic in history.clinics:
         if score := history.test_score(checkpoint, clinic):
             figures = ("–" if value is None else f"{value:.3f}" for value in score.metrics.values())
-            cells = (as_text(clinic), str(score.notes), score.reading, *figures)
+            cells = (escape_markdown(clinic), str(score.notes), score.reading, *figures)
             rows.append(f"| {_GAP.join(cells)} |")
     names = ("Tested at", "Notes", "Head", "Macro AP", "Macro AUROC", "Micro AUROC", "Macro PRAUC")
     header = f"| {_GAP.join(names)} |"

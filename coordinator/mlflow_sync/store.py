@@ -1,4 +1,4 @@
-"""MLflow's embedded store in a run folder."""
+"""The MLflow store that is embedded in a run folder, and MLflow's web pages over it."""
 
 import logging
 import shutil
@@ -20,6 +20,8 @@ _COLUMNS_WITH_PATHS = (
 
 
 class EmbeddedStore:
+    """An SQLite database and a folder of artifacts, which MLflow uses without a server."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.database = self.folder / "mlflow.db"
@@ -27,28 +29,28 @@ class EmbeddedStore:
         self.artifacts = (self.folder / "artifacts").as_uri()
 
     def client(self) -> MlflowClient:
-        """Make the store if it is not here, and mend its paths if the folder has moved."""
+        """Return a client, after creating the store if need be and correcting its paths."""
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         logging.getLogger("alembic").setLevel(logging.ERROR)
         if not self.database.exists():
             self._create()
-        self._follow_move()
+        self._correct_paths()
         return MlflowClient(tracking_uri=self.uri, registry_uri=self.uri)
 
     def _create(self) -> None:
-        """MLflow's migrations are not one transaction, so a kill must not leave half of them."""
+        """Create the database aside, since a kill could leave MLflow's migrations half done."""
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         for stale in self.folder.glob(".new-*"):
             shutil.rmtree(stale)
-        # MLflow remembers each address that it has opened, so no draft reuses a name.
-        draft = Path(tempfile.mkdtemp(prefix=".new-", dir=self.folder)) / self.database.name
-        SqlAlchemyStore(_uri(draft), self.artifacts).engine.dispose()
-        draft.replace(self.database)
-        shutil.rmtree(draft.parent)
+        # MLflow remembers each address that it has opened, so each attempt gets a new name.
+        staged = Path(tempfile.mkdtemp(prefix=".new-", dir=self.folder)) / self.database.name
+        SqlAlchemyStore(_uri(staged), self.artifacts).engine.dispose()
+        staged.replace(self.database)
+        shutil.rmtree(staged.parent)
 
-    def _follow_move(self) -> None:
-        """MLflow stores absolute paths, and a run folder may be renamed or copied."""
+    def _correct_paths(self) -> None:
+        """Correct MLflow's absolute paths if the run folder has been renamed or copied."""
         with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
             database.execute(_PLACE_TABLE)
             earlier = database.execute("SELECT artifacts FROM sponge_place").fetchone()

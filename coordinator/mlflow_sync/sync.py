@@ -1,7 +1,11 @@
-"""Brings MLflow up to the ledger. It can be stopped anywhere and run again."""
+"""Brings a study's MLflow experiment and registered model up to date with the ledger.
+
+A sync can be stopped anywhere and run again.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -16,125 +20,189 @@ from mlflow.store.entities import PagedList
 from coordinator.mlflow_sync.artifacts import PICTURE, Artifacts
 from coordinator.mlflow_sync.discrepancies import Discrepancy
 from coordinator.mlflow_sync.entries import RunEntry, run_entries
-from coordinator.mlflow_sync.experiment import Home
-from coordinator.mlflow_sync.model_card import as_text, model_card
-from coordinator.mlflow_sync.runs import KEY, Page, source_of
+from coordinator.mlflow_sync.model_card import LONGEST_DESCRIPTION, escape_markdown, model_card
+from coordinator.mlflow_sync.runs import KEY_TAG, NOTE_TAG, RunSync, source_of
 from coordinator.mlflow_sync.store import EmbeddedStore
 from coordinator.planning.history import History
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import FileStore
+from protocol.records import short_id
 
 Item = TypeVar("Item")
 
-_NOT_OURS = {"sponge.status": "not in the ledger"}
+_FINAL_ALIAS = "final"
+_FINAL_TAG = "sponge.final"  # Where Sponge last put the alias, to notice if someone moves it.
+_ORIGIN_TAG = "sponge.origin"
+_STATUS_TAG, _NOT_IN_LEDGER = "sponge.status", "not in the ledger"
 
 
 def sync(
     folder: Path, url: str | None, files: FileStore, histories: Iterable[History], thorough: bool
 ) -> list[Discrepancy]:
-    """To the server at `url`, or else to the store in `folder`, which holds the lock for both."""
+    """Sync to the server at `url`, or else to the store in `folder`, which has the lock of both."""
     # MLflow would retry a server that is down for minutes. The next sync is retry enough.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     folder.mkdir(exist_ok=True)
-    store, findings = EmbeddedStore(folder), []
+    store, discrepancies = EmbeddedStore(folder), []
     with FileLock(folder / ".lock"):
         client = MlflowClient(url, url) if url else store.client()
         for history in histories:
-            home = Home(client, history, None if url else store.artifacts)
-            findings += Mirror(home, files, thorough).sync()
-    return findings
+            study = StudySync(client, history, files, None if url else store.artifacts)
+            discrepancies += study.sync(thorough)
+    return discrepancies
 
 
-class Mirror:
-    def __init__(self, home: Home, files: FileStore, thorough: bool) -> None:
-        self.home, self.client, self.history = home, home.client, home.history
-        self.files = files
-        self.thorough = thorough
+class StudySync:
+    """Syncs one study. `artifact_root` is given for an embedded store, which no one else shares."""
+
+    def __init__(
+        self, client: MlflowClient, history: History, files: FileStore, artifact_root: str | None
+    ) -> None:
+        self.client, self.history, self.files = client, history, files
+        self.discrepancies: list[Discrepancy] = []
+        self.checkpoints: dict[str, RunSync] = {}  # The synced run of each checkpoint, by its id.
+        self.name = history.submission.study.slug if artifact_root else self._name_on_a_server()
+        self.experiment = self._open_experiment(artifact_root)
+        if not self._has_model(self.name):
+            tags = {_ORIGIN_TAG: history.origin}
+            client.create_registered_model(self.name, tags, "A version for each checkpoint.")
         runs = _all_pages(
-            lambda token: self.client.search_runs(
-                [home.experiment], run_view_type=ViewType.ALL, page_token=token
-            )
+            partial(client.search_runs, [self.experiment], run_view_type=ViewType.ALL)
         )
-        named = f"name = '{home.name}'"
-        versions = _all_pages(lambda t: self.client.search_model_versions(named, page_token=t))
-        self.unclaimed_runs = {run.info.run_id: run for run in runs}
-        self.unclaimed_versions = {int(one.version): one for one in versions}
-        # A version's run and source cannot be changed, so they, and no tag, say which it is.
-        oldest_last = sorted(self.unclaimed_versions.items(), reverse=True)
-        self._by_source = {(one.run_id, one.source): one for _, one in oldest_last}
+        versions = _all_pages(partial(client.search_model_versions, f"name = '{self.name}'"))
+        self.unmatched_runs = {run.info.run_id: run for run in runs}
+        self.unmatched_versions = {int(version.version): version for version in versions}
+        # A version is known by its run and source, which unlike tags cannot be changed.
+        oldest_last = sorted(self.unmatched_versions.items(), reverse=True)
+        self._by_source = {(version.run_id, version.source): version for _, version in oldest_last}
         self._by_key = {
-            run.data.tags.get(KEY): run
-            for run in sorted(self.unclaimed_runs.values(), key=lambda r: bool(self._version_of(r)))
+            run.data.tags.get(KEY_TAG): run
+            for run in sorted(self.unmatched_runs.values(), key=lambda r: bool(self._version_of(r)))
         }
-        self.pages: dict[str, Page] = {}
-        """Of each checkpoint, by id."""
 
-    def sync(self) -> list[Discrepancy]:
-        findings = list(self.home.findings)
+    def sync(self, thorough: bool) -> list[Discrepancy]:
+        """Sync every run, the study's list of changes and the aliases. Return what was amiss."""
         for entry in run_entries(self.history):
-            page = self._page(entry)
-            page.sync()
-            findings += page.findings
-            if entry.made:
-                self.pages[entry.made.id] = page
-        if self.thorough:
-            findings += self._disown_strangers()
-        versions = {
-            str(page.version.version): page.entry.made
-            for page in self.pages.values()
-            if page.version and page.entry.made
-        }
-        return findings + self.home.sync(versions)
+            self._sync_run(entry, thorough)
+        if thorough:
+            self.discrepancies += self._mark_unmatched()
+        if changes := " ".join(escape_markdown(str(change)) for change in self.history.changes):
+            self.client.set_experiment_tag(
+                self.experiment, NOTE_TAG, changes[-LONGEST_DESCRIPTION:]
+            )
+        self._sync_aliases()
+        return self.discrepancies
 
-    def _page(self, entry: RunEntry) -> Page:
-        run = self._by_key.get(entry.key) or self._start(entry)
-        version, own, artifacts = self._version_of(run), run.info.run_id, None
-        self.unclaimed_runs.pop(own, None)
+    def _name_on_a_server(self) -> str:
+        """Return the study's name, with a suffix if other work on the server has that name."""
+        history, name = self.history, self.history.submission.study.slug
+        suffixed = f"{name} {short_id(history.origin)}"
+        if self.client.get_experiment_by_name(suffixed):
+            return suffixed
+        if (experiment := self.client.get_experiment_by_name(name)) is None:
+            taken = self._has_model(name)
+        elif origin := experiment.tags.get(_ORIGIN_TAG):
+            taken = origin != history.origin
+        else:
+            taken = experiment.tags.get("sponge.study") != history.id
+        return suffixed if taken else name
+
+    def _has_model(self, name: str) -> bool:
+        return bool(self.client.search_registered_models(f"name = '{name}'"))
+
+    def _open_experiment(self, artifact_root: str | None) -> str:
+        """Return the id of the study's experiment, after creating or restoring it if need be."""
+        if experiment := self.client.get_experiment_by_name(self.name):
+            if experiment.lifecycle_stage != "active":
+                where = f"Experiment '{self.name}'"
+                self.discrepancies.append(Discrepancy(where, "the experiment", None, self.name))
+                self.client.restore_experiment(experiment.experiment_id)
+            return str(experiment.experiment_id)
+        tags = {
+            "sponge.study": self.history.id,
+            _ORIGIN_TAG: self.history.origin,
+            # Without this, MLflow's pages open on traces of language models, and not on runs.
+            "mlflow.experimentKind": "custom_model_development",
+        }
+        return self.client.create_experiment(self.name, artifact_root, tags)
+
+    def _sync_run(self, entry: RunEntry, thorough: bool) -> None:
+        if not (run := self._by_key.get(entry.key)):
+            start = round((entry.ended.timestamp() - entry.seconds) * 1000)
+            run = self.client.create_run(self.experiment, start, {KEY_TAG: entry.key}, entry.name)
+        version, artifacts = self._version_of(run), None
+        self.unmatched_runs.pop(run.info.run_id, None)
         note = " ".join(map(self._link_to, entry.parents)) or _origin_of(self.history.genesis)
-        if entry.made:
-            self.unclaimed_versions.pop(int(version.version) if version else 0, None)
-            picture = f"get-artifact?path={PICTURE}&run_uuid={own}"
-            note = model_card(entry.made, self.history, note, picture)
+        if entry.checkpoint:
+            self.unmatched_versions.pop(int(version.version) if version else 0, None)
+            picture = f"get-artifact?path={PICTURE}&run_uuid={run.info.run_id}"
+            note = model_card(entry.checkpoint, self.history, note, picture)
             repository = get_artifact_repository(run.info.artifact_uri, self.client.tracking_uri)
-            artifacts = Artifacts(repository, self.files, entry.made, self.history)
-        parent = self.pages[entry.parents[0].id].run.info.run_id if entry.parents else None
-        return Page(
-            self.client, self.home.name, entry, run, version, note, parent, artifacts, self.thorough
+            artifacts = Artifacts(repository, self.files, entry.checkpoint, self.history)
+        parent = self.checkpoints[entry.parents[0].id].run_id if entry.parents else None
+        run_sync = RunSync(
+            self.client, self.name, entry, run, version, note, parent, artifacts, thorough
         )
+        self.discrepancies += run_sync.sync()
+        if entry.checkpoint:
+            self.checkpoints[entry.checkpoint.id] = run_sync
 
     def _version_of(self, run: Run) -> ModelVersion | None:
         return self._by_source.get((run.info.run_id, source_of(run)))
 
-    def _start(self, entry: RunEntry) -> Run:
-        started = round((entry.ended.timestamp() - entry.seconds) * 1000)
-        return self.client.create_run(self.home.experiment, started, {KEY: entry.key}, entry.name)
-
     def _link_to(self, parent: Manifest) -> str:
-        page, name = self.pages[parent.id], as_text(parent.name[-200:])
-        run = f"[its run](#/experiments/{self.home.experiment}/runs/{page.run.info.run_id})"
-        if page.version is None:
-            return f"Parent: {name}, {run}."
-        version = f"#/models/{quote(self.home.name)}/versions/{page.version.version}"
-        return f"Parent: [{name}]({version}), {run}."
+        synced, name = self.checkpoints[parent.id], escape_markdown(parent.name[-200:])
+        if synced.version:
+            name = f"[{name}](#/models/{quote(self.name)}/versions/{synced.version.version})"
+        return f"Parent: {name}, [its run](#/experiments/{self.experiment}/runs/{synced.run_id})."
 
-    def _disown_strangers(self) -> Iterator[Discrepancy]:
-        """They are someone's work, so they are marked and not deleted."""
-        for number, version in self.unclaimed_versions.items():
-            if (claims := _claims(version.tags)) != _NOT_OURS:
+    def _mark_unmatched(self) -> Iterator[Discrepancy]:
+        """Mark the versions and runs that the ledger lacks. As someone's work, they are kept."""
+        marked = {_STATUS_TAG: _NOT_IN_LEDGER}
+        for number, version in self.unmatched_versions.items():
+            if (tags := _sponge_tags(version.tags)) != marked:
                 yield Discrepancy(f"Version {number}", "the version", str(version.source), None)
-                own = (self.home.name, str(number))
-                for key in claims:
-                    self.client.delete_model_version_tag(*own, key)
-                self.client.set_model_version_tag(*own, *next(iter(_NOT_OURS.items())))
-        for own_id, run in self.unclaimed_runs.items():
-            claims = _claims(run.data.tags)
-            if claims not in ({}, _NOT_OURS) and run.info.lifecycle_stage == "active":
-                yield Discrepancy(f"Run '{run.info.run_name}'", "the run", own_id, None)
-                for key in claims:
-                    self.client.delete_tag(own_id, key)
-                self.client.set_tag(own_id, *next(iter(_NOT_OURS.items())))
+                for key in tags:
+                    self.client.delete_model_version_tag(self.name, str(number), key)
+                self.client.set_model_version_tag(
+                    self.name, str(number), _STATUS_TAG, _NOT_IN_LEDGER
+                )
+        for run_id, run in self.unmatched_runs.items():
+            tags = _sponge_tags(run.data.tags)
+            if tags not in ({}, marked) and run.info.lifecycle_stage == "active":
+                yield Discrepancy(f"Run '{run.info.run_name}'", "the run", run_id, None)
+                for key in tags:
+                    self.client.delete_tag(run_id, key)
+                self.client.set_tag(run_id, _STATUS_TAG, _NOT_IN_LEDGER)
+
+    def _sync_aliases(self) -> None:
+        """Point `final` at a finished study's last checkpoint, and no alias at a withdrawn one."""
+        history, client = self.history, self.client
+        versions = {
+            str(synced.version.version): synced.entry.checkpoint
+            for synced in self.checkpoints.values()
+            if synced.version and synced.entry.checkpoint
+        }
+        model = client.get_registered_model(self.name)
+        aliases = {alias: str(number) for alias, number in model.aliases.items()}
+        actual, last_set = aliases.pop(_FINAL_ALIAS, None), model.tags.get(_FINAL_TAG)
+        latest = (number for number, manifest in versions.items() if manifest is history.latest)
+        final = next(latest, None) if history.complete else None
+        if actual != final:
+            if last_set not in (None, str(actual)):
+                what = f"the alias {_FINAL_ALIAS}"
+                self.discrepancies.append(Discrepancy(f"Model '{self.name}'", what, actual, final))
+            if final:
+                client.set_registered_model_alias(self.name, _FINAL_ALIAS, final)
+            else:
+                client.delete_registered_model_alias(self.name, _FINAL_ALIAS)
+        if last_set != str(final):
+            client.set_registered_model_tag(self.name, _FINAL_TAG, str(final))
+        for alias, number in aliases.items():
+            if number in versions and history.status_of(versions[number]) == "withdrawn":
+                client.delete_registered_model_alias(self.name, alias)
 
 
 def _origin_of(genesis: Manifest) -> str:
@@ -143,14 +211,11 @@ def _origin_of(genesis: Manifest) -> str:
     return "Made from public terminology alone."
 
 
-def _claims(tags: dict[str, str]) -> dict[str, str]:
+def _sponge_tags(tags: dict[str, str]) -> dict[str, str]:
     return {key: value for key, value in tags.items() if key.startswith("sponge.")}
 
 
-def _all_pages(page: Callable[[str | None], PagedList[Item]]) -> Iterator[Item]:
-    token = None
-    while True:
-        items = page(token)
-        yield from items
-        if not (token := items.token):
-            return
+def _all_pages(search: Callable[..., PagedList[Item]]) -> Iterator[Item]:
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))

@@ -1,4 +1,4 @@
-"""MLflow's own web server, over a run folder's store."""
+"""Runs MLflow's web server over a run folder's store."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ _START_SECONDS = 180
 
 @contextmanager
 def serving(folder: Path, host: str, port: int) -> Iterator[str]:
-    """Yields its address once it answers. Port 0 takes a free one."""
+    """Run MLflow's web server, and yield its address once it answers. Port 0 is any free port."""
     store, port = EmbeddedStore(folder), _free_port(host, port)
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--workers=1", "--no-serve-artifacts"),

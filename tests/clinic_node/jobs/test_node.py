@@ -1,10 +1,17 @@
+"""The entry for every job: what a node pulls, reuses, refuses and reports."""
+
 import json
 import stat
 
 import pytest
 
-from clinic_node.jobs.evaluate import best_head_choice
+from clinic_node.jobs.node import Node
+from protocol.checkpoints.manifest import FileRef
 from protocol.errors import RefusedError
+from protocol.jobs.offer import JobOffer
+from protocol.signing.certificates import new_key
+from protocol.signing.ledger import Receipt
+from protocol.signing.signatures import Signer
 from sponge_core.errors import InputError
 from tests.support.direct import DirectRun
 from tests.support.studies import MARKERS, markers_in, write_notes, write_study
@@ -44,8 +51,8 @@ def test_finished_work_is_not_done_again(run):
 def test_the_order_of_rows_changes_nothing(run, finished):
     south = run.nodes["south"]
     write_notes(south.settings.data, records(south)[::-1])
-    made = run.run_job(run.history.ready()[0])[0].outcome.manifest
-    assert made.weights == finished.history.find("south").weights
+    child = run.run_job(run.history.ready()[0])[0].outcome.manifest
+    assert child.weights == finished.history.find("south").weights
 
 
 def test_notes_that_change_during_a_study_are_refused(run):
@@ -74,13 +81,35 @@ def test_a_crash_tells_no_one_what_its_exception_said(run):
     assert node.failure(InputError("line 3: fix it")).message == "line 3: fix it"
 
 
-def test_dev_alone_chooses_the_reading(finished):
-    evaluation = finished.history.evaluations[finished.history.latest.id, "south"]
-    assert [s.reading for s in evaluation.scores if s.split == "dev"] == ["own", "newest", "hydra"]
-    favoured = {("dev", "newest"), ("test", "own")}
-    scores = [
-        s.model_copy(update={"macro_ap": 0.9 if (s.split, s.reading) in favoured else 0.1})
-        for s in evaluation.scores
-    ]
-    assert best_head_choice(scores) == "newest"
-    assert best_head_choice([score for score in scores if score.split == "test"]) == "hydra"
+def test_a_node_trains_on_no_parent_whose_chain_is_broken(finished, tmp_path):
+    history, stranger = finished.history, Signer(new_key())
+    offer = JobOffer(job=history.latest.job, parent=history.find("south"))
+    genesis, south = history.chain(offer.parent)
+    other = south.manifest.model_copy(update={"inputs": FileRef.of(b"other")})
+
+    def attempt(chain, **settings):
+        changed_settings = finished.nodes["north"].settings.model_copy(
+            update={"folder": tmp_path, **settings}
+        )
+        Node(changed_settings).run_job(offer, [], chain)
+
+    def changed(**fields):
+        return [genesis, south.model_copy(update=fields)]
+
+    for chain, settings, cause in [
+        ([], {}, "does not lead"),
+        ([genesis], {}, "does not lead"),
+        ([south], {}, "no genesis"),
+        ([genesis, south, south], {}, "a step too many"),
+        (changed(signature=None), {}, "not signed"),
+        (changed(signature=stranger.sign("manifest", south.manifest.id)), {}, "not valid"),
+        (changed(receipt=Receipt.of(south.entry, stranger)), {}, "by this coordinator"),
+        (changed(manifest=other), {}, "of another checkpoint"),
+        ([genesis, south], {"authority": stranger.public}, "by this coordinator"),
+        ([genesis, south], {"peers": {"south": (stranger.fingerprint,)}}, "not one given"),
+    ]:
+        with pytest.raises(RefusedError, match=f"does not verify: .*{cause}"):
+            attempt(chain, **settings)
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(RefusedError, match=r"checkpoint file .* is missing"):
+        attempt([genesis, south], peers={"south": (south.signature.signer,)})

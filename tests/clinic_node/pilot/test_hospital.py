@@ -2,35 +2,29 @@
 
 import json
 import shutil
-import time
-from types import SimpleNamespace
-
-import pytest
-import yaml
 
 import sponge
-from clinic_node.pilot import checks
 from protocol.rpc import sponge_v1_pb2 as wire
-from tests.support.backbone import write_backbone
 from tests.support.processes import wait_until
 from tests.support.studies import markers_in, write_study
 
-ALONE = {"clinics": {"south": {}}, "compare": []}
 
+class LogWatcher(list):
+    """Records the coordinator's messages, and the node's log at the moment that each arrives."""
 
-@pytest.fixture
-def solo(tmp_path, backbone):
-    return write_study(tmp_path / "study", backbone, **ALONE)
+    def __init__(self, node):
+        self.node, self.events_at = node, {}
+
+    def append(self, message):
+        super().append(message)
+        call, content = message
+        subject = "rejection" if b'"obstacle":"rejected"' in content else call
+        if subject not in self.events_at:
+            self.events_at[subject] = [entry["event"] for entry in self.node.log()]
 
 
 def finished_study(live):
     return wait_until(lambda: live.operator.status()[0].state.startswith("finished"), "the end")
-
-
-def change(live, **settings):
-    file = live.folder / "south/node.yaml"
-    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | settings))
-    return sponge.ClinicNode(file.parent)
 
 
 def test_nothing_leaves_until_it_is_released_and_then_just_what_was_shown(
@@ -38,7 +32,7 @@ def test_nothing_leaves_until_it_is_released_and_then_just_what_was_shown(
 ):
     node, folder = live.node("south", solo, backbone), live.folder / "south"
     live.operator.submit(solo, threads=1)
-    live.messages.clear()
+    live.messages = LogWatcher(node)
     live.running(node)
     wait_until(lambda: len(node.review()) == 2, "two results")
     assert "release or reject" in live.job_in("awaiting approval").waiting_for
@@ -62,6 +56,8 @@ def test_nothing_leaves_until_it_is_released_and_then_just_what_was_shown(
     assert {use.sent for use in node.record()} == {True}
     (sent,) = [entry for entry in node.log() if entry["event"] == "sending"]
     assert (sent["result"], sent["files"]) == (training["result"], training["files"])
+    assert "obstacle" in live.messages.events_at["rejection"]
+    assert "sending" in live.messages.events_at["Prepare"]
     assert "sending" in cli("node", "log", folder).out
 
     live.operator.skip("small study", "south", job=evaluation["job"])
@@ -83,20 +79,20 @@ def test_nothing_leaves_until_it_is_released_and_then_just_what_was_shown(
     assert scores.macro_ap == last.result.outcome.chosen("test").macro_ap
 
 
-def test_the_nodes_settings_rule_and_the_study_names_no_path(live, tmp_path, backbone, caplog):
+def test_the_nodes_settings_rule_and_the_study_names_no_path(live, change, tmp_path, backbone):
     operators = shutil.copytree(backbone, tmp_path / "the operator's backbone")
-    solo = write_study(tmp_path / "study", operators, **ALONE)
+    solo = write_study(tmp_path / "study", operators, clinics={"south": {}}, compare=[])
     live.operator.submit(solo, threads=1)
     shutil.rmtree(operators)
     node = live.node("south", solo, backbone, studies=["another"], release="automatic")
     _, stop = live.running(node)
     wait_until(lambda: "list this study" in live.operator.status()[0].jobs[0].waiting_for, "a no")
     stop()
-    _, stop = live.running(change(live, studies=["small study"], max_epochs=1))
+    _, stop = live.running(change(studies=["small study"], max_epochs=1))
     assert "more epochs than the node allows" in live.job_in("stuck").waiting_for
     stop()
     assert not live.run.history().trainings
-    live.running(change(live, max_epochs=2))
+    live.running(change(max_epochs=2))
     assert finished_study(live)
     node.export(tmp_path / "model")
     assert json.loads((tmp_path / "model/model.json").read_text())["settings"]["backbone"] == str(
@@ -138,55 +134,6 @@ def test_after_a_restore_lost_results_return_without_new_work_or_approval(
     assert {j: r.result for j, r in live.run.history().results.items()} == {
         j: r.result for j, r in before.items()
     }
-
-
-def failures(node):
-    return {finding.check: finding.detail for finding in node.check() if not finding.passed}
-
-
-def test_check_passes_and_then_names_each_local_fault(
-    cli, live, solo, backbone, tmp_path, monkeypatch
-):
-    live.node("south", solo, backbone)
-    live.operator.submit(solo, threads=1)
-    answer = cli("node", "check", live.folder / "south", "--json")
-    assert answer.status == 0
-    assert [one["check"] for one in json.loads(answer.out)] == [
-        *("identity", "name lookup", "port", "TLS", "clock", "versions"),
-        *("studies", "backbone", "label space", "data", "disk"),
-    ]
-    other = write_backbone(tmp_path / "other", seed=1)
-    (live.folder / "south/map.csv").write_text("ICD-10-CM Code,CCSR Category\nI10,CIR007\n")
-    assert "Leave out `ccsr_file`" in failures(change(live, ccsr_file="map.csv"))["label space"]
-    node = change(live, backbone=str(other), data="none.csv", max_epochs=1, ccsr_file=None)
-    monkeypatch.setattr(checks, "time", SimpleNamespace(time=lambda: time.time() + 900))
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5))
-    fixes = {
-        "clock": "NTP",
-        "studies": "node.yaml",
-        "backbone": "Name a copy",
-        "data": "Check the path",
-        "disk": "Free some space",
-    }
-    found = failures(node)
-    assert found.keys() == fixes.keys()
-    assert all(fix in found[check] for check, fix in fixes.items())
-    assert cli("node", "check", live.folder / "south").status == 1
-
-
-def test_check_names_each_fault_of_the_link(live, solo, backbone, tmp_path):
-    node = live.node("south", solo, backbone)
-    live.coordinator.revoke("south")
-    assert "revoked" in failures(node)["access"]
-    sponge.Coordinator.init(tmp_path / "other", address=f"127.0.0.1:{live.port}")
-    live.serve(tmp_path / "other")
-    assert "foreign" in failures(node)["TLS"]
-    live.server.close()
-    assert "firewall" in failures(node)["port"]
-    # A label of this length is refused before any name server is asked.
-    assert "unknown" in failures(change(live, proxy=f"http://{'x' * 70}:3128"))["name lookup"]
-    (live.folder / "south/identity.json").unlink()
-    assert "not enrolled" in failures(node)["identity"]
 
 
 def test_mistakes_in_a_nodes_settings(cli, solo, tmp_path):

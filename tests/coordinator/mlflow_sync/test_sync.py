@@ -1,3 +1,5 @@
+"""The MLflow copy of the ledger in a run folder's embedded store."""
+
 import json
 import shutil
 from pathlib import Path
@@ -7,7 +9,7 @@ import pandas as pd
 import pytest
 
 import sponge
-from coordinator.mlflow_sync.model_card import as_text
+from coordinator.mlflow_sync.model_card import escape_markdown
 from coordinator.mlflow_sync.store import EmbeddedStore
 from coordinator.mlflow_sync.targets import sync_mlflow, syncing_in_background
 from coordinator.run_folder import RunFolder
@@ -19,9 +21,9 @@ NAME = "small study"
 
 
 @pytest.fixture(scope="module")
-def mirrored(study, tmp_path_factory):
-    """Mirrored halfway, at the end, and once more."""
-    run = DirectRun(study, tmp_path_factory.mktemp("mirrored") / "a run, 100% ñ")
+def synced(study, tmp_path_factory):
+    """A finished run that was synced after one job, at the end, and once more."""
+    run = DirectRun(study, tmp_path_factory.mktemp("synced") / "a run, 100% ñ")
     run.step()
     sync_mlflow(run.folder, [run.history])
     for _ in range(2):
@@ -35,9 +37,9 @@ def contents(folder):
     return client, {run.info.run_name: run for run in runs}, len(runs)
 
 
-def test_each_job_has_one_run_with_settings_metrics_and_its_parent(mirrored):
-    client, runs, count = contents(mirrored.path)
-    history = mirrored.history
+def test_each_job_has_one_run_with_settings_metrics_and_its_parent(synced):
+    client, runs, count = contents(synced.path)
+    history = synced.history
     assert count == len(runs) == 1 + len(history.jobs)
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
     last, evaluation = runs["train south/north"], runs["evaluate south/north at east"]
@@ -50,8 +52,8 @@ def test_each_job_has_one_run_with_settings_metrics_and_its_parent(mirrored):
     assert evaluation.data.metrics["macro_ap"] == last.data.metrics["east/macro_ap"] == expected
 
 
-def test_each_checkpoint_has_one_model_version(mirrored):
-    client, history = contents(mirrored.path)[0], mirrored.history
+def test_each_checkpoint_has_one_model_version(synced):
+    client, history = contents(synced.path)[0], synced.history
     tagged = [version.tags["sponge.checkpoint"] for version in client.search_model_versions()]
     assert sorted(tagged) == sorted(checkpoint.id for checkpoint in history.checkpoints.values())
     final = client.get_model_version_by_alias(NAME, "final")
@@ -59,15 +61,15 @@ def test_each_checkpoint_has_one_model_version(mirrored):
     assert final.tags["sponge.parents"] == history.find("south").id
 
 
-def test_a_copied_run_has_its_own_artifacts_and_half_written_runs_are_finished(mirrored, tmp_path):
-    copy = shutil.copytree(mirrored.path, tmp_path / "copy")
+def test_a_copied_run_has_its_own_artifacts_and_half_written_runs_are_finished(synced, tmp_path):
+    copy = shutil.copytree(synced.path, tmp_path / "copy")
     client, runs, count = contents(copy)
     run_id = runs["train south"].info.run_id
     client.update_run(run_id, status="RUNNING")
-    sync_mlflow(RunFolder(copy), [mirrored.history])
+    sync_mlflow(RunFolder(copy), [synced.history])
     run = client.get_run(run_id)
     assert (run.info.status, contents(copy)[2]) == ("FINISHED", count)
-    assert len(client.search_model_versions()) == len(mirrored.history.checkpoints)
+    assert len(client.search_model_versions()) == len(synced.history.checkpoints)
     assert run.info.artifact_uri.startswith(copy.as_uri())
     manifest = Path(client.download_artifacts(run_id, "checkpoint/manifest.json", str(tmp_path)))
     assert json.loads(manifest.read_text())["sequence"] == ["south"]
@@ -77,8 +79,8 @@ def test_a_broken_store_only_warns(study, tmp_path, caplog):
     run = DirectRun(study, tmp_path / "run")
     run.folder.mlflow.mkdir()
     (run.folder.mlflow / "mlflow.db").write_bytes(b"junk" * 100)
-    with syncing_in_background(run.folder) as mirror:
-        mirror()
+    with syncing_in_background(run.folder) as request_sync:
+        request_sync()
         run.step()
     (warning,) = [record.message for record in caplog.records if record.name == "sponge"]
     assert "goes on without MLflow" in warning
@@ -86,22 +88,22 @@ def test_a_broken_store_only_warns(study, tmp_path, caplog):
 
 
 @pytest.fixture
-def copy(mirrored, tmp_path):
-    return shutil.copytree(mirrored.path, tmp_path / "copy")
+def copy(synced, tmp_path):
+    return shutil.copytree(synced.path, tmp_path / "copy")
 
 
 def versions(client, search=""):
-    return {one.tags.get("sponge.sequence"): one for one in client.search_model_versions(search)}
+    return {v.tags.get("sponge.sequence"): v for v in client.search_model_versions(search)}
 
 
-def test_a_version_shows_its_step_and_is_found_by_each_clinic_that_shaped_it(mirrored):
-    client, history = contents(mirrored.path)[0], mirrored.history
+def test_a_version_shows_its_step_and_is_found_by_each_clinic_that_shaped_it(synced):
+    client, history = contents(synced.path)[0], synced.history
     shaped = versions(client, "tags.`sponge.contributor.south` = 'true'")
     assert shaped.keys() == {"south", "south/north"}
-    version, made = shaped["south/north"], history.latest
-    assert version.tags["sponge.seed"] == str(made.job.seed)
+    version, latest = shaped["south/north"], history.latest
+    assert version.tags["sponge.seed"] == str(latest.job.seed)
     assert version.tags["sponge.release"].startswith("released automatically at 20")
-    score = history.test_score(made, "east")
+    score = history.test_score(latest, "east")
     facts = (
         "epochs=2",
         f"| east&emsp; | {score.notes}&",
@@ -110,7 +112,7 @@ def test_a_version_shows_its_step_and_is_found_by_each_clinic_that_shaped_it(mir
         "torch",
     )
     assert all(fact in version.description for fact in facts)
-    listed = {one.path for one in client.list_artifacts(version.run_id)}
+    listed = {artifact.path for artifact in client.list_artifacts(version.run_id)}
     assert listed == {"checkpoint", "lineage.png", "model-card.md"}
 
 
@@ -152,8 +154,8 @@ def test_sync_reports_and_mends_each_change_once(cli, copy, tmp_path):
         assert sum(change in line for line in lines) == 1, change
     assert (len(lines), sponge.audit_sync(copy), contents(copy)[2]) == (14, [], count)
     after = versions(client)
-    assert {name: one.tags for name, one in after.items() if name} == {
-        name: one.tags for name, one in before.items()
+    assert {name: version.tags for name, version in after.items() if name} == {
+        name: version.tags for name, version in before.items()
     }
     assert f"/versions/{after['south'].version})" in after["south/north"].description
     assert client.get_model_version_by_alias(NAME, "final").version == last.version
@@ -168,11 +170,11 @@ def test_sync_rebuilds_what_was_deleted_whole(copy):
     assert (len(versions(client)), sponge.audit_sync(copy)) == (4, [])
 
 
-def test_a_version_predicts_as_its_export_does_and_holds_no_pickle(mirrored, study, tmp_path):
-    store, notes = EmbeddedStore(mirrored.path / "mlflow"), study.with_name("east.jsonl")
+def test_a_version_predicts_as_its_export_does_and_holds_no_pickle(synced, study, tmp_path):
+    store, notes = EmbeddedStore(synced.path / "mlflow"), study.with_name("east.jsonl")
     source = store.client().get_model_version_by_alias(NAME, "final").source
     texts = [json.loads(line)["text"] for line in notes.read_text().splitlines()[:2]]
-    sponge.export(mirrored.path, "latest", tmp_path / "model")
+    sponge.export(synced.path, "latest", tmp_path / "model")
     for head in (None, "south"):
         model = mlflow.pyfunc.load_model(source, model_config={"head": head or ""})
         table = model.predict([texts[0], " ", texts[1]])
@@ -180,7 +182,7 @@ def test_a_version_predicts_as_its_export_does_and_holds_no_pickle(mirrored, stu
         assert table.iloc[0].to_dict() == {row.code: row.probability for row in rows}
         assert table.isna().all(axis=1).tolist() == [False, True, False]
     assert model.predict(pd.DataFrame({"text": texts})).equals(model.predict(texts))
-    assert [len(model.predict(given)) for given in (texts[0], {"text": texts[0]}, [])] == [1, 1, 0]
+    assert [len(model.predict(form)) for form in (texts[0], {"text": texts[0]}, [])] == [1, 1, 0]
     with pytest.raises(RefusedError, match="column `text`") as refusal:
         model.predict(pd.DataFrame({"id": [1, 2], "note": texts}))
     assert not markers_in(str(refusal.value).encode())
@@ -189,9 +191,9 @@ def test_a_version_predicts_as_its_export_does_and_holds_no_pickle(mirrored, stu
     assert stored == {
         "MLmodel",
         "manifest.json",
-        *(f.sha256 for f in mirrored.history.latest.files),
+        *(f.sha256 for f in synced.history.latest.files),
     }
 
 
 def test_a_name_cannot_become_a_link():
-    assert as_text("![x](http://a)\n<b>") == r"!\[x\](http:&#47;/a) &lt;b&gt;"
+    assert escape_markdown("![x](http://a)\n<b>") == r"!\[x\](http:&#47;/a) &lt;b&gt;"

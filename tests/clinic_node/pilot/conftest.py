@@ -1,0 +1,24 @@
+"""A study of the one clinic `south`, and a way to edit its node's settings."""
+
+import pytest
+import yaml
+
+import sponge
+from tests.support.studies import write_study
+
+
+@pytest.fixture
+def solo(tmp_path, backbone):
+    return write_study(tmp_path / "study", backbone, clinics={"south": {}}, compare=[])
+
+
+@pytest.fixture
+def change(live):
+    """Return a function that edits the `node.yaml` of `south`, and opens the node again."""
+
+    def edit(**settings):
+        file = live.folder / "south/node.yaml"
+        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | settings))
+        return sponge.ClinicNode(file.parent)
+
+    return edit
