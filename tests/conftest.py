@@ -1,7 +1,11 @@
+"""Settings and fixtures for all tests. More fixtures are in `tests/support/fixtures`."""
+
+import gc
 import logging
 import os
 import signal
 import sys
+from contextlib import ExitStack
 from typing import NamedTuple
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -15,6 +19,8 @@ from deploy.cli.main import main
 from sponge_core.backbone.hardware import using_threads
 from tests.support.backbone import write_backbone
 from tests.support.direct import DirectRun
+from tests.support.fork_server import forked_processes, running_fork_server, shared_folder
+from tests.support.mlflow_schema import reuse_mlflow_schema
 from tests.support.postgres import postgres_server
 from tests.support.studies import write_study
 
@@ -31,12 +37,38 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# With torch loaded, the default threshold scans a million objects again and again.
+gc.set_threshold(50_000)
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_configure(config):
+    """Start one fork server, which all of xdist's workers share."""
+    if not hasattr(config, "workerinput"):
+        stack = ExitStack()
+        stack.enter_context(running_fork_server())
+        config.add_cleanup(stack.close)
+
+
+def pytest_collection_modifyitems(items):
+    """Run the files that start fleets first, so that no worker ends alone with a long test."""
+    slow_files = {item.path for item in items if item.get_closest_marker("fleet")}
+    items.sort(key=lambda item: item.path not in slow_files)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _avoid_repeated_work():
+    """Keep what earlier files left out of later garbage collections, and migrate MLflow once."""
+    gc.collect()
+    gc.freeze()
+    # A run of a few tests that never use MLflow should not have to import it.
+    if "mlflow" in sys.modules:
+        reuse_mlflow_schema(shared_folder())
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache_and_one_thread(tmp_path_factory):
+def _temporary_cache_and_one_thread(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, using_threads(1):
         patch.setenv("SPONGE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
@@ -44,23 +76,32 @@ def _own_cache_and_one_thread(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
+    """The folder of a tiny encoder with random weights."""
     return write_backbone(tmp_path_factory.mktemp("backbone") / "tiny")
 
 
 @pytest.fixture(scope="session")
 def study(tmp_path_factory, backbone):
-    """The clinics `north` and `south` train, and `east` only evaluates. Do not change it."""
+    """A study file in which `north` and `south` train and `east` evaluates. Do not change it."""
     return write_study(tmp_path_factory.mktemp("study"), backbone)
 
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, study):
-    """`study`, run to its end with no transport. Do not change it."""
+    """A `DirectRun` of `study` that has run to its end. Do not change it."""
     return DirectRun(study, tmp_path_factory.mktemp("finished") / "run").finish()
+
+
+@pytest.fixture
+def forked():
+    """Makes the processes that a test starts come from the fork server, which is much quicker."""
+    with forked_processes():
+        yield
 
 
 @pytest.fixture(scope="session")
 def postgres():
+    """A function that makes an empty PostgreSQL database and returns its URL."""
     with postgres_server() as new_database:
         yield new_database
 
@@ -72,12 +113,14 @@ def database(request):
 
 
 class Answer(NamedTuple):
+    """The exit status, standard output and standard error of one `sponge` command."""
+
     status: int
     out: str
     err: str
 
     def refused(self, *words, status=2):
-        """Assert that there was one message, and that it holds `words`."""
+        """Assert that the command failed with `status` and one message that holds all `words`."""
         errors = [line for line in self.err.splitlines() if line.startswith("error: ")]
         assert (self.status, len(errors)) == (status, 1), self.err
         assert "Traceback" not in self.err
@@ -86,7 +129,7 @@ class Answer(NamedTuple):
 
 @pytest.fixture
 def cli(capsys, monkeypatch):
-    """Runs the `sponge` command in this process."""
+    """A function that runs the `sponge` command in this process and returns its `Answer`."""
     log = logging.getLogger("sponge")
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr(log, "propagate", True)

@@ -15,8 +15,8 @@ import yaml
 import sponge
 from tests.support.manual import ROOT, blocks, environment, in_background, shell
 from tests.support.pilot.rig import free_port, make_coordinator
-from tests.support.postgres import PASSWORD, require_program
-from tests.support.processes import wait_until
+from tests.support.postgres import PASSWORD
+from tests.support.processes import require_program, wait_until
 from tests.support.studies import TINY
 
 CONTAINERS = ROOT / "deploy/containers"
@@ -31,13 +31,14 @@ def test_compose_accepts_its_file_and_nothing_is_root_or_public():
     )
     services = yaml.safe_load(done.stdout)["services"]
     assert services.keys() == {"postgres", "mlflow", "coordinator", "north", "south"}
-    assert all("127.0.0.1" in str(p) for one in services.values() for p in one.get("ports", []))
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert ["127.0.0.1" in str(port) for port in ports] == [True, True]
     users = re.findall(r"^USER (.*)", (CONTAINERS / "Dockerfile").read_text(), flags=re.MULTILINE)
     assert users == ["10001"]
 
 
 def unit(name, folder):
-    """As if Sponge were installed where this Python is, with its state in `folder`."""
+    """Return a unit's text, as if Sponge were installed here with its state in `folder`."""
     text = (ROOT / f"deploy/systemd/sponge-{name}.service").read_text()
     return text.replace("/opt/sponge", sys.prefix).replace("/var/lib", str(folder))
 
@@ -66,7 +67,7 @@ def test_the_units_commands_start_connect_and_stop_cleanly(study, tmp_path):
             wait_until(lambda: '"node_connected"' in log.read_text(), "the node")
 
 
-class WithoutContainers:
+class ComposeWithoutContainers:
     """Does what `docker compose` is told to, with plain processes on loopback."""
 
     def __init__(self, folder, stack, database, backbone):
@@ -74,7 +75,7 @@ class WithoutContainers:
         self.services = yaml.safe_load((CONTAINERS / "compose.yaml").read_text())["services"]
         mlflow = free_port()
         self.mlflow = f"http://localhost:{mlflow}"
-        self.places = {
+        self.replacements = {
             "postgresql://sponge@postgres/sponge": database.replace(f":{PASSWORD}", ""),
             "coordinator:8443": f"localhost:{free_port()}",
             "http://mlflow:5000": self.mlflow,
@@ -86,16 +87,20 @@ class WithoutContainers:
         }
 
     def command(self, service, words):
+        """Return a shell line that runs `words` as the service's container would."""
         (self.folder / service).mkdir(exist_ok=True)
-        places = self.places | {"/data/": f"{self.folder / service}/"}
+        replacements = self.replacements | {"/data/": f"{self.folder / service}/"}
         variables = [
             f"{name}={PASSWORD if 'SPONGE_DATABASE_PASSWORD' in value else value}"
             for name, value in self.services[service].get("environment", {}).items()
         ]
         line = shlex.join(["env", *variables, *words])
-        return re.sub("|".join(map(re.escape, places)), lambda found: places[found[0]], line)
+        return re.sub(
+            "|".join(map(re.escape, replacements)), lambda match: replacements[match[0]], line
+        )
 
-    def translated(self, part):
+    def translate(self, part):
+        """Return a plain command for a `docker compose` command. Services are started here."""
         match [word for word in shlex.split(part) if word not in ("--rm", "-T", "-d")]:
             case ["docker", "compose", "run", service, *words]:
                 return self.command(service, ["sponge", *words])
@@ -108,6 +113,7 @@ class WithoutContainers:
         return part
 
     def start(self, name):
+        """Start a service in the background, and wait for its health check if it has one."""
         service = self.services[name]
         line = self.command(name, [*service.get("entrypoint", ["sponge"]), *service["command"]])
         self.stack.enter_context(in_background(line, self.folder, None if name == "mlflow" else 0))
@@ -115,10 +121,12 @@ class WithoutContainers:
             check = self.command(name, service["healthcheck"]["test"][1:])
             shell(f"for try in $(seq 60); do {check} && exit; sleep 1; done; false", self.folder)
 
-    def run_job(self, line):
-        return shell(" | ".join(map(self.translated, line.split(" | "))), self.folder)
+    def run(self, line):
+        """Run one line of the manual, and return what it printed."""
+        return shell(" | ".join(map(self.translate, line.split(" | "))), self.folder)
 
     def model_versions(self):
+        """Return the model versions in MLflow, or none while the server does not answer."""
         with suppress(OSError):
             search = f"{self.mlflow}/api/2.0/mlflow/model-versions/search"
             return json.load(build_opener(ProxyHandler({})).open(search)).get("model_versions", [])
@@ -126,19 +134,21 @@ class WithoutContainers:
 
 
 @pytest.mark.fleet
-def test_the_compose_rehearsal_on_postgresql_and_an_mlflow_server(postgres, backbone, tmp_path):
+def test_the_compose_pilot_on_postgresql_and_an_mlflow_server(postgres, backbone, tmp_path, forked):
     set_up, repeated = (block.splitlines() for block in blocks("docs/deployment.md", "sh"))
     with ExitStack() as stack:
-        compose = WithoutContainers(tmp_path, stack, postgres(), backbone)
-        compose.run_job(set_up[0])
+        compose = ComposeWithoutContainers(tmp_path, stack, postgres(), backbone)
+        compose.run(set_up[0])
         study = tmp_path / "notes/study.yaml"
         small = {"model": {"backbone": str(backbone), **TINY}, "compare": []}
         study.write_text(yaml.safe_dump(yaml.safe_load(study.read_text()) | small))
         for line in set_up[1:]:
-            compose.run_job(line)
+            compose.run(line)
             for settings in tmp_path.glob("coordinator/run/coordinator.yaml"):
-                settings.write_text(settings.read_text().replace("heartbeat: 10s", "heartbeat: 1s"))
-        wait_until(lambda: ": finished, 8 of 8" in [*map(compose.do, repeated)][-1], "the end")
+                settings.write_text(
+                    settings.read_text().replace("heartbeat: 10s", "heartbeat: 0.3s")
+                )
+        wait_until(lambda: ": finished, 8 of 8" in [*map(compose.run, repeated)][-1], "the end")
         wait_until(lambda: len(compose.model_versions()) == 3, "MLflow")
     assert not (tmp_path / "coordinator/run/registry/registry.db").exists()
     assert PASSWORD not in (tmp_path / "background.log").read_text()

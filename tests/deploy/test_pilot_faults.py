@@ -1,4 +1,4 @@
-"""The short form of `benchmarks.pilot.faults`."""
+"""A pilot whose processes are killed and whose connections are cut ends as a calm one does."""
 
 import random
 from itertools import product
@@ -12,7 +12,7 @@ from tests.support.pilot.rig import Rig
 pytestmark = pytest.mark.fleet
 
 
-def test_every_kind_of_fault_in_every_phase_changes_no_weight(backbone, tmp_path):
+def test_every_kind_of_fault_in_every_phase_changes_no_weight(backbone, tmp_path, forked):
     chance = random.Random(0)
     with Rig(tmp_path / "pilot", heartbeat="0.3s") as rig:
         trial = Trial(rig, draw_faults(12, chance, silent_share=0), chance)

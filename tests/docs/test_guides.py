@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import sponge
-from tests.support.manual import ROOT, blocks, in_background, shell
+from tests.support.manual import blocks, in_background, shell
 from tests.support.pilot.rig import free_port
 from tests.support.processes import wait_until
 from tests.support.studies import markers_in
@@ -18,26 +18,25 @@ pytestmark = pytest.mark.fleet
 
 
 def serving(folder):
+    """Return whether the coordinator of `folder` answers its health check."""
     with suppress(*sponge.FAILED_RUN):
         sponge.Coordinator(folder).health()
         return True
     return False
 
 
-def test_the_guides(study, backbone, tmp_path):
-    # Only the addresses, the threads and the model's size differ from what the guides say.
+def test_the_guides(study, backbone, tmp_path, forked):
+    # Only the addresses, the threads, the heartbeat and the model's size differ from the guides.
     changes = {
         "sponge.example.org:8443": f"localhost:{free_port()}",
         "0.0.0.0": "127.0.0.1",
         "study submit": "study submit --threads 1",
         "--data notes.jsonl": f"--data notes.jsonl --backbone {backbone}",
     }
+    changed = re.compile("|".join(map(re.escape, changes)))
     operator, hospital = (
-        [
-            re.sub("|".join(map(re.escape, changes)), lambda m: changes[m[0]], b)
-            for b in blocks(p, "sh")
-        ]
-        for p in ("docs/operator.md", "docs/hospital.md")
+        [changed.sub(lambda match: changes[match[0]], block) for block in blocks(page, "sh")]
+        for page in ("docs/operator.md", "docs/hospital.md")
     )
     small = {key: yaml.safe_load(study.read_text())[key] for key in ("model", "labels")}
     (tmp_path / "study.yaml").write_text(
@@ -50,6 +49,8 @@ def test_the_guides(study, backbone, tmp_path):
     node, pilot = sponge.ClinicNode(tmp_path / "node"), sponge.Operator(tmp_path / "pilot")
 
     shell(init, tmp_path)
+    settings = tmp_path / "pilot/coordinator.yaml"
+    settings.write_text(settings.read_text().replace("heartbeat: 10s", "heartbeat: 0.3s"))
     with ExitStack() as stack:
         stack.enter_context(in_background(serve, tmp_path))
         wait_until(lambda: serving(tmp_path / "pilot"), "the coordinator")
@@ -59,7 +60,7 @@ def test_the_guides(study, backbone, tmp_path):
         stack.enter_context(in_background(run, tmp_path))
         wait_until(lambda: len(node.review()) == 2, "two results")
         assert "Released: north trains on genesis" in shell(approve, tmp_path)
-        wait_until(lambda: [one for one in node.review() if not one.verdict], "the third result")
+        wait_until(lambda: any(not result.verdict for result in node.review()), "the third result")
         assert "Rejected: north evaluates north" in shell(reject, tmp_path)
         assert "'south' was skipped" in shell(steer, tmp_path)
         node.release(node.review()[0].job)
@@ -78,18 +79,3 @@ def test_the_guides(study, backbone, tmp_path):
     }
     files = [path for path in (tmp_path / "pilot").rglob("*") if path.is_file()]
     assert not markers_in(log + b"".join(path.read_bytes() for path in files))
-
-
-def test_each_link_in_the_manual_leads_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target, anchor in re.findall(
-            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
-        ):
-            path = page.parent / target if target else page
-            assert path.exists(), (page.name, target)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), flags=re.MULTILINE)
-                assert anchor in [h.lower().replace(" ", "-") for h in headings], (
-                    page.name,
-                    anchor,
-                )

@@ -12,7 +12,10 @@ _SIZES = {"distilbert": {"hidden_dim": 48}, "electra": {"embedding_size": 16}}
 
 
 def write_backbone(folder, seed=0, architecture="bert", hidden=32):
-    """It knows the words of synthetic notes, and spells any other letter by letter."""
+    """Write a three-layer encoder with random weights to `folder`, and return the folder.
+
+    Its tokenizer knows the words of synthetic notes, and spells any other word letter by letter.
+    """
     folder.mkdir(parents=True)
     phrases = files("sponge_core.data").joinpath("phrases.yaml").read_text("utf-8").lower()
     letters = sorted(set(phrases + "0123456789abcdefghijklmnopqrstuvwxyz;()-") - set(" \n"))

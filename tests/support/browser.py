@@ -1,10 +1,10 @@
-"""Debian's Chromium, which can reach loopback and nothing else."""
+"""Starts Debian's Chromium so that it can reach loopback and nothing else."""
 
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-from tests.support.postgres import require_program
+from tests.support.processes import require_program
 
 _FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -16,6 +16,7 @@ _FLAGS = [
 
 @contextmanager
 def chromium_page():
+    """Yield a Playwright page in a new headless Chromium."""
     program = require_program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_FLAGS)

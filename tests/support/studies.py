@@ -1,4 +1,4 @@
-"""Small studies whose notes carry marker words and ids."""
+"""Writes small studies whose notes hold marker words and ids, so that a leak can be found."""
 
 import json
 
@@ -8,6 +8,7 @@ from sponge_core.data.synthetic import synthetic_categories, synthetic_datasets
 
 MARKERS = ("zanzibarquokka", "NOTEID7731", "PATIENTID4409")
 
+# Model settings that fit the tiny backbone and train in about a second.
 TINY = {
     "dimensions": 24,
     "adapter_reduction": 4,
@@ -20,11 +21,13 @@ TINY = {
 
 
 def write_notes(path, records):
+    """Write `records` to `path` as JSON Lines, and return the path."""
     path.write_text("".join(f"{json.dumps(record)}\n" for record in records), "utf-8")
     return path
 
 
 def marked_records(synthetic):
+    """Return a synthetic clinic's records, with a marker in each text and in each id."""
     word, note, patient = MARKERS
     return [
         {
@@ -38,6 +41,10 @@ def marked_records(synthetic):
 
 
 def write_study(folder, backbone, model=None, **keys):
+    """Write the notes of `north`, `south` and `east` and a study of them. Return its file.
+
+    `model` changes the `TINY` settings, and `keys` replace the study file's top-level keys.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     for name, synthetic in zip(
         ("north", "south", "east"), synthetic_datasets(3, 90, 0), strict=True
@@ -59,5 +66,11 @@ def write_study(folder, backbone, model=None, **keys):
 
 
 def markers_in(content):
-    spellings = [(m, m.encode(encoding)) for m in MARKERS for encoding in ("utf-8", "utf-16-le")]
-    return {marker for marker, spelt in spellings if spelt.lower() in content.lower()}
+    """Return the markers that the bytes `content` hold, in UTF-8 or UTF-16 and in any case."""
+    lowered = content.lower()
+    return {
+        marker
+        for marker in MARKERS
+        for encoding in ("utf-8", "utf-16-le")
+        if marker.lower().encode(encoding) in lowered
+    }

@@ -1,4 +1,4 @@
-"""A simulation that is mirrored to a real MLflow server, and then a withdrawal from it."""
+"""A simulation that is synced to a real MLflow server, and then a withdrawal from it."""
 
 import shutil
 import subprocess
@@ -15,6 +15,7 @@ import sponge
 from protocol.errors import RefusedError
 from tests.support.browser import chromium_page
 from tests.support.direct import DirectRun
+from tests.support.fork_server import forked_processes
 from tests.support.manual import in_background
 from tests.support.pilot.rig import free_port
 from tests.support.processes import command, run_sponge, wait_until
@@ -25,13 +26,15 @@ pytestmark = pytest.mark.fleet
 NAME = "small study"
 
 
-def versions(client):
-    found = client.search_model_versions(f"name = '{NAME}'")
-    return {one.tags["sponge.sequence"]: one for one in found}
+def versions_in(client):
+    """Return the study's model versions in MLflow, by their sequence of clinics."""
+    matches = client.search_model_versions(f"name = '{NAME}'")
+    return {version.tags["sponge.sequence"]: version for version in matches}
 
 
 @pytest.fixture(scope="module")
-def mirrored(tmp_path_factory, backbone):
+def synced(tmp_path_factory, backbone):
+    """A simulation whose MLflow server stopped after the genesis, and was later synced again."""
     folder, port = tmp_path_factory.mktemp("server"), free_port()
     url, run = f"http://127.0.0.1:{port}", folder / "run"
     study = write_study(folder / "study", backbone, compare=[])
@@ -46,19 +49,20 @@ def mirrored(tmp_path_factory, backbone):
         stack.enter_context(in_background(line, folder, None, **quiet))
         wait_until(answers, "MLflow")
 
-    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch, forked_processes():
         patch.setenv("no_proxy", "127.0.0.1")
         client = MlflowClient(url, url)
         with ExitStack() as first:
             start(first)
-            arguments = command("simulate", study, "--out", run, "--threads", 1, "--mlflow", url)
+            options = ("--engine", "grpc", "--threads", 1, "--mlflow", url)
+            arguments = command("simulate", study, "--out", run, *options)
             process = stack.enter_context(
                 psutil.Popen(arguments, stderr=subprocess.PIPE, text=True)
             )
-            wait_until(lambda: process.poll() is not None or versions(client), "the genesis")
-        said = process.communicate()[1]
+            wait_until(lambda: process.poll() is not None or versions_in(client), "the genesis")
+        log = process.communicate()[1]
         start(stack)
-        behind = len(versions(client))
+        behind = len(versions_in(client))
         syncs = [run_sponge("audit", "sync", run), sponge.audit_sync(run)]
         yield SimpleNamespace(
             url=url,
@@ -66,33 +70,34 @@ def mirrored(tmp_path_factory, backbone):
             study=study,
             client=client,
             process=process,
-            said=said,
+            log=log,
             behind=behind,
             syncs=syncs,
         )
 
 
-def test_the_study_outlives_the_server_and_sync_catches_up(mirrored):
-    assert mirrored.process.returncode == 0, mirrored.said
-    assert mirrored.said.count("The study goes on without MLflow") == 1
-    assert (mirrored.behind < 3, len(versions(mirrored.client))) == (True, 3)
-    assert mirrored.syncs[0].stdout.endswith("Nothing was changed.\n"), mirrored.syncs[0]
-    assert mirrored.syncs[1] == []
+def test_the_study_outlives_the_server_and_sync_catches_up(synced):
+    assert synced.process.returncode == 0, synced.log
+    assert synced.log.count("The study goes on without MLflow") == 1
+    assert (synced.behind < 3, len(versions_in(synced.client))) == (True, 3)
+    assert synced.syncs[0].stdout.endswith("Nothing was changed.\n"), synced.syncs[0]
+    assert synced.syncs[1] == []
 
 
 def follow(page, link):
+    """Click a link that opens a new tab, and return that tab."""
     with page.expect_popup() as opened:
         page.get_by_role("link", name=link, exact=True).click()
     return opened.value
 
 
-def test_the_links_lead_back_to_the_genesis_in_chromium(mirrored):
-    found = versions(mirrored.client)
+def test_the_links_lead_back_to_the_genesis_in_chromium(synced):
+    versions = versions_in(synced.client)
     with chromium_page() as page:
-        page.goto(f"{mirrored.url}/#/models/{NAME}/versions/{found['south/north'].version}")
+        page.goto(f"{synced.url}/#/models/{NAME}/versions/{versions['south/north'].version}")
         for name, parent in (("south/north", "south"), ("south", "genesis"), ("genesis", None)):
             page.get_by_text(f"Checkpoint {name} (").wait_for()
-            assert page.url.endswith(f"/versions/{found[name].version}")
+            assert page.url.endswith(f"/versions/{versions[name].version}")
             picture = page.locator("img[src*='lineage.png']").element_handle()
             page.wait_for_function("picture => picture.naturalWidth > 0", arg=picture)
             shown = page.inner_text("body")
@@ -102,39 +107,39 @@ def test_the_links_lead_back_to_the_genesis_in_chromium(mirrored):
         assert "Made from public terminology alone." in shown
         run = follow(child, "its run")
         run.get_by_text("pretrain_steps", exact=True).wait_for()
-        assert found["genesis"].run_id in run.url
+        assert versions["genesis"].run_id in run.url
 
 
-def test_a_second_run_of_the_name_leaves_the_first_alone(mirrored, finished, tmp_path):
+def test_a_second_run_of_the_name_leaves_the_first_alone(synced, finished, tmp_path):
     other = shutil.copytree(finished.path, tmp_path / "other")
-    assert sponge.audit_sync(other, mlflow=mirrored.url) == []
-    assert len(mirrored.client.search_registered_models()) == 2
-    assert len(versions(mirrored.client)) == 3
+    assert sponge.audit_sync(other, mlflow=synced.url) == []
+    assert len(synced.client.search_registered_models()) == 2
+    assert len(versions_in(synced.client)) == 3
 
 
 def test_a_withdrawal_trains_the_rest_again_and_shows_in_mlflow(
-    cli, mirrored, finished, tmp_path, monkeypatch
+    cli, synced, finished, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", mirrored.url)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", synced.url)
     assert mlflow.pyfunc.load_model(f"models:/{NAME}@final").predict(["asthma"]).shape == (1, 18)
-    mirrored.study.with_name("south.jsonl").unlink()
-    done = cli("study", "withdraw", mirrored.run, "south")
+    synced.study.with_name("south.jsonl").unlink()
+    done = cli("study", "withdraw", synced.run, "south")
     assert "cannot be called back" in done.out, done.err
 
     clinics = {"north": {"data": "north.jsonl"}}
     backbone = finished.history.genesis.backbone.name
     never = DirectRun(write_study(tmp_path, backbone, clinics=clinics), tmp_path / "run").finish()
-    assert sponge.lineage(mirrored.run, "latest")[-1].weights == never.history.latest.weights
-    found = versions(mirrored.client)
-    assert {name: one.tags["sponge.status"] for name, one in found.items()} == {
+    assert sponge.lineage(synced.run, "latest")[-1].weights == never.history.latest.weights
+    versions = versions_in(synced.client)
+    assert {name: version.tags["sponge.status"] for name, version in versions.items()} == {
         **dict.fromkeys(("genesis", "north"), "accepted"),
         **dict.fromkeys(("south", "south/north"), "withdrawn"),
     }
-    final = mirrored.client.get_model_version_by_alias(NAME, "final")
-    assert final.version == found["north"].version
+    final = synced.client.get_model_version_by_alias(NAME, "final")
+    assert final.version == versions["north"].version
     with pytest.raises(RefusedError, match="withdrawn"):
-        mlflow.pyfunc.load_model(f"models:/{NAME}/{found['south/north'].version}")
-    assert not mirrored.client.list_artifacts(found["south"].run_id, "checkpoint/files")
-    assert sponge.audit_sync(mirrored.run) == []
-    assert sponge.audit_verify(mirrored.run, receipts=[mirrored.run / "nodes/south"]).ok
-    assert sponge.simulate(mirrored.study, mirrored.run).latest.sequence == "north"
+        mlflow.pyfunc.load_model(f"models:/{NAME}/{versions['south/north'].version}")
+    assert not synced.client.list_artifacts(versions["south"].run_id, "checkpoint/files")
+    assert sponge.audit_sync(synced.run) == []
+    assert sponge.audit_verify(synced.run, receipts=[synced.run / "nodes/south"]).ok
+    assert sponge.simulate(synced.study, synced.run).latest.sequence == "north"

@@ -8,6 +8,7 @@ import pytest
 import sponge
 from coordinator.run_folder import RunFolder
 from tests.support.direct import weights_of
+from tests.support.fork_server import forked_process_of
 from tests.support.processes import alive, command, wait_until
 from tests.support.studies import markers_in, write_study
 
@@ -17,7 +18,7 @@ GRPC = ("--engine", "grpc", "--threads", 1, "--keep-messages")
 
 
 def test_killed_and_resumed_it_gives_the_weights_of_the_other_engines(
-    cli, study, finished, tmp_path
+    cli, study, finished, tmp_path, forked
 ):
     """`finished` has Flower's weights, as the tests of that engine show."""
     run = tmp_path / "run"
@@ -26,11 +27,13 @@ def test_killed_and_resumed_it_gives_the_weights_of_the_other_engines(
     ) as first:
         try:
             wait_until(lambda: any(run.glob("nodes/*/encodings/*")), "training")
-            children = first.children(recursive=True)
-            sockets = {child: child.net_connections() for child in children}
+            clients = forked_process_of(first).children(recursive=True)
+            children = [forked_process_of(client) for client in clients]
+            assert not any(child.children() for child in children)
+            sockets = [socket for child in children for socket in child.net_connections()]
         finally:
             first.kill()
-    listening = [one.laddr.ip for own in sockets.values() for one in own if one.status == "LISTEN"]
+    listening = [socket.laddr.ip for socket in sockets if socket.status == "LISTEN"]
     assert (len(children), [ip.removeprefix("::ffff:") for ip in listening]) == (4, ["127.0.0.1"])
     wait_until(lambda: not any(map(alive, children)), "its processes to stop", 60)
 
@@ -45,6 +48,7 @@ def test_killed_and_resumed_it_gives_the_weights_of_the_other_engines(
 
 
 def test_a_clinic_that_fails_ends_the_run_by_name(cli, backbone, tmp_path):
+    """The engine's processes start in fresh interpreters here, so their imports are tested."""
     model = {"pretrain_steps": 0, "head_lr": 1e30, "bias_lr": 1e30}
     study = write_study(tmp_path, backbone, model, clinics={"south": {"data": "south.jsonl"}})
     answer = cli("simulate", study, "--out", tmp_path / "run", *GRPC)

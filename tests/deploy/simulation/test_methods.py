@@ -11,14 +11,14 @@ from tests.support.studies import markers_in, write_study
 
 METHODS = ("sponge", "s-proto", "fine-tuning", "adapter", "best-token")
 QUICK = {"epochs": 1, "pretrain_steps": 1, "replay_notes": 0, "most_tokens": 24}
-FEW = {"evaluations": {"everywhere": [], "judges": 0}}
-TWO = {name: {"data": f"{name}.jsonl"} for name in ("south", "north")}
+FEW_EVALUATIONS = {"evaluations": {"everywhere": [], "judges": 0}}
+TWO_CLINICS = {name: {"data": f"{name}.jsonl"} for name in ("south", "north")}
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_with_each_schedule_then_export_and_predict(installed, backbone, tmp_path, method):
     compare = [{"kind": "fedprox", "rounds": 1}, "pooled"]
-    keys = {"clinics": TWO, "compare": compare, **FEW}
+    keys = {"clinics": TWO_CLINICS, "compare": compare, **FEW_EVALUATIONS}
     study = write_study(tmp_path, backbone, {**QUICK, "method": method}, **keys)
     run = DirectRun(study, tmp_path / "run").finish().path
     (notes := tmp_path / "new.txt").write_text("Fever and a cough.")
@@ -31,22 +31,28 @@ def test_with_each_schedule_then_export_and_predict(installed, backbone, tmp_pat
 
 
 @pytest.mark.fleet
-def test_both_engines_give_the_same_weights(installed, backbone, tmp_path):
+def test_both_engines_give_the_same_weights(installed, backbone, tmp_path, forked, one_worker):
     compare = [
         {"method": "s-proto", "kind": "fedavg", "rounds": 2},
         {"method": "fine-tuning", "kind": "pooled"},
         {"method": "adapter", "order": "north"},
         {"method": "best-token", "order": "south"},
     ]
-    keys = {"clinics": TWO, "compare": compare, "analyses": "south/north", **FEW}
+    keys = {
+        "clinics": TWO_CLINICS,
+        "compare": compare,
+        "analyses": "south/north",
+        **FEW_EVALUATIONS,
+    }
     study = write_study(tmp_path, backbone, QUICK, **keys)
     for engine in ("flower", "grpc"):
         sponge.simulate(study, tmp_path / engine, engine=engine, threads=1, keep_messages=True)
-        files = (path for path in (tmp_path / engine).rglob("*") if "nodes" not in path.parts)
+        files = [path for path in (tmp_path / engine).rglob("*") if "nodes" not in path.parts]
+        assert any(path.suffix == ".pb" for path in files)
         assert not any(markers_in(path.read_bytes()) for path in files if path.is_file())
-    found = weights_of(tmp_path / "flower")
-    assert found == weights_of(tmp_path / "grpc")
-    assert "small study s-proto fedavg: south+north/south+north" in found
+    weights = weights_of(tmp_path / "flower")
+    assert weights == weights_of(tmp_path / "grpc")
+    assert "small study s-proto fedavg: south+north/south+north" in weights
     assert RunFolder(tmp_path / "grpc").complete
     rows = json.loads((tmp_path / "flower/results.json").read_text())
     assert {row["method"] for row in rows} == set(METHODS) - {"fine-tuning"}

@@ -9,6 +9,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from subprocess import PIPE
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -17,34 +18,47 @@ from deploy.simulation.engines.placement import clinics_at_once
 from deploy.simulation.engines.ray_isolation import isolated_environment
 from tests.support.direct import weights_of
 from tests.support.manual import ROOT
-from tests.support.processes import command, jobs_done, require_loopback, tracer, wait_until
+from tests.support.processes import command, descendants_named, jobs_done, wait_until
+from tests.support.socket_trace import require_loopback, tracer
 
 
-@pytest.mark.fleet
-def test_a_study_outlives_one_of_two_machines(study, finished, tmp_path):
-    run, traces = tmp_path / "run", [tmp_path / "cluster.trace", tmp_path / "driver.trace"]
+@pytest.fixture(scope="module")
+def on_cluster(study, tmp_path_factory):
+    """`study`, simulated on two Ray nodes, of which one is killed after the second job."""
+    folder = tmp_path_factory.mktemp("cluster")
+    run, traces = folder / "run", [folder / "cluster.trace", folder / "driver.trace"]
     with ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp"))
-        own, piped = isolated_environment(Path(home)), {"text": True, "start_new_session": True}
+        isolated = isolated_environment(Path(home))
+        piped = {"text": True, "start_new_session": True}
         start = [*tracer(traces[0]), sys.executable, "-m", "tests.support.ray_cluster"]
-        cluster = psutil.Popen(start, env=own, cwd=ROOT, stdin=PIPE, stdout=PIPE, **piped)
+        cluster = psutil.Popen(start, env=isolated, cwd=ROOT, stdin=PIPE, stdout=PIPE, **piped)
         stack.callback(os.killpg, cluster.pid, signal.SIGKILL)
         options = ("--threads", 1, "--ray-address", cluster.stdout.readline().strip())
-        token = {name: own[name] for name in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN")}
+        token = {name: isolated[name] for name in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN")}
         arguments = [*tracer(traces[1]), *command("simulate", study, "--out", run, *options)]
         driver = subprocess.Popen(arguments, env=os.environ | token, stderr=PIPE, **piped)
         stack.callback(lambda: driver.poll() is None and os.killpg(driver.pid, signal.SIGKILL))
         wait_until(lambda: jobs_done(run) >= 2 or driver.poll() is not None, "two jobs")
-        actors = [one for one in cluster.children(True) if "ClientAppActor" in str(one.cmdline())]
+        actors = list(descendants_named("ClientAppActor", cluster))
         print(file=cluster.stdin, flush=True)
         assert cluster.stdout.readline() == "lost\n"
-        said = driver.communicate(timeout=400)[1]
-    assert driver.returncode == 0, said
-    assert len(actors) == 2
-    assert "Going on with the rest of the cluster" in said
-    assert weights_of(run) == weights_of(finished.path)
-    for trace in filter(Path.exists, traces):
-        require_loopback(trace.read_text())
+        log = driver.communicate(timeout=400)[1]
+    assert driver.returncode == 0, log
+    return SimpleNamespace(run=run, actors=actors, log=log, traces=traces)
+
+
+@pytest.mark.fleet
+def test_a_study_outlives_one_of_two_machines(on_cluster, finished):
+    assert len(on_cluster.actors) == 2
+    assert "Going on with the rest of the cluster" in on_cluster.log
+    assert weights_of(on_cluster.run) == weights_of(finished.path)
+
+
+@pytest.mark.fleet
+def test_every_socket_of_the_cluster_and_the_driver_is_on_loopback(on_cluster):
+    for trace in on_cluster.traces:
+        require_loopback(trace)
 
 
 def test_an_address_with_no_cluster_is_refused_at_once(cli, study, tmp_path):
