@@ -1,4 +1,4 @@
-"""Metrics of rankings and of decisions, from scikit-learn."""
+"""Multi-label metrics of rankings (AUROC, average precision) and of decisions (F1)."""
 
 from dataclasses import asdict, dataclass
 
@@ -13,10 +13,7 @@ from sponge_core.evaluation.probabilities import calibration_error, probabilitie
 
 @dataclass(frozen=True)
 class Metrics:
-    """Fractions, over the `categories` that have both a positive and a negative note.
-
-    They are None when there is no such category.
-    """
+    """Ranking metrics over the `categories` that can be scored. They are None if none can."""
 
     notes: int
     categories: int
@@ -28,7 +25,7 @@ class Metrics:
 
 @dataclass(frozen=True, kw_only=True)
 class FullMetrics(Metrics):
-    """Macro F1 is over the same categories. The others count every category, as a user would."""
+    """Ranking and decision metrics. Of the latter, only macro F1 skips unscorable categories."""
 
     micro_f1: float
     macro_f1: float
@@ -41,13 +38,13 @@ class FullMetrics(Metrics):
 def full_metrics(
     targets: NDArray[np.bool_], logits: NDArray[np.floating], threshold: float
 ) -> FullMetrics:
-    """Both are `[notes, categories]`, and some category can be scored."""
-    said, scored = probabilities(logits) >= threshold, np.flatnonzero(can_be_scored(targets))
-    each = [f1_score(targets[:, column], said[:, column]) for column in scored]
+    """Compute all metrics from `[notes, categories]`. At least one category must be scorable."""
+    predicted = probabilities(logits) >= threshold
+    f1s = [f1_score(targets[:, n], predicted[:, n]) for n in np.flatnonzero(can_be_scored(targets))]
     return FullMetrics(
         **asdict(ranking_metrics(targets, logits)),
-        micro_f1=float(f1_score(targets.ravel(), said.ravel())),
-        macro_f1=float(np.mean(each)),
+        micro_f1=float(f1_score(targets.ravel(), predicted.ravel())),
+        macro_f1=float(np.mean(f1s)),
         precision_at_5=float(top_pairs(targets, logits, 5)[0].mean()),
         precision_at_8=float(top_pairs(targets, logits, 8)[0].mean()),
         calibration_error=calibration_error(targets, logits),
@@ -56,33 +53,31 @@ def full_metrics(
 
 
 def can_be_scored(targets: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """`[categories]`: those with both a positive and a negative note."""
+    """Return `[categories]`: whether each has both a positive and a negative note."""
     return np.asarray(targets.any(axis=0) & ~targets.all(axis=0))
 
 
 def ranking_metrics(targets: NDArray[np.bool_], scores: NDArray[np.floating]) -> Metrics:
-    """Both are `[notes, categories]`."""
+    """Compute the ranking metrics from `targets` and `scores`, both `[notes, categories]`."""
     scored = can_be_scored(targets)
     if not scored.any():
         return Metrics(notes=len(targets), categories=0)
     targets, scores = targets[:, scored], scores[:, scored]
-    # Checking the arguments costs more than a curve, so each category gets one call for all.
+    # Checking the arguments costs more than a curve, so AP and PRAUC share one curve per category.
     with config_context(skip_parameter_validation=True):
-        curves = [precision_recall_curve(*own)[:2] for own in zip(targets.T, scores.T, strict=True)]
+        curves = [precision_recall_curve(*c)[:2] for c in zip(targets.T, scores.T, strict=True)]
     return Metrics(
         notes=len(targets),
         categories=len(curves),
         macro_auroc=float(_aurocs(targets, scores).mean()),
         micro_auroc=float(roc_auc_score(targets.ravel(), scores.ravel())),
-        macro_ap=float(
-            np.mean([-np.diff(recall) @ precision[:-1] for precision, recall in curves])
-        ),
+        macro_ap=float(np.mean([-np.diff(recall) @ prec[:-1] for prec, recall in curves])),
         macro_prauc=float(np.mean([-np.trapezoid(*curve) for curve in curves])),
     )
 
 
 def _aurocs(targets: NDArray[np.bool_], scores: NDArray[np.floating]) -> NDArray[np.float64]:
-    """`[categories]`, as the Mann-Whitney statistic."""
+    """Return each category's AUROC, as the Mann-Whitney statistic."""
     positives = targets.sum(axis=0)
     ranks = (rankdata(scores.astype(np.float64), axis=0) * targets).sum(axis=0)
     wins = ranks - positives * (positives + 1) / 2

@@ -1,4 +1,4 @@
-"""Was this note trained on? The attacker holds the note, its codes, the child and its parent."""
+"""The membership attack on notes: was this note trained on?"""
 
 from collections.abc import Callable, Sequence
 
@@ -12,8 +12,8 @@ from sponge_core.model.sponge import Sponge
 from sponge_core.privacy.attack import Attack, score_attacks
 from sponge_core.progress import Progress
 
-MOST_NOTES = 400
-"""Of each side."""
+_MOST_NOTES_PER_SIDE = 400
+_Encode = Callable[[str], Encoding]
 
 
 def attack_notes(
@@ -21,46 +21,44 @@ def attack_notes(
     parent: Sponge | None,
     trained: Sequence[Note],
     held_out: Sequence[Note],
-    encode: Callable[[str], Encoding],
+    encode: _Encode,
     progress: Progress,
 ) -> list[Attack]:
-    members, others = _sample(trained), _sample(held_out)
-    notes = [*members, *others]
+    """Tell trained from held-out notes, given their codes, a checkpoint and perhaps its parent."""
+    members = _sample(trained)
+    notes = members + _sample(held_out)
+    texts = [note.text for note in notes]
     targets = child.labels.targets([note.categories for note in notes])
-
-    def logits(model: Sponge, task: str) -> NDArray[np.float32]:
-        texts = [note.text for note in notes]
-        return score_notes(model, texts, [model.newest], encode, progress, task)[
-            model.newest
-        ].logits
-
-    after = logits(child, "scoring notes with the child")
-    guesses = {"the checkpoint's loss": -_losses(after, targets)}
+    after = newest_head_logits(child, texts, encode, progress, "scoring notes with the child")
+    losses = _losses(after, targets)
+    guesses = {"the checkpoint's loss": -losses}
     if parent:
-        before = logits(parent, "scoring notes with the parent")
-        guesses["its parent's loss, less its own"] = _losses(before, targets) - _losses(
-            after, targets
-        )
-        guesses["the rise of the note's own categories"] = own_rise(after - before, targets)
+        task = "scoring notes with the parent"
+        before = newest_head_logits(parent, texts, encode, progress, task)
+        guesses["its parent's loss, less its own"] = _losses(before, targets) - losses
+        guesses["the rise of the note's own categories"] = target_rise(after - before, targets)
     is_member = np.arange(len(notes)) < len(members)
     return score_attacks("notes", is_member, [note.patient_id for note in notes], guesses)
 
 
-def own_rise(change: NDArray[np.floating], targets: NDArray[np.bool_]) -> NDArray[np.floating]:
-    """`[items]`: the mean change in each item's own categories, beyond the usual change there.
+def newest_head_logits(
+    model: Sponge, texts: Sequence[str], encode: _Encode, progress: Progress, task: str
+) -> NDArray[np.float32]:
+    """Return `[texts, categories]` from the head that the model trained last."""
+    return score_notes(model, texts, [model.newest], encode, progress, task)[model.newest].logits
 
-    Both are `[items, categories]`.
-    """
+
+def target_rise(change: NDArray[np.floating], targets: NDArray[np.bool_]) -> NDArray[np.floating]:
+    """Average, over each row's true categories, how far its logits' change exceeds the median."""
     unusual = change - np.median(change, axis=0)
-    rise: NDArray[np.floating] = (unusual * targets).sum(axis=1) / targets.sum(axis=1).clip(min=1)
-    return rise
+    return np.asarray((unusual * targets).sum(axis=1) / targets.sum(axis=1).clip(min=1))
 
 
 def _losses(logits: NDArray[np.float32], targets: NDArray[np.bool_]) -> NDArray[np.floating]:
-    losses: NDArray[np.floating] = np.logaddexp(0, np.where(targets, -logits, logits)).sum(axis=1)
-    return losses
+    """Return each note's binary cross-entropy, summed over the categories."""
+    return np.asarray(np.logaddexp(0, np.where(targets, -logits, logits)).sum(axis=1))
 
 
 def _sample(notes: Sequence[Note]) -> list[Note]:
-    places = np.random.default_rng(0).permutation(len(notes))[:MOST_NOTES]
+    places = np.random.default_rng(0).permutation(len(notes))[:_MOST_NOTES_PER_SIDE]
     return [notes[place] for place in sorted(places)]

@@ -1,4 +1,4 @@
-"""Has the site any note of this rare category? The attacker holds only the two heads."""
+"""The attack on rare categories: does a head show that its clinic has any note of a category?"""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from sponge_core.privacy.attack import Attack, score_attacks
 def attack_categories(
     child: Sponge, parent: Sponge, trained: Sequence[Note], smallest_count: int
 ) -> list[Attack]:
-    """Members have some notes, but fewer than `smallest_count`. The others have none."""
+    """Tell categories with under `smallest_count` notes from those with none, by the two heads."""
     counts = child.labels.targets([note.categories for note in trained]).sum(axis=0)
     rare = counts < smallest_count
     after, before = (model.heads[model.newest] for model in (child, parent))
@@ -23,5 +23,5 @@ def attack_categories(
         "how far the prototypes moved": (new - old).norm(dim=-1).sum(dim=0),
         "how much the prototypes shrank": (old.norm(dim=-1) - new.norm(dim=-1)).sum(dim=0),
     }
-    found = {method: guess.cpu().numpy()[rare] for method, guess in guesses.items()}
-    return score_attacks("categories", counts[rare] > 0, range(int(rare.sum())), found)
+    of_rare = {method: guess.cpu().numpy()[rare] for method, guess in guesses.items()}
+    return score_attacks("categories", counts[rare] > 0, range(int(rare.sum())), of_rare)

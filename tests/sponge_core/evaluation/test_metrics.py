@@ -1,3 +1,5 @@
+"""Ranking metrics, against values worked out on paper and against scikit-learn."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -25,12 +27,14 @@ def test_no_metric_is_made_up_when_nothing_can_be_scored():
 
 
 @given(st.integers(0, 1000))
-def test_they_are_scikit_learns_with_ties_too(seed):
+def test_the_metrics_equal_scikit_learns_with_ties_too(seed):
     random = np.random.default_rng(seed)
     targets, scores = random.random((20, 2)) < 0.4, random.integers(5, size=(20, 2)) / 2
     targets[0], targets[1] = True, False
-    found = ranking_metrics(targets, scores)
+    metrics = ranking_metrics(targets, scores)
     curves = [reference.precision_recall_curve(targets[:, n], scores[:, n]) for n in (0, 1)]
-    assert found.macro_auroc == pytest.approx(reference.roc_auc_score(targets, scores))
-    assert found.macro_ap == pytest.approx(reference.average_precision_score(targets, scores))
-    assert found.macro_prauc == pytest.approx(np.mean([reference.auc(r, p) for p, r, _ in curves]))
+    assert metrics.macro_auroc == pytest.approx(reference.roc_auc_score(targets, scores))
+    assert metrics.macro_ap == pytest.approx(reference.average_precision_score(targets, scores))
+    assert metrics.macro_prauc == pytest.approx(
+        np.mean([reference.auc(r, p) for p, r, _ in curves])
+    )
