@@ -1,22 +1,23 @@
-"""How often a term model is right, and from which score it should answer. Pure functions."""
+"""The accuracy of a term model, and the score below which the model should abstain."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-TOP = 5
-DEFAULT_THRESHOLD = 0.5
-NEVER = 1.001
-"""A threshold that no score reaches."""
+TOP_K = 5
+UNREACHABLE_THRESHOLD = 1.001
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Each fraction is None if there is no such term. Only the last two heed the threshold."""
+    """The shares of right answers, overall and for concepts with and without training examples.
+
+    A share of no terms is None. Only `answered` and `right_when_answered` heed the threshold.
+    """
 
     terms: int
     unseen_terms: int
@@ -27,7 +28,7 @@ class Accuracy:
     answered: float | None
     right_when_answered: float | None
     lacking: dict[str, int] = field(default_factory=dict)
-    """The rows of each code that the ontology lacks. They are left out."""
+    """For each code that the ontology lacks, the number of rows that were left out."""
 
     @classmethod
     def of(
@@ -37,30 +38,29 @@ class Accuracy:
         answered: NDArray[np.bool_],
         seen: Collection[int],
     ) -> Self:
-        """`ranked` is `[terms, best concepts]`."""
-        hits = ranked[:, :TOP] == np.array(truth)[:, None]
+        """Score the concepts `ranked` `[terms, ranks]`. `seen` concepts had training examples."""
+        hits = ranked[:, :TOP_K] == np.array(truth)[:, None]
         right, known = hits[:, 0], np.isin(truth, list(seen))
         parts = (right, right[known], right[~known], hits.any(axis=1), answered, right[answered])
-        every, usual, new, top, said, sure = (float(p.mean()) if len(p) else None for p in parts)
-        return cls(len(truth), int((~known).sum()), every, usual, new, top, said, sure)
+        shares = (float(part.mean()) if len(part) else None for part in parts)
+        return cls(len(truth), int((~known).sum()), *shares)  # type: ignore[arg-type]
 
     @classmethod
-    def mean(cls, several: Sequence[Self]) -> Self:
-        """The counts are summed."""
-        means = {}
-        for name in [one.name for one in fields(cls)][2:-1]:
-            own = [value for one in several if (value := getattr(one, name)) is not None]
-            means[name] = fmean(own) if own else None
-        counts = sum(one.terms for one in several), sum(one.unseen_terms for one in several)
-        return cls(*counts, **means)  # type: ignore[arg-type]
+    def mean(cls, splits: Sequence[Self]) -> Self:
+        """Average the shares of several splits, and sum their counts."""
+        means: dict[str, Any] = {}
+        for name in ("all", "seen", "unseen", "top_5", "answered", "right_when_answered"):
+            shares = [share for split in splits if (share := getattr(split, name)) is not None]
+            means[name] = fmean(shares) if shares else None
+        return cls(sum(s.terms for s in splits), sum(s.unseen_terms for s in splits), **means)
 
 
 def threshold_for(scores: NDArray[np.float32], right: NDArray[np.bool_], precision: float) -> float:
-    """The lowest score from which this share of the answers is right."""
+    """Return the lowest threshold at which the answers reach this precision."""
     order = np.argsort(-scores, kind="stable")
-    falling, shares = scores[order], right[order].cumsum() / np.arange(1, len(order) + 1)
-    ends = np.append(falling[1:] < falling[:-1], True)
-    if not len(enough := np.flatnonzero(ends & (shares >= precision))):
-        return NEVER
-    # Halfway to the next, so that rounding moves no term of dev across it.
+    falling, precisions = scores[order], right[order].cumsum() / np.arange(1, len(order) + 1)
+    ends_tie = np.append(falling[1:] < falling[:-1], True)
+    if not len(enough := np.flatnonzero(ends_tie & (precisions >= precision))):
+        return UNREACHABLE_THRESHOLD
+    # Halfway to the next score, so that rounding moves no dev term across the threshold.
     return float(np.append(falling, 0)[enough[-1] : enough[-1] + 2].mean())

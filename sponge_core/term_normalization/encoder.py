@@ -1,4 +1,4 @@
-"""A vector for each term, from the frozen layers that also read notes."""
+"""Encoding terms as vectors, with the same frozen backbone layers that encode notes."""
 
 import hashlib
 import json
@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from sponge_core.backbone.frozen_layers import FrozenLayers
@@ -18,47 +17,49 @@ from sponge_core.progress import Progress, silent, track
 from sponge_core.tensor_files import tensors_to_bytes
 from sponge_core.term_normalization.ontology import Term
 
-_TERMS_AT_ONCE = 1024
+_BATCH = 1024
 
 
 class TermEncoder:
+    """Encodes a term as the mean token embedding, a middle layer's mean, and the pooled top."""
+
     def __init__(self, backbone: Backbone, pooling: str) -> None:
         self.backbone, self.pooling = backbone, pooling
         self.layers = FrozenLayers(backbone, ModelSettings())
 
     def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Tensor:
-        """`[terms, 3 * hidden]`: the embeddings' mean, a middle layer's, and the pooled top."""
-        found = torch.empty(len(texts), 3 * self.backbone.hidden, dtype=torch.half)
-        order = sorted(range(len(texts)), key=lambda one: len(texts[one]))
-        for start in track(range(0, len(order), _TERMS_AT_ONCE), "encoding terms", progress):
-            rows = order[start : start + _TERMS_AT_ONCE]
-            found[rows] = self._pooled([texts[row] for row in rows])
-        return found
+        """Return the encodings `[texts, 3 * hidden]`, in half precision."""
+        encodings = torch.empty(len(texts), 3 * self.backbone.hidden, dtype=torch.half)
+        order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
+        for start in track(range(0, len(order), _BATCH), "encoding terms", progress):
+            rows = order[start : start + _BATCH]
+            encodings[rows] = self._encode_batch([texts[row] for row in rows])
+        return encodings
 
-    def public(self, terms: Sequence[Term], progress: Progress) -> Tensor:
-        """The same for an ontology's terms, which the user's cache keeps, a file a language."""
-        found = torch.empty(len(terms), 3 * self.backbone.hidden, dtype=torch.half)
+    def cached(self, terms: Sequence[Term], progress: Progress) -> Tensor:
+        """Encode public terms, never examples, through the user's cache: a file per language."""
+        encodings = torch.empty(len(terms), 3 * self.backbone.hidden, dtype=torch.half)
         for language in sorted({term.language for term in terms}):
             rows = [row for row, term in enumerate(terms) if term.language == language]
-            found[rows] = self._kept([terms[row].text for row in rows], progress)
-        return found
+            encodings[rows] = self._load_or_encode([terms[row].text for row in rows], progress)
+        return encodings
 
-    def _kept(self, texts: list[str], progress: Progress) -> Tensor:
+    def _load_or_encode(self, texts: list[str], progress: Progress) -> Tensor:
         key = json.dumps([self.layers.facts, self.pooling, texts]).encode()
         path = user_cache() / "titles" / f"terms-{hashlib.sha256(key).hexdigest()}.safetensors"
-        with suppress(FileNotFoundError, SafetensorError, KeyError):
+        with suppress(FileNotFoundError, safetensors.SafetensorError, KeyError):
             return safetensors.torch.load_file(path)["vectors"]
-        found = self(texts, progress)
+        encodings = self(texts, progress)
         with atomic_write(path) as stream:
-            stream.write(tensors_to_bytes({"vectors": found}))
-        return found
+            stream.write(tensors_to_bytes({"vectors": encodings}))
+        return encodings
 
-    def _pooled(self, texts: Sequence[str]) -> Tensor:
+    def _encode_batch(self, texts: Sequence[str]) -> Tensor:
         windows = self.layers.tokenizer.windows_of_titles(texts)
         batches = [(*lower, self.layers.top(state)) for *lower, state in self.layers.run(windows)]
-        *lower, top = (torch.cat(own).float().cpu() for own in zip(*batches, strict=True))
-        lengths = torch.tensor([*map(len, windows)])
-        means = [torch.segment_reduce(own, "mean", lengths=lengths) for own in (*lower, top)]
+        depths = [torch.cat(parts).float().cpu() for parts in zip(*batches, strict=True)]
+        lengths = torch.tensor([len(window) for window in windows])
+        pooled = [torch.segment_reduce(tokens, "mean", lengths=lengths) for tokens in depths]
         if self.pooling == "first":
-            means[-1] = top[lengths.cumsum(0) - lengths]
-        return torch.cat(means, dim=1).half()
+            pooled[-1] = depths[-1][lengths.cumsum(0) - lengths]
+        return torch.cat(pooled, dim=1).half()

@@ -3,9 +3,9 @@
 import json
 import logging
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import safetensors.torch
@@ -15,28 +15,40 @@ from sponge_core.backbone.loading import load_backbone
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, silent, track
 from sponge_core.tensor_files import tensors_to_bytes
-from sponge_core.term_normalization.accuracy import (
-    DEFAULT_THRESHOLD,
-    NEVER,
-    TOP,
-    Accuracy,
-    threshold_for,
-)
+from sponge_core.term_normalization import accuracy as metrics
 from sponge_core.term_normalization.encoder import TermEncoder
 from sponge_core.term_normalization.files import TermFiles, TermModelInfo
 from sponge_core.term_normalization.ontology import Ontology, Term
-from sponge_core.term_normalization.quick_training import QuickScorer
-from sponge_core.term_normalization.scorer import NearestTerm, Scorer
+from sponge_core.term_normalization.paper_form import PaperScorer
+from sponge_core.term_normalization.quick_form.training import QuickScorer
+from sponge_core.term_normalization.reader import TermRow
+from sponge_core.term_normalization.scorer import Scorer, TrainingInputs, ZeroShotScorer
 from sponge_core.term_normalization.settings import TermSettings
-from sponge_core.term_normalization.whole import WholeEncoder
+from sponge_core.term_normalization.spelling import fold_spelling
 
-_AT_ONCE = 512
+_BATCH = 512
+_DEFAULT_THRESHOLD = 0.5
+
+
+class Answer(NamedTuple):
+    """One ranked concept of a term. A term that gets no concept has one row, with the `reason`."""
+
+    term: str
+    code: str | None
+    title: str | None
+    score: float | None
+    rank: int | None
+    reason: str | None
+    id: str
 
 
 class TermModel:
+    """Maps terms to the concepts of an ontology, with the scorer that its settings choose."""
+
     def __init__(self, files: TermFiles, backbone: str | None = None) -> None:
-        """`backbone` is where to load it from, instead of the name that it was trained with."""
-        settings, self.files = files.about.settings, files
+        """Load a model. `backbone` overrides the name or folder that it was trained with."""
+        self.files = files
+        settings = files.about.settings
         frozen = load_backbone(backbone or settings.backbone)
         if frozen.files.digest != files.about.backbone_digest:
             raise InputError(
@@ -45,7 +57,7 @@ class TermModel:
             )
         self.encoder = TermEncoder(frozen, settings.pooling)
         tensors = safetensors.torch.load(files.weights)
-        self._scorer = _form(settings)(self.encoder, len(files.concepts), tensors)
+        self._scorer = _scorer_class(settings)(self.encoder, len(files.concepts), tensors)
 
     @classmethod
     def train(
@@ -56,57 +68,79 @@ class TermModel:
         dev: Sequence[Term] = (),
         progress: Progress = silent,
     ) -> Self:
+        """Train a model. With `dev` terms, also choose the threshold below which it abstains."""
         encoder = TermEncoder(load_backbone(settings.backbone), settings.pooling)
-        weights = tensors_to_bytes(
-            _form(settings).train(settings, encoder, ontology, examples, progress)
-        )
-        about = TermModelInfo(
+        inputs = TrainingInputs(settings, encoder, ontology, examples, progress)
+        weights = tensors_to_bytes(_scorer_class(settings).train(inputs))
+        info = TermModelInfo(
             settings=settings,
             backbone_digest=encoder.backbone.files.digest,
-            threshold=DEFAULT_THRESHOLD,
+            threshold=_DEFAULT_THRESHOLD,
             seen=sorted({ontology.concepts.codes[term.concept] for term in examples}),
         )
         titles = json.dumps(ontology.terms, ensure_ascii=False).encode(errors="replace")
-        model = cls(TermFiles(about, ontology.concepts, titles, weights))
+        model = cls(TermFiles(info, ontology.concepts, titles, weights))
         if dev:
             scores, concepts = model.best([term.text for term in dev], 1, progress)
             right = concepts[:, 0] == [term.concept for term in dev]
-            if (threshold := threshold_for(scores[:, 0], right, settings.precision)) == NEVER:
+            threshold = metrics.threshold_for(scores[:, 0], right, settings.precision)
+            if threshold == metrics.UNREACHABLE_THRESHOLD:
                 logging.getLogger("sponge").warning(
-                    "At no threshold are %.0f%% of its answers right on dev, so it will always "
-                    "abstain. Lower --precision, or give `normalize` a --threshold.",
+                    "At no threshold are %.0f%% of the model's answers right on dev, so it will "
+                    "always abstain. Lower --precision, or give `normalize` a --threshold.",
                     100 * settings.precision,
                 )
-            model.files = replace(
-                model.files, about=about.model_copy(update={"threshold": threshold})
-            )
+            info = info.model_copy(update={"threshold": threshold})
+            model.files = replace(model.files, about=info)
         return model
 
     def best(
         self, texts: Sequence[str], count: int, progress: Progress = silent
     ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-        """Scores and their concepts, both `[texts, up to count]`. Equal texts are read once."""
+        """Return the top scores and concepts, `[texts, up to count]`. Duplicates score once."""
+        if not texts:
+            return np.empty((0, count), np.float32), np.empty((0, count), np.int64)
         plain = [" ".join(unicodedata.normalize("NFC", text).lower().split()) for text in texts]
         distinct = sorted(set(plain), key=lambda text: (len(text), text))
-        starts = track(range(0, len(distinct), _AT_ONCE), "normalising terms", progress)
-        parts = [self._scorer.best(distinct[start : start + _AT_ONCE], count) for start in starts]
-        rows = {text: row for row, text in enumerate(distinct)}
-        back = [rows[text] for text in plain]
-        scores, concepts = (np.concatenate(own)[back] for own in zip(*parts, strict=True))
+        starts = track(range(0, len(distinct), _BATCH), "normalising terms", progress)
+        batches = [self._scorer.top_concepts(distinct[n : n + _BATCH], count) for n in starts]
+        row_of = {text: row for row, text in enumerate(distinct)}
+        rows = [row_of[text] for text in plain]
+        scores, concepts = (np.concatenate(parts)[rows] for parts in zip(*batches, strict=True))
         return scores, concepts
+
+    def normalize(
+        self, rows: Sequence[TermRow], top: int, threshold: float, progress: Progress = silent
+    ) -> Iterator[Answer]:
+        """Yield each row's `top` concepts, or abstain. A row without an id gets its number."""
+        codes, titles = self.files.concepts.codes, self.files.concepts.titles
+        terms = [term for term in dict.fromkeys(row.term for row in rows) if fold_spelling(term)]
+        scores, concepts = (array.tolist() for array in self.best(terms, top, progress))
+        places = {term: place for place, term in enumerate(terms)}
+        for number, row in enumerate(rows, start=1):
+            term, row_id, place = row.term, row.id or str(number), places.get(row.term)
+            if place is None:
+                yield Answer(term, None, None, None, None, "empty term", row_id)
+            elif scores[place][0] < threshold:
+                reason = f"unsure: the best score is under {threshold:.3f}"
+                yield Answer(term, None, None, round(scores[place][0], 6), None, reason, row_id)
+            else:
+                for rank, concept in enumerate(concepts[place], start=1):
+                    code, score = codes[concept], round(scores[place][rank - 1], 6)
+                    yield Answer(term, code, titles[code], score, rank, None, row_id)
 
     def accuracy(
         self, examples: Sequence[Term], progress: Progress = silent, seen: set[int] | None = None
-    ) -> Accuracy:
-        """By default the concepts that are `seen` are those of its own examples."""
-        scores, ranked = self.best([term.text for term in examples], TOP, progress)
-        about, concepts = self.files.about, self.files.concepts
-        seen = seen or {row for code in about.seen if (row := concepts.row_of(code)) is not None}
+    ) -> metrics.Accuracy:
+        """Measure accuracy on `examples`. `seen` defaults to the training examples' concepts."""
+        scores, ranked = self.best([term.text for term in examples], metrics.TOP_K, progress)
+        info, concepts = self.files.about, self.files.concepts
+        seen = seen or {row for code in info.seen if (row := concepts.row_of(code)) is not None}
         truth = [term.concept for term in examples]
-        return Accuracy.of(truth, ranked, scores[:, 0] >= about.threshold, seen)
+        return metrics.Accuracy.of(truth, ranked, scores[:, 0] >= info.threshold, seen)
 
 
-def _form(settings: TermSettings) -> type[Scorer]:
+def _scorer_class(settings: TermSettings) -> type[Scorer]:
     if settings.mode == "zero-shot":
-        return NearestTerm
-    return WholeEncoder if settings.form == "paper" else QuickScorer
+        return ZeroShotScorer
+    return PaperScorer if settings.form == "paper" else QuickScorer

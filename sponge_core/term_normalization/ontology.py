@@ -1,128 +1,175 @@
-"""Terminologies of any kind, joined and cut to one level."""
+"""An ontology's concepts and their terms, read from any terminologies and cut to one level."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
+
+from pydantic import BaseModel
 
 from sponge_core.codes.ccsr import category_titles
 from sponge_core.codes.meddra import MeddraRelease, require_one_version
 from sponge_core.codes.ontology import BUILT_IN, TitledCode, built_in_codes, headings, titled_codes
 from sponge_core.codes.parsing import ICD10, normalize_code
+from sponge_core.codes.resolver import Resolver
 from sponge_core.errors import InputError
 from sponge_core.tables.files import list_files
-from sponge_core.term_normalization.concepts import CCSR, Concepts, cutting
 
-MOST_CONCEPTS = 100_000
-_NAMED_LANGUAGES = re.compile(r"(.+)=([\w-]+(?:,[\w-]+)*)")
+_MOST_CONCEPTS = 100_000
+_PATH_WITH_LANGUAGES = re.compile(r"(.+)=([\w-]+(?:,[\w-]+)*)")
 
 
 class Term(NamedTuple):
+    """A text that names a concept. `concept` is a position in `Concepts.codes`."""
+
     concept: int
     text: str
     language: str = ""
 
 
+class Concepts(BaseModel, frozen=True, extra="forbid"):
+    """The concepts that a term model chooses among. They are stored as `labels.json`."""
+
+    format_version: Literal[1] = 1
+    level: str
+    titles: dict[str, str]
+    parents: dict[str, str] = {}
+    """The concept's code for each code below it, such as MedDRA's Lowest Level Terms."""
+
+    def __len__(self) -> int:
+        return len(self.titles)
+
+    @cached_property
+    def codes(self) -> list[str]:
+        """List the concepts' codes, in the order of a model's rows."""
+        return list(self.titles)
+
+    def row_of(self, code: str) -> int | None:
+        """Return the row of the concept that a code, as a user typed it, belongs to."""
+        if (row := self._rows.get(normalize_code(code))) is not None:
+            return row
+        concept_code = self._to_level(self.parents.get(code.strip(), code))
+        return self._rows.get(normalize_code(concept_code or ""))
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {normalize_code(code): row for row, code in enumerate(self.titles)}
+
+    @cached_property
+    def _to_level(self) -> Callable[[str], str | None]:
+        return _level_mapper(self.level)
+
+
 @dataclass(frozen=True)
 class Ontology:
+    """Concepts, with every term that the terminologies give for them."""
+
     concepts: Concepts
     terms: list[Term]
 
     @classmethod
     def read(cls, sources: Sequence[str], level: str) -> Self:
-        """A source is `icd10cm`, a release of MedDRA, or a table, which may end in `=es,en`."""
-        cut, releases, rows = (
-            cache(cutting(level)),
-            list[MeddraRelease](),
-            list[tuple[str, TitledCode]](),
-        )
-        for source in sources:
-            own = [(cut(row.code), row) for row in _rows_of(source, releases) if row.title.strip()]
-            if not (kept := [(code, row) for code, row in own if code]):
-                needed = "an ICD-10 code" if level == CCSR else "a code"
-                raise InputError(f"{source}: no row has both a term and {needed}. Name another.")
-            rows += kept
-        require_one_version(releases)
+        """Join sources: `icd10cm`, MedDRA releases, or tables, whose path may end in `=es,en`."""
+        to_level = cache(_level_mapper(level))
+        releases: list[MeddraRelease] = []
         groups: defaultdict[str, list[TitledCode]] = defaultdict(list)
-        spellings: dict[str, str] = {}
-        for code, row in rows:
-            groups[spellings.setdefault(normalize_code(code), code)].append(row)
-        if not 1 < len(groups) <= MOST_CONCEPTS:
+        first_spellings: dict[str, str] = {}
+        for source in sources:
+            titled = (row for row in _read_source(source, releases) if row.title.strip())
+            if not (coded := [(code, row) for row in titled if (code := to_level(row.code))]):
+                needed = "an ICD-10 code" if level == "ccsr" else "a code"
+                raise InputError(f"{source}: no row has both a term and {needed}. Name another.")
+            for code, row in coded:
+                groups[first_spellings.setdefault(normalize_code(code), code)].append(row)
+        require_one_version(releases)
+        if not 1 < len(groups) <= _MOST_CONCEPTS:
             raise InputError(
                 f"The ontology has {len(groups):,} concepts. It needs from 2 to "
-                f"{MOST_CONCEPTS:,}: give another --level or --ontology."
+                f"{_MOST_CONCEPTS:,}: give another --level or --ontology."
             )
-        titles = {code: _tidy(_title(code, groups[code], level)) for code in sorted(groups)}
-        parents = {llt: pt for one in releases for llt, pt in one.parents.items() if llt != pt}
-        terms = (
-            Term(concept, _tidy(row.title), row.language)
+        titles = {c: " ".join(_choose_title(c, groups[c], level).split()) for c in sorted(groups)}
+        parents = {llt: pt for r in releases for llt, pt in r.parents.items() if llt != pt}
+        terms = dict.fromkeys(
+            Term(concept, " ".join(row.title.split()), row.language)
             for concept, code in enumerate(titles)
             for row in groups[code]
         )
-        concepts = Concepts(level=level, titles=titles, parents=parents)
-        return cls(concepts, list(dict.fromkeys(terms)))
+        return cls(Concepts(level=level, titles=titles, parents=parents), list(terms))
 
     @property
     def languages(self) -> list[str]:
+        """List the languages of the terms, sorted."""
         return sorted({term.language for term in self.terms})
 
-    def spoken_in(self, languages: Sequence[str]) -> Self:
-        """With their terms alone, or with all if none is named. Every concept stays."""
+    def in_languages(self, languages: Sequence[str]) -> Self:
+        """Keep the terms in these languages, or all if none is named. Every concept stays."""
         wanted = {language.lower() for language in languages}
-        for language in sorted(wanted - set(self.languages)):
+        if missing := wanted - set(self.languages):
             raise InputError(
-                f"The ontology has no term in '{language}'. It has: {', '.join(self.languages)}. "
-                "Name the languages of a table's columns as in FILE=es,en."
+                f"The ontology has no term in '{min(missing)}'. It has: "
+                f"{', '.join(self.languages)}. Name the languages of a table's columns as in "
+                "FILE=es,en."
             )
         return replace(self, terms=[t for t in self.terms if t.language in wanted or not wanted])
 
 
-def varied(terms: Iterable[Term]) -> list[Term]:
-    """Those that bring a new word to their concept in their language, shortest first.
+def drop_redundant_terms(terms: Iterable[Term]) -> list[Term]:
+    """Keep, shortest first, the terms that bring a new word to their concept in their language.
 
     Most of ICD-10-CM's titles only combine the sides and encounters of a few others.
     """
-    known: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
+    vocabularies: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
     kept = []
     for term in sorted(terms, key=lambda term: (len(term.text), term)):
-        own = known[term.concept, term.language]
-        if not own >= (words := set(re.findall(r"\w+", term.text.lower()))):
+        vocabulary = vocabularies[term.concept, term.language]
+        if new_words := set(re.findall(r"\w+", term.text.lower())) - vocabulary:
             kept.append(term)
-            own |= words
+            vocabulary |= new_words
     return kept
 
 
-def _rows_of(source: str, releases: list[MeddraRelease]) -> Iterable[TitledCode]:
-    named = None if Path(source).exists() else _NAMED_LANGUAGES.fullmatch(source)
+def _level_mapper(level: str) -> Callable[[str], str | None]:
+    """Return a function from a code to its concept's code at this `--level`, or to None."""
+    if level == "ccsr":
+        resolve = Resolver().resolve
+        return lambda code: next(iter(hit.categories), None) if (hit := resolve(code)) else None
+    if level != "full" and not re.fullmatch(r"[1-9]\d?", level):
+        raise InputError(f"--level is '{level}'. Give full, ccsr or a number of characters.")
+    length = None if level == "full" else int(level)
+
+    def truncate(code: str) -> str | None:
+        if ICD10.fullmatch(plain := normalize_code(code)):
+            return f"{plain[:length][:3]}.{plain[:length][3:]}".rstrip(".")
+        return (plain[:length] if length else code.strip()) if plain else None
+
+    return truncate
+
+
+def _read_source(source: str, releases: list[MeddraRelease]) -> Iterable[TitledCode]:
+    """Return the rows of one source. A MedDRA release is also appended to `releases`."""
     if source == BUILT_IN:
         return built_in_codes()
-    path = Path(named[1] if named else source).expanduser()
+    match = None if Path(source).exists() else _PATH_WITH_LANGUAGES.fullmatch(source)
+    path = Path(match[1] if match else source).expanduser()
     if path.is_dir() or any(file.suffix == ".asc" for file in list_files(path)):
-        releases.append(
-            one := MeddraRelease.read(path.parent if path.suffix.lower() == ".asc" else path)
-        )
-        preferred = [TitledCode(0, c, one.language, t, True) for c, t in one.preferred.items()]
-        return preferred + [TitledCode(0, code, one.language, name) for code, name in one.lowest]
-    names = {
-        f"column {n}": own.lower() for n, own in enumerate(named[2].split(",") if named else ())
-    }
+        release = MeddraRelease.read(path.parent if path.suffix.lower() == ".asc" else path)
+        releases.append(release)
+        rows = [TitledCode(0, c, release.language, t, True) for c, t in release.preferred.items()]
+        return rows + [TitledCode(0, c, release.language, t) for c, t in release.lowest]
+    languages = match[2].lower().split(",") if match else []
+    names = {f"column {number}": language for number, language in enumerate(languages)}
     return (r._replace(language=names.get(r.language, r.language)) for r in titled_codes(path))
 
 
-def _title(code: str, rows: Sequence[TitledCode], level: str) -> str:
-    """Its own preferred term, or its own first, or its heading, or the shortest below it."""
-    if level == CCSR:
+def _choose_title(code: str, rows: Sequence[TitledCode], level: str) -> str:
+    """Return the code's preferred or first term, else its heading, else the shortest below it."""
+    if level == "ccsr":
         return category_titles()[code]
-    if own := [row for row in rows if normalize_code(row.code) == normalize_code(code)]:
-        return max(own, key=lambda row: row.preferred).title
-    heading = (
-        headings().get(normalize_code(code)) if ICD10.fullmatch(normalize_code(code)) else None
-    )
+    plain = normalize_code(code)
+    if exact := [row for row in rows if normalize_code(row.code) == plain]:
+        return max(exact, key=lambda row: row.preferred).title
+    heading = headings().get(plain) if ICD10.fullmatch(plain) else None
     return heading or min((row.title for row in rows), key=len)
-
-
-def _tidy(title: str) -> str:
-    return " ".join(title.split())

@@ -1,7 +1,8 @@
-"""What every form of term model is."""
+"""The interface of a term model's scorers, and the simplest of them: zero-shot nearest term."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,68 +10,58 @@ from torch.nn import functional
 
 from sponge_core.progress import Progress
 from sponge_core.term_normalization.encoder import TermEncoder
-from sponge_core.term_normalization.ontology import Ontology, Term, varied
+from sponge_core.term_normalization.ontology import Ontology, Term, drop_redundant_terms
 from sponge_core.term_normalization.settings import TermSettings
 
 Tensors = dict[str, Tensor]
 
 
+class TrainingInputs(NamedTuple):
+    """Everything that a scorer is trained from."""
+
+    settings: TermSettings
+    encoder: TermEncoder
+    ontology: Ontology
+    examples: Sequence[Term]
+    progress: Progress
+
+
 class Scorer(ABC):
-    @abstractmethod
-    def __init__(self, encoder: TermEncoder, concepts: int, tensors: Tensors) -> None:
-        """`tensors` is what `train` gave."""
-
-    @classmethod
-    @abstractmethod
-    def train(
-        cls,
-        settings: TermSettings,
-        encoder: TermEncoder,
-        ontology: Ontology,
-        examples: Sequence[Term],
-        progress: Progress,
-    ) -> Tensors: ...
+    """Ranks an ontology's concepts for a term."""
 
     @abstractmethod
-    def best(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
-        """Scores from 0 to 1 and their concepts, both `[texts, up to count]`, the best first."""
+    def __init__(self, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> None:
+        """Load a scorer from the `tensors` that `train` returned."""
+
+    @staticmethod
+    @abstractmethod
+    def train(inputs: TrainingInputs) -> Tensors:
+        """Train a scorer, and return the tensors to store."""
+
+    @abstractmethod
+    def top_concepts(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
+        """Return scores from 0 to 1 and their concepts, both `[texts, up to count]`, best first."""
 
 
-class NearestTerm(Scorer):
-    """Zero-shot: a concept scores the cosine of its nearest term."""
+class ZeroShotScorer(Scorer):
+    """Scores a concept by the cosine of its nearest term in the backbone's embedding space."""
 
-    def __init__(self, encoder: TermEncoder, concepts: int, tensors: Tensors) -> None:
-        self._encoder, self._size = encoder, concepts
+    def __init__(self, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> None:
+        self._encoder, self._concept_count = encoder, concept_count
         self._vectors = functional.normalize(tensors["vectors"].float())
         self._concepts = tensors["concepts"]
 
-    @classmethod
-    def train(
-        cls,
-        settings: TermSettings,
-        encoder: TermEncoder,
-        ontology: Ontology,
-        examples: Sequence[Term],
-        progress: Progress,
-    ) -> Tensors:
-        terms = varied(ontology.terms)
-        vectors = encoder.public(terms, progress)[:, -encoder.backbone.hidden :]
-        return {"vectors": vectors, "concepts": torch.tensor([term.concept for term in terms])}
+    @staticmethod
+    def train(inputs: TrainingInputs) -> Tensors:
+        """Embed the ontology's terms with the backbone's top layer. Nothing is learnt."""
+        terms = drop_redundant_terms(inputs.ontology.terms)
+        top = inputs.encoder.cached(terms, inputs.progress)[:, -inputs.encoder.backbone.hidden :]
+        return {"vectors": top, "concepts": torch.tensor([term.concept for term in terms])}
 
-    def best(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
+    def top_concepts(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
+        """Return the highest cosines and their concepts."""
         top = self._encoder(texts)[:, -self._vectors.shape[1] :].float()
         cosines = functional.normalize(top) @ self._vectors.T
-        owners = self._concepts.expand(len(texts), -1)
-        nearest = torch.zeros(len(texts), self._size).scatter_reduce_(1, owners, cosines, "amax")
-        scores, concepts = nearest.clamp(max=1).topk(min(count, self._size))
-        return scores, concepts
-
-
-def under(prefix: str, tensors: Tensors) -> Tensors:
-    return {
-        k.removeprefix(f"{prefix}."): v for k, v in tensors.items() if k.startswith(f"{prefix}.")
-    }
-
-
-def named(prefix: str, tensors: Tensors) -> Tensors:
-    return {f"{prefix}.{key}": value for key, value in tensors.items()}
+        scores = torch.zeros(len(texts), self._concept_count)
+        scores.scatter_reduce_(1, self._concepts.expand(len(texts), -1), cosines, "amax")
+        return scores.clamp(max=1).topk(min(count, self._concept_count))

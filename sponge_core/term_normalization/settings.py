@@ -1,8 +1,8 @@
-"""What shapes a term model. `docs/terms.md` explains each setting."""
+"""The settings of a term model."""
 
 from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from sponge_core.errors import InputError
 from sponge_core.model.settings import DEFAULT_BACKBONE
@@ -11,8 +11,8 @@ Mode = Literal["zero-shot", "fine-tune", "pre-train", "both"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 
-class TermSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class TermSettings(BaseModel, frozen=True, extra="forbid"):
+    """How a term model is trained. `mode` says from what, and `form` with which architecture."""
 
     mode: Mode = "both"
     form: Literal["quick", "paper"] = "quick"
@@ -20,26 +20,26 @@ class TermSettings(BaseModel):
     pooling: Literal["mean", "first"] = "mean"
     epochs: int | None = Field(None, ge=1)
     precision: float = Field(0.9, ge=0, le=1)
-    """The share of its answers that must be right on dev."""
+    """The share of answers that must be right on the dev terms, which sets the threshold."""
     seed: int = Field(0, ge=0, lt=2**63)
 
     @classmethod
-    def of(cls, **given: Any) -> Self:
-        """One that is None takes its default. SapBERT was trained on its first token."""
-        given = {key: value for key, value in given.items() if value is not None}
-        if "sapbert" in str(given.get("backbone")).lower():
-            given.setdefault("pooling", "first")
+    def of(cls, **options: Any) -> Self:
+        """Validate a user's options. An option that is None takes its default."""
+        options = {key: value for key, value in options.items() if value is not None}
+        if "sapbert" in str(options.get("backbone")).lower():
+            options.setdefault("pooling", "first")  # SapBERT was trained on its first token.
         try:
-            settings = cls(**given)
+            settings = cls(**options)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise InputError(
-                f"--{fault['loc'][0]} is '{fault['input']}'. {fault['msg']}."
-            ) from None
+            message = f"--{fault['loc'][0]} is '{fault['input']}'. {fault['msg']}."
+            raise InputError(message) from None
         if settings.epochs and settings.form != "paper":
             raise InputError("--epochs is for --form paper. Leave it out.")
         return settings
 
     @property
     def uses_examples(self) -> bool:
+        """Say whether the mode learns from labelled examples."""
         return self.mode in ("fine-tune", "both")

@@ -1,4 +1,4 @@
-"""What two spellings of a term have in common. None of it needs torch."""
+"""Normalizing the spelling of terms, so that variants compare equal."""
 
 import re
 import unicodedata
@@ -9,16 +9,16 @@ _ASCII_WORDS = re.compile("[a-zA-Z0-9]+")
 
 
 def fold_spelling(text: str) -> str:
-    """Its words, in lower case and with no accents. Empty if it has no letter or digit."""
+    """Return the text's words in lower case without accents, or "" if it has no letter or digit."""
     plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
     if plain.isascii():
         return " ".join(_ASCII_WORDS.findall(plain))
-    # The marks of other scripts are parts of their words.
+    # In other scripts, combining marks are parts of words.
     kept = (c if c.isalnum() or unicodedata.category(c)[0] == "M" else " " for c in plain)
     return " ".join("".join(kept).split())
 
 
-def shortenings(title: str) -> set[str]:
-    """Folded: itself, itself with no asides, and that up to its first comma, as people write."""
+def title_variants(title: str) -> set[str]:
+    """Return folded forms of a title: whole, without brackets, and that up to its first comma."""
     plain = _ASIDES.sub("", title)
-    return {fold_spelling(one) for one in (title, plain, re.split(r"[,;]", plain)[0])} - {""}
+    return {fold_spelling(text) for text in (title, plain, re.split(r"[,;]", plain)[0])} - {""}

@@ -1,4 +1,4 @@
-"""`terms`: training a model from phrases to an ontology's concepts, and using it."""
+"""The public functions behind `sponge terms`. Each checks its inputs before importing torch."""
 
 import logging
 from collections.abc import Sequence
@@ -10,41 +10,48 @@ from typing import TYPE_CHECKING, Any
 from sponge_core.errors import InputError
 from sponge_core.files import atomic_write, require_new_folder
 from sponge_core.progress import Progress, silent
-from sponge_core.split_names import SPLITS, Split
+from sponge_core.split_names import SPLITS
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
 from sponge_core.term_normalization.accuracy import Accuracy
-from sponge_core.term_normalization.answers import Answer, answers
-from sponge_core.term_normalization.examples import Examples, random_splits
 from sponge_core.term_normalization.files import TermFiles
-from sponge_core.term_normalization.ontology import Ontology, Term
-from sponge_core.term_normalization.reader import TermReadOptions, TermRow, read_terms
+from sponge_core.term_normalization.ontology import Ontology
+from sponge_core.term_normalization.reader import (
+    Examples,
+    TermReadOptions,
+    TermRow,
+    random_splits,
+    read_terms,
+)
 from sponge_core.term_normalization.settings import TermSettings
 
 if TYPE_CHECKING:
     from sponge_core.term_normalization.comparison import Trial
+    from sponge_core.term_normalization.model import Answer
 
-Place = str | PathLike[str]
+StrPath = str | PathLike[str]
 
 
 @dataclass(frozen=True)
 class TermTraining:
+    """What `train_terms` trained on, and the score below which the model abstains."""
+
     mode: str
     concepts: int
     ontology_terms: int
     examples: int
     dev: int
-    """The terms on which the threshold was chosen. With none it is 0.5."""
+    """The number of terms on which the threshold was chosen. Without any, the threshold is 0.5."""
     threshold: float
     lacking: dict[str, int]
-    """The examples of each code that the ontology lacks. They are left out."""
+    """For each code that the ontology lacks, the number of examples that were left out."""
 
 
 def train_terms(
-    ontology: Place | Sequence[Place],
-    out: Place,
+    ontology: StrPath | Sequence[StrPath],
+    out: StrPath,
     *,
-    examples: Place | None = None,
-    dev: Place | None = None,
+    examples: StrPath | None = None,
+    dev: StrPath | None = None,
     level: str | int = "full",
     languages: Sequence[str] = (),
     mode: str | None = None,
@@ -57,62 +64,68 @@ def train_terms(
     progress: Progress = silent,
     **reading: Any,
 ) -> TermTraining:
-    """Write a term model to the new folder `out`."""
+    """Train a model that maps terms to the ontology's concepts, into the new folder `out`."""
     mode = mode or ("pre-train" if examples is None else "both")
-    own = {"pooling": pooling, "epochs": epochs, "precision": precision, "seed": seed}
-    settings = TermSettings.of(mode=mode, form=form, backbone=_located(backbone), **own)
+    tuning = {"pooling": pooling, "epochs": epochs, "precision": precision, "seed": seed}
+    settings = TermSettings.of(mode=mode, form=form, backbone=_resolve_backbone(backbone), **tuning)
     require_new_folder(Path(out))
-    how, terms = TermReadOptions.of(**reading), _ontology(ontology, level, languages)
-    given = None if examples is None else Examples.read(Path(examples), how, terms.concepts)
-    train, held = (given.of("train", None), given.of("dev")) if given else ([], [])
+    options = TermReadOptions.of(**reading)
+    terminology = _read_ontology(ontology, level, languages)
+    concepts = terminology.concepts
+    labelled = Examples([], [], {})
+    if examples is not None:
+        labelled = Examples.read(Path(examples), options, concepts)
+    train, dev_terms = labelled.in_splits("train", None), labelled.in_splits("dev")
     if dev is not None:
-        held = Examples.read(Path(dev), how, terms.concepts).terms
+        dev_terms = Examples.read(Path(dev), options, concepts).terms
     if settings.uses_examples and not train:
         raise InputError(f"The mode {mode} needs examples to train on. Give --examples.")
 
     from sponge_core.term_normalization.model import TermModel
 
-    files = TermModel.train(settings, terms, train, held, progress).files
+    files = TermModel.train(settings, terminology, train, dev_terms, progress).files
     files.save(Path(out))
-    counts = (len(terms.concepts), len(terms.terms), len(train), len(held))
-    return TermTraining(mode, *counts, files.about.threshold, given.lacking if given else {})
+    counts = (len(concepts), len(terminology.terms), len(train), len(dev_terms))
+    return TermTraining(mode, *counts, files.about.threshold, labelled.lacking)
 
 
 def normalize_terms(
-    model: Place,
-    terms: Place | Sequence[str],
-    out: Place | None = None,
+    model: StrPath,
+    terms: StrPath | Sequence[str],
+    out: StrPath | None = None,
     *,
     top: int = 5,
     threshold: float | None = None,
     backbone: str | None = None,
     progress: Progress = silent,
     **reading: Any,
-) -> list[Answer]:
-    """`terms` is a file, or a list of the terms themselves."""
+) -> list["Answer"]:
+    """Return the `top` concepts of each term. `terms` is a file, or a list of the terms."""
     if top < 1:
         raise InputError(f"--top is {top}. Give 1 or more.")
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"--threshold is {threshold}. Give a number from 0 to 1.")
-    path = Path(terms) if isinstance(terms, str | PathLike) else None
     if out is not None:
-        require_writable(Path(out), (".csv", *JSON_LINES), [path] if path else [])
-    files, how = TermFiles.load(Path(model)), TermReadOptions.of(**reading)
-    listed = () if isinstance(terms, str | PathLike) else enumerate(terms, start=1)
-    rows = read_terms(path, how) if path else [TermRow(*one) for one in listed]
+        inputs = [Path(terms)] if isinstance(terms, str | PathLike) else []
+        require_writable(Path(out), (".csv", *JSON_LINES), inputs)
+    files, options = TermFiles.load(Path(model)), TermReadOptions.of(**reading)
+    if isinstance(terms, str | PathLike):
+        rows = read_terms(Path(terms), options)
+    else:
+        rows = [TermRow(number, term) for number, term in enumerate(terms, start=1)]
 
-    from sponge_core.term_normalization.model import TermModel
+    from sponge_core.term_normalization.model import Answer, TermModel
 
-    least = files.about.threshold if threshold is None else threshold
-    found = list(answers(TermModel(files, backbone), rows, top, least, progress))
+    threshold = files.about.threshold if threshold is None else threshold
+    answers = list(TermModel(files, backbone).normalize(rows, top, threshold, progress))
     if out is not None:
-        write_table(Path(out), Answer._fields, (one._asdict() for one in found))
-    return found
+        write_table(Path(out), Answer._fields, (answer._asdict() for answer in answers))
+    return answers
 
 
 def evaluate_terms(
-    model: Place,
-    examples: Place,
+    model: StrPath,
+    examples: StrPath,
     *,
     split: str | None = None,
     random: bool = False,
@@ -120,34 +133,35 @@ def evaluate_terms(
     progress: Progress = silent,
     **reading: Any,
 ) -> Accuracy:
-    """With `random`, models like this one are trained on three random splits of `examples`."""
+    """Measure a model's accuracy. With `random`, retrain it on three random splits instead."""
     if split is not None and (random or split not in SPLITS):
         raise InputError("--split is train, dev or test, and does not go with --random-splits.")
     files = TermFiles.load(Path(model))
-    given = Examples.read(Path(examples), TermReadOptions.of(**reading), files.concepts)
-    chosen = given.terms if split is None else _of_split(given, split, examples)
+    labelled = Examples.read(Path(examples), TermReadOptions.of(**reading), files.concepts)
+    if not (terms := labelled.terms if split is None else labelled.in_splits(split)):
+        raise InputError(f"{examples}: no row is of the {split} split. Leave out --split.")
     settings = files.about.settings
-    splits = random_splits(chosen, settings.seed) if random else []
+    splits = random_splits(terms, settings.seed) if random else []
 
     from sponge_core.term_normalization.comparison import mean_accuracy
     from sponge_core.term_normalization.model import TermModel
 
     if random:
         settings = settings.model_copy(update={"backbone": backbone or settings.backbone})
-        found = mean_accuracy(settings, files.ontology, splits, progress)
+        accuracy = mean_accuracy(settings, files.ontology, splits, progress)
     else:
-        if split is None and given.of("train"):
+        if split is None and labelled.in_splits("train"):
             logging.getLogger("sponge").warning("Scoring every split. Give --split test for one.")
-        found = TermModel(files, backbone).accuracy(chosen, progress)
-    return replace(found, lacking=given.lacking)
+        accuracy = TermModel(files, backbone).accuracy(terms, progress)
+    return replace(accuracy, lacking=labelled.lacking)
 
 
 def compare_terms(
-    ontology: Place | Sequence[Place],
-    examples: Place,
-    out: Place,
+    ontology: StrPath | Sequence[StrPath],
+    examples: StrPath,
+    out: StrPath,
     *,
-    test: Place | None = None,
+    test: StrPath | None = None,
     level: str | int = "full",
     languages: Sequence[str] = (),
     form: str = "quick",
@@ -158,44 +172,39 @@ def compare_terms(
     progress: Progress = silent,
     **reading: Any,
 ) -> list["Trial"]:
-    """Every mode by language, to `modes.csv` and `modes.png` in the folder `out`."""
-    own = {"pooling": pooling, "epochs": epochs, "seed": seed}
-    settings = TermSettings.of(form=form, backbone=_located(backbone), **own)
+    """Score every mode by language, and write `modes.csv` and `modes.png` to the folder `out`."""
+    tuning = {"pooling": pooling, "epochs": epochs, "seed": seed}
+    settings = TermSettings.of(form=form, backbone=_resolve_backbone(backbone), **tuning)
     require_writable(table := Path(out, "modes.csv"), [".csv"], [Path(examples)])
-    how, terms = TermReadOptions.of(**reading), _ontology(ontology, level, languages)
-    given = Examples.read(Path(examples), how, terms.concepts)
-    held = (
-        given.of("test") if test is None else Examples.read(Path(test), how, terms.concepts).terms
-    )
-    if held and not given.of("train", None):
+    options = TermReadOptions.of(**reading)
+    terminology = _read_ontology(ontology, level, languages)
+    labelled = Examples.read(Path(examples), options, terminology.concepts)
+    train, test_terms = labelled.in_splits("train", None), labelled.in_splits("test")
+    if test is not None:
+        test_terms = Examples.read(Path(test), options, terminology.concepts).terms
+    if test_terms and not train:
         raise InputError(f"{examples}: no row is of the train split. Add some.")
-    splits = [(given.of("train", None), held)] if held else random_splits(given.terms, seed)
+    splits = [(train, test_terms)] if test_terms else random_splits(labelled.terms, seed)
 
-    from sponge_core.term_normalization.comparison import plot_png, trials
+    from sponge_core.term_normalization.comparison import plot_png, run_trials
 
-    found = list(trials(settings, terms, splits, progress))
-    rows = [{"mode": t.mode, "languages": t.languages, **asdict(t.accuracy)} for t in found]
+    trials = list(run_trials(settings, terminology, splits, progress))
+    rows = [{"mode": t.mode, "languages": t.languages, **asdict(t.accuracy)} for t in trials]
     write_table(table, ("mode", "languages", "all", "seen", "unseen", "top_5"), rows)
     with atomic_write(table.with_suffix(".png")) as stream:
-        stream.write(plot_png(found))
-    return found
+        stream.write(plot_png(trials))
+    return trials
 
 
-def _ontology(
-    sources: Place | Sequence[Place], level: str | int, languages: Sequence[str]
+def _read_ontology(
+    sources: StrPath | Sequence[StrPath], level: str | int, languages: Sequence[str]
 ) -> Ontology:
-    names = [str(one) for one in ([sources] if isinstance(sources, str | PathLike) else sources)]
-    wanted = [languages] if isinstance(languages, str) else languages
-    return Ontology.read(names, str(level).lower()).spoken_in(wanted)
+    sources = [sources] if isinstance(sources, str | PathLike) else sources
+    languages = [languages] if isinstance(languages, str) else languages
+    return Ontology.read(list(map(str, sources)), str(level).lower()).in_languages(languages)
 
 
-def _of_split(given: Examples, split: Split, path: Place) -> list[Term]:
-    if not (chosen := given.of(split)):
-        raise InputError(f"{path}: no row is of the {split} split. Leave out --split.")
-    return chosen
-
-
-def _located(backbone: str | None) -> str | None:
-    """A folder must be found again from anywhere."""
+def _resolve_backbone(backbone: str | None) -> str | None:
+    """Make a backbone's folder absolute, so that the saved model finds it from anywhere."""
     folder = Path(backbone or "").expanduser()
     return str(folder.resolve()) if backbone and folder.is_dir() else backbone

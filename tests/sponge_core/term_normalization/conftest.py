@@ -1,5 +1,7 @@
 """An invented ontology in two languages. The tiny backbone knows no medicine, only spelling."""
 
+from functools import cache
+
 import pytest
 
 import sponge
@@ -20,6 +22,8 @@ EXAMPLES = [
     *((term, "E11.9") for term in ("T2DM", "t2dm", "sugar disease", "high sugar")),
     *((term, "n390") for term in ("UTI", "uti", "water infection", "bladder infection")),
 ]
+OF_EXAMPLES = {"HTN": "I10", "t2dm": "E11", "UTI": "N39"}
+OF_TITLES = {"Gout": "M10", "migraña": "G43", "asthma, unspecified": "J45"}
 
 
 @pytest.fixture(scope="session")
@@ -32,15 +36,18 @@ def tables(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def train(tables, backbone, tmp_path_factory):
-    def trained(**changes):
+    """Train a term model, once for each set of arguments. Tests must not change its folder."""
+
+    @cache
+    def train_model(**changes):
         out = tmp_path_factory.mktemp("model") / "terms"
-        own = {"examples": tables / "examples.csv", "level": 3, "backbone": str(backbone)}
-        sponge.train_terms(f"{tables / 'titles.tsv'}=en,es", out, **own | changes)
+        defaults = {"examples": tables / "examples.csv", "level": 3, "backbone": str(backbone)}
+        sponge.train_terms(f"{tables / 'titles.tsv'}=en,es", out, **defaults | changes)
         return out
 
-    return trained
+    return train_model
 
 
 @pytest.fixture(scope="session")
 def model(train):
-    return train()
+    return train(form="quick")

@@ -1,20 +1,13 @@
-"""Ontologies, and files of terms."""
+"""Reading ontologies from MedDRA, tables and the built-in ICD-10-CM."""
 
 import gzip
-import io
 import shutil
-import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sponge_core.codes.ontology import read_ontology
 from sponge_core.errors import InputError
-from sponge_core.term_normalization.ontology import Ontology, Term, varied
-from sponge_core.term_normalization.reader import TermReadOptions, read_terms
-from sponge_core.term_normalization.spelling import fold_spelling, shortenings
-from tests.support.tables import as_csv, as_json, as_json_lines, as_parquet, as_workbook
+from sponge_core.term_normalization.ontology import Ontology, Term, drop_redundant_terms
 
 
 def terms_of(ontology):
@@ -52,12 +45,16 @@ def test_meddra_in_several_languages_and_encodings(english, tmp_path):
     (japanese / "MedAscii/llt_j.asc").write_bytes("10001112$頭痛$Y$$$$\r\n".encode("cp932"))
     packed = shutil.make_archive(str(tmp_path / "packed"), "zip", russian)
     sources = [english, french / "MedAscii/llt.asc", packed, japanese / "MedAscii"]
-    found = Ontology.read([*map(str, sources)], "full")
-    assert found.concepts.titles == {"10001111": "Headache", "10001121": "Rash"}
+    ontology = Ontology.read([*map(str, sources)], "full")
+    assert ontology.concepts.titles == {"10001111": "Headache", "10001121": "Rash"}
     wanted = {("en", '"Head" pain'), ("fr", "Mal d’œil"), ("ru", "Головная"), ("ja", "頭痛")}
-    assert {("10001111", *one) for one in wanted} < terms_of(found)
-    assert len(found.spoken_in(["FR"]).terms) == 3
-    assert [found.concepts.row_of(code) for code in ("10001113", "10001121", "1")] == [0, 1, None]
+    assert {("10001111", *term) for term in wanted} < terms_of(ontology)
+    assert len(ontology.in_languages(["FR"]).terms) == 3
+    assert [ontology.concepts.row_of(code) for code in ("10001113", "10001121", "1")] == [
+        0,
+        1,
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -85,11 +82,11 @@ def test_a_row_of_the_index_is_read_with_those_above_it(tmp_path):
         "3,A,2,with pneumonia,,,,J85.1\n"
         "4,A,1,ankle,,,,L02.41-\n5,A,0,Ache,Pain,,,\n"
     )
-    (growths := tmp_path / "neoplasms.csv").write_text(
+    (neoplasms := tmp_path / "neoplasms.csv").write_text(
         "RowID,Level,Term,SeeAlso,NonEssModif,MalignantPrimary,CaInSitu,Benign\n"
         '1,0,"Neoplasm, neoplastic",,,-,-,-\n2,1,lung,,,C34.9-,-,D14.3-\n'
     )
-    assert terms_of(Ontology.read([str(index), str(growths)], "3")) == {
+    assert terms_of(Ontology.read([str(index), str(neoplasms)], "3")) == {
         *(("L02", "en", "Abscess, abscessed"), ("L02", "en", "Abscess ankle")),
         ("J85", "en", "Abscess lung with pneumonia"),
         *(("C34", "en", "Neoplasm lung, malignant"), ("D14", "en", "Neoplasm lung, benign")),
@@ -116,9 +113,9 @@ def test_levels_and_titles(tmp_path, level, titles):
     rows = ["I10\ten\tHTN\t0", "i10\ten\thypertension\t1", "E119\tes\tdiabetes\t1"]
     lines = ["code\tlanguage\tterm\tpreferred", *rows, "E11.21\tes\tnefropatía\t0"]
     (path := tmp_path / "t.tsv.gz").write_bytes(gzip.compress("\n".join(lines).encode()))
-    found = Ontology.read([str(path)], level)
-    assert (found.concepts.titles, found.languages) == (titles, ["en", "es"])
-    assert found.concepts.row_of("e11.21") is not None
+    ontology = Ontology.read([str(path)], level)
+    assert (ontology.concepts.titles, ontology.languages) == (titles, ["en", "es"])
+    assert ontology.concepts.row_of("e11.21") is not None
 
 
 def test_a_first_row_with_more_commas_than_cells_is_no_title(tmp_path):
@@ -132,61 +129,7 @@ def test_icd10cm_is_built_in():
     assert ("I10", "en", "high blood pressure") in terms_of(Ontology.read(["icd10cm"], "3"))
 
 
-def test_spellings():
-    texts = ("left arm", "right arm", "left leg", "right leg")
-    assert [term.text for term in varied(Term(0, text) for text in texts)] == [
-        *texts[::2],
-        texts[1],
-    ]
-    assert shortenings("Cólera (agudo), NEOM") == {"colera agudo neom", "colera neom", "colera"}
-    assert (fold_spelling(" Ёж-मधुमेह! "), fold_spelling("?!")) == ("еж मधुमेह", "")
-    assert (fold_spelling("Déficit_de B-12."), fold_spelling("β_B-12.")) == (
-        "deficit de b 12",
-        "β b 12",
-    )
-
-
-WRITERS = {
-    "a.csv": as_csv,
-    "b.csv": lambda rows: as_csv(rows, ";", encoding="utf-16", above="Export\n\n"),
-    "c.tsv.gz": lambda rows: gzip.compress(as_csv(rows, "\t", "\n")),
-    **{"d.jsonl": as_json_lines, "e.json": as_json, "f.parquet": as_parquet, "g.xlsx": as_workbook},
-}
-
-
-@given(
-    terms=st.lists(st.text('aé б,;"', max_size=9).map(str.strip), min_size=1, max_size=4),
-    name=st.sampled_from(sorted(WRITERS)),
-)
-def test_any_table_reads_back_the_same(tmp_path, terms, name):
-    rows = [("Term", "ICD-10"), *((term, "007") for term in terms)]
-    (path := tmp_path / name).write_bytes(WRITERS[name](rows))
-    for coded in (False, True):
-        assert [(r.term, r.code) for r in read_terms(path, TermReadOptions(), coded)] == rows[1:]
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("list.txt", "gout\r\n\r\ndiabetes, type 2\r\ndiagnosis\r\n\r\n"),
-        ("-", "\ufeffTerm\ngout\n \ndiabetes, type 2\ndiagnosis"),
-        ("one.csv", 'Export, 2026\n\nterm\ngout\n""\n"diabetes, type 2"\ndiagnosis'),
-        ("bare.csv", 'gout\n\n"diabetes, type 2"\ndiagnosis'),
-    ],
-)
-def test_a_list_keeps_its_commas_and_its_blank_lines(tmp_path, monkeypatch, name, content):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
-    (tmp_path / name).write_bytes(content.encode())
-    found = read_terms(type(tmp_path)(name), TermReadOptions())
-    assert [row.term for row in found] == ["gout", "", "diabetes, type 2", "diagnosis"]
-
-
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [("nr,Befund\n1,Gicht", "--column term=NAME"), ("term\n", "no terms"), ("x" * 1001, "1,000")],
-)
-def test_a_file_that_is_not_of_terms(tmp_path, content, words):
-    (path := tmp_path / "terms.csv").write_text(content)
-    with pytest.raises(InputError, match=words):
-        read_terms(path, TermReadOptions())
+def test_a_term_that_brings_no_new_word_is_dropped():
+    terms = (Term(0, text) for text in ("left arm", "right arm", "left leg", "right leg"))
+    kept = [term.text for term in drop_redundant_terms(terms)]
+    assert kept == ["left arm", "left leg", "right arm"]

@@ -1,0 +1,1 @@
+"""The default term model: retrieve candidate concepts, then rerank them, on a frozen backbone."""
