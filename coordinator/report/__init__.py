@@ -1,1 +1,1 @@
-"""The report: one HTML file that needs no network."""
+"""A study's report: one offline HTML page, its results as JSON, and its tables. See `writer`."""

@@ -1,47 +1,51 @@
-"""The report's charts of scores, wins and bytes."""
+"""The report's charts: scores, subnetwork wins, bytes moved, and a plot of each table."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from coordinator.report.gains import Gain
-from coordinator.report.svg import ACCENT, FAINT, INK, MUTED, SECOND
-from protocol.jobs.results import Score
+from coordinator.report.style import ACCENT, FAINT, INK, MUTED, SECOND
+from coordinator.report.tables.table import Cell, Table, column_heading
 
-WIDTH = 9.0
+_WIDTH = 9.0
+
+_Bars = tuple[str, Sequence[float | None]]
+"""A series' colour, and its value at each clinic."""
 
 
 def gains_chart(gains: Sequence[Gain]) -> Figure:
-    figure = Figure((WIDTH, 0.9 + 0.6 * len(gains)))
-    axes = _rows(figure.subplots(), [gain.clinic for gain in gains])
-    series: list[tuple[str, str, list[Score | None]]] = [
-        ("genesis", FAINT, [gain.genesis for gain in gains]),
-        ("alone", MUTED, [gain.alone for gain in gains]),
-        ("with the fleet", ACCENT, [gain.fleet for gain in gains]),
-    ]
-    for shift, (label, colour, scores) in zip((-0.27, 0, 0.27), series, strict=True):
-        values = [score.macro_ap if score else None for score in scores]
-        rows = np.arange(len(gains)) + shift
-        bars = axes.barh(rows, [value or 0 for value in values], 0.25, color=colour, label=label)
-        axes.bar_label(bars, ["" if v is None else f"{v:.3f}" for v in values], padding=3, size=8)
-    axes.set(xlim=(0, None), xlabel="macro average precision on the clinic's test notes")
-    figure.legend(loc="outside upper center", ncols=3)
-    return figure
+    """Chart each clinic's macro AP with the genesis, trained alone, and with the fleet."""
+    series = {
+        "genesis": (FAINT, [gain.genesis.macro_ap if gain.genesis else None for gain in gains]),
+        "alone": (MUTED, [gain.alone.macro_ap if gain.alone else None for gain in gains]),
+        "with the fleet": (ACCENT, [gain.fleet.macro_ap if gain.fleet else None for gain in gains]),
+    }
+    label = "macro average precision on the clinic's test notes"
+    return _grouped_bars([gain.clinic for gain in gains], series, label, digits=3)
+
+
+def traffic_chart(clinics: Sequence[str], pulled: Sequence[int], pushed: Sequence[int]) -> Figure:
+    """Chart the bytes that each clinic downloaded and uploaded."""
+    down, up = ([count / 1e6 for count in counts] for counts in (pulled, pushed))
+    series = {"pulled": (ACCENT, down), "pushed": (SECOND, up)}
+    return _grouped_bars(clinics, series, "megabytes over the whole study", digits=2)
 
 
 def heat_map(
     checkpoints: Sequence[str], clinics: Sequence[str], values: Sequence[Sequence[float | None]]
 ) -> Figure:
-    """`values` is `[checkpoints, clinics]`. Each column is shaded from its least to its most."""
+    """Chart `values` `[checkpoints, clinics]`, shading each column from its least to its most."""
     grid = np.ma.masked_invalid(np.array(values, dtype=float))
     low, high = grid.min(axis=0), grid.max(axis=0)
     shades = (grid - low) / np.ma.maximum(high - low, 1e-9)
-    figure = Figure((max(WIDTH, 2 + 0.55 * len(clinics)), 0.9 + 0.3 * len(checkpoints)))
-    axes = _rows(figure.subplots(), checkpoints)
+    figure = Figure((max(_WIDTH, 2 + 0.55 * len(clinics)), 0.9 + 0.3 * len(checkpoints)))
+    axes = _name_rows(figure.subplots(), checkpoints)
     edges = (np.arange(size + 1) - 0.5 for size in (len(clinics), len(checkpoints)))
     axes.pcolormesh(*edges, shades, cmap="GnBu", vmin=-0.1, vmax=1.15, edgecolors="white")
     for (row, column), value in np.ma.ndenumerate(grid):
@@ -55,10 +59,10 @@ def heat_map(
 
 
 def wins_chart(shares: Mapping[str, Sequence[float]], names: Sequence[str], label: str) -> Figure:
-    """A bar for each key of `shares`, divided among the subnetworks `names`."""
+    """Draw a stacked bar for each key of `shares`, divided among the subnetworks `names`."""
     columns = min(len(names), 6)
-    figure = Figure((WIDTH, 0.7 + 0.28 * (len(shares) + -(-len(names) // columns))))
-    axes = _rows(figure.subplots(), list(shares))
+    figure = Figure((_WIDTH, 0.7 + 0.28 * (len(shares) + math.ceil(len(names) / columns))))
+    axes = _name_rows(figure.subplots(), list(shares))
     table = np.array(list(shares.values()))
     table /= table.sum(axis=1, keepdims=True).clip(min=1e-9)
     colours = colormaps["cividis"](np.linspace(0.05, 0.9, len(names)))
@@ -74,25 +78,56 @@ def wins_chart(shares: Mapping[str, Sequence[float]], names: Sequence[str], labe
     return figure
 
 
-def traffic_chart(clinics: Sequence[str], pulled: Sequence[int], pushed: Sequence[int]) -> Figure:
-    figure = Figure((WIDTH, 0.9 + 0.42 * len(clinics)))
-    axes = _rows(figure.subplots(), clinics)
-    series = ((-0.2, "pulled", ACCENT, pulled), (0.2, "pushed", SECOND, pushed))
-    for shift, label, colour, counts in series:
-        rows = np.arange(len(clinics)) + shift
-        bars = axes.barh(rows, np.array(counts) / 1e6, 0.38, color=colour, label=label)
-        axes.bar_label(bars, fmt="%.2f", padding=3, size=8)
-    axes.set(xlim=(0, None), xlabel="megabytes over the whole study")
-    figure.legend(loc="outside upper center", ncols=2)
+def table_plot(table: Table) -> Figure:
+    """Plot a table's first metric and its intervals by method: as curves over a count, or dots."""
+    series: dict[str, dict[str, Cell]] = {}
+    for row in table.rows:
+        if cell := row.cells[0]:
+            series.setdefault(row.keys[0], {})[", ".join(row.keys[1:]) or row.keys[0]] = cell
+    names = list(dict.fromkeys(name for cells in series.values() for name in cells))
+    is_curve, points = table.keys[-1] in ("length", "rank"), sum(map(len, series.values()))
+    figure = Figure((_WIDTH, 3 if is_curve else 1.1 + max(0.24 * len(names), 0.1 * points)))
+    axes, metric = figure.subplots(), column_heading(table.columns[0])
+    for place, (method, cells) in enumerate(series.items()):
+        values, lows, highs = np.array(list(cells.values()), dtype=float).T
+        colour = colormaps["tab10"](place % 10)
+        if is_curve:
+            counts = [int(name) for name in cells]
+            axes.plot(counts, values, ".-", color=colour, label=method)
+            axes.fill_between(counts, lows, highs, color=colour, alpha=0.15, linewidth=0)
+        else:
+            shift = 0.7 * ((place + 0.5) / len(series) - 0.5) if len(names) < points else 0
+            rows = [names.index(name) + shift for name in cells]
+            axes.plot(values, rows, "o", markersize=4, color=colour, label=method)
+            axes.hlines(rows, lows, highs, color=colour, linewidth=1)
+    if is_curve:
+        axes.set(xlabel=table.keys[-1], ylabel=metric)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    else:
+        _name_rows(axes, names).set_xlabel(metric)
+    if len(series) > 1:
+        figure.legend(loc="outside upper center", ncols=min(len(series), 5))
     return figure
 
 
-def _rows(axes: Axes, names: Sequence[str]) -> Axes:
-    axes.set_yticks(range(len(names)), [shortened(name) for name in names])
-    axes.set_ylim(len(names) - 0.5, -0.5)
+def _grouped_bars(
+    clinics: Sequence[str], series: Mapping[str, _Bars], label: str, digits: int
+) -> Figure:
+    """Draw a group of horizontal bars for each clinic, with a bar for each series."""
+    figure = Figure((_WIDTH, 0.9 + 0.2 * len(series) * len(clinics)))
+    axes, step = _name_rows(figure.subplots(), clinics), 0.8 / len(series)
+    for place, (name, (colour, values)) in enumerate(series.items()):
+        rows = np.arange(len(clinics)) + step * (place + 0.5) - 0.4
+        bars = axes.barh(rows, [v or 0 for v in values], step - 0.02, color=colour, label=name)
+        texts = ["" if value is None else f"{value:.{digits}f}" for value in values]
+        axes.bar_label(bars, texts, padding=3, size=8)
+    axes.set(xlim=(0, None), xlabel=label)
+    figure.legend(loc="outside upper center", ncols=len(series))
+    return figure
+
+
+def _name_rows(axes: Axes, names: Sequence[str]) -> Axes:
+    """Label the rows from the top. A long name keeps its end, where sequences of clinics differ."""
+    axes.set_yticks(range(len(names)), [n if len(n) <= 50 else f"…{n[-49:]}" for n in names])
+    axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
     return axes
-
-
-def shortened(name: str) -> str:
-    """A long sequence differs from its neighbours at its end."""
-    return name if len(name) <= 50 else f"…{name[-49:]}"

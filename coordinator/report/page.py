@@ -1,25 +1,29 @@
-"""Fills the report's template from a study's history."""
+"""Fills the report's HTML template from a study's history."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from coordinator.planning.history import History
 from coordinator.report import charts
+from coordinator.report.ancestry import lineage_graph
 from coordinator.report.gains import Gain, fleet_checkpoint, gains
-from coordinator.report.graph import lineage_graph
-from coordinator.report.plots import table_plot
-from coordinator.report.svg import drawing, inline
-from coordinator.report.tables.export import heading, shown
-from coordinator.report.tables.rows import READINGS
+from coordinator.report.style import inline_svg, report_style
+from coordinator.report.tables.catalogue import HEAD_CHOICE_NAMES
 from coordinator.report.tables.table import Table
+from protocol.checkpoints.manifest import Manifest
 from protocol.records import short_id
+from protocol.study.model_settings import ModelSummary
+
+_Figures = Iterator[tuple[str, str, Figure]]
+"""Figures, each after its name in the template and its description for screen readers."""
 
 
-@dataclass(frozen=True)
-class Traffic:
+class Traffic(NamedTuple):
+    """The work that one clinic did in a study, and the bytes that it moved."""
+
     clinic: str
     jobs: int
     seconds: float
@@ -27,9 +31,21 @@ class Traffic:
     pushed: int
 
 
-def report_html(family: Sequence[History], tables: Sequence[Table]) -> bytes:
-    """It follows the first arm. The tables cover them all."""
-    history, tables = family[0], [table for table in tables if table.rows]
+def report_html(arms: Sequence[History], tables: Sequence[Table]) -> bytes:
+    """Render a study's report. The tables cover all its arms, and everything else the first."""
+    history, study = arms[0], arms[0].submission.study
+    tables = [table for table in tables if table.rows]
+    clinic_gains = gains(history, arms)
+    traffic = [_traffic(history, clinic) for clinic in history.clinics]
+    # A single chain of clinics has too little in its tables to plot.
+    has_plots = arms[1:] or study.analyses or any(s.kind == "all_orders" for s in study.schedules)
+    with report_style():
+        drawn = _figures(history, clinic_gains, traffic)
+        figures = {name: inline_svg(figure, name, text) for name, text, figure in drawn}
+        plots = {
+            table.name: inline_svg(charts.table_plot(table), f"plot-{table.name}", table.title)
+            for table in (tables if has_plots else ())
+        }
     environment = Environment(
         loader=PackageLoader("coordinator.report", "."),
         autoescape=True,
@@ -37,79 +53,58 @@ def report_html(family: Sequence[History], tables: Sequence[Table]) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "short": short_id,
-        "reading": READINGS.get,
-        "heading": heading,
-        "shown": shown,
-    }
-    found, traffic = gains(history, family), _traffic(history)
-    with drawing():
-        figures = _figures(history, found, traffic)
-        plotted = tables if _is_research(family) else []
-        plots = {t.name: inline(table_plot(t), f"plot-{t.name}", t.title) for t in plotted}
+    environment.filters.update(short=short_id, heads=HEAD_CHOICE_NAMES.get)
     page = environment.get_template("report.html.jinja").render(
         history=history,
-        study=history.submission.study,
+        study=study,
         final=fleet_checkpoint(history),
-        gains=found,
+        gains=clinic_gains,
         traffic=traffic,
         figures=figures,
-        family=family,
+        arms=arms,
         tables=tables,
         plots=plots,
     )
     return page.encode()
 
 
-def _is_research(family: Sequence[History]) -> bool:
-    """One chain has too little in its tables to plot."""
-    study = family[0].submission.study
-    return bool(family[1:] or study.analyses or "all_orders" in (s.kind for s in study.schedules))
+def _traffic(history: History, clinic: str) -> Traffic:
+    jobs = [finished for finished in history.jobs if finished.job.clinic == clinic]
+    pulled, pushed = sum(job.pulled for job in jobs), sum(job.pushed for job in jobs)
+    return Traffic(clinic, len(jobs), sum(job.result.seconds for job in jobs), pulled, pushed)
 
 
-def _traffic(history: History) -> list[Traffic]:
-    def of(clinic: str) -> Traffic:
-        own = [finished for finished in history.jobs if finished.job.clinic == clinic]
-        seconds = sum(finished.result.seconds for finished in own)
-        return Traffic(
-            clinic, len(own), seconds, sum(f.pulled for f in own), sum(f.pushed for f in own)
-        )
-
-    return [of(clinic) for clinic in history.clinics]
-
-
-def _figures(history: History, found: Sequence[Gain], traffic: list[Traffic]) -> dict[str, Markup]:
-    clinics, checkpoints = history.clinics, list(history.checkpoints.values())
+def _figures(history: History, clinic_gains: list[Gain], traffic: list[Traffic]) -> _Figures:
+    """Draw every figure that the study has data for."""
+    clinics, checkpoints = history.clinics, history.checkpoints.values()
     final = fleet_checkpoint(history) or history.latest
-
-    grid = [
-        [history.test_score(checkpoint, clinic) for clinic in clinics] for checkpoint in checkpoints
-    ]
-    values = [[score.macro_ap if score else None for score in row] for row in grid]
-    pulled, pushed = [one.pulled for one in traffic], [one.pushed for one in traffic]
-    every = list(history.every_checkpoint.values())
-    figures = {
-        "lineage": (lineage_graph(every, history.ancestry(final), history.status_of), "The lineage")
-    }
+    lineage = list(history.every_checkpoint.values())
+    graph = lineage_graph(lineage, history.ancestry(final), history.status_of)
+    yield "lineage", "The lineage", graph
     if clinics:
-        heat = charts.heat_map([one.name for one in checkpoints], clinics, values)
-        figures |= {
-            "gains": (charts.gains_chart(found), "Each clinic's score alone and with the fleet"),
-            "heat": (heat, "Each checkpoint's score at each clinic"),
-            "traffic": (charts.traffic_chart(clinics, pulled, pushed), "Bytes moved"),
-        }
-    tested = {f"testing at {c}": score for c in clinics if (score := history.test_score(final, c))}
-    trained = {
-        f"training {one.name}": history.trainings[one.id].wins for one in checkpoints if one.job
-    }
-    if wins := trained | {name: score.wins for name, score in tested.items()}:
+        scores = [[history.test_score(c, clinic) for clinic in clinics] for c in checkpoints]
+        macro_aps = [[score.macro_ap if score else None for score in row] for row in scores]
+        heat_map = charts.heat_map([c.name for c in checkpoints], clinics, macro_aps)
+        yield "heat", "Each checkpoint's score at each clinic", heat_map
+        gains_chart = charts.gains_chart(clinic_gains)
+        yield "gains", "Each clinic's score alone and with the fleet", gains_chart
+        pulled, pushed = [row.pulled for row in traffic], [row.pushed for row in traffic]
+        yield "traffic", "Bytes moved", charts.traffic_chart(clinics, pulled, pushed)
+    yield from _wins_figures(history, final)
+
+
+def _wins_figures(history: History, final: Manifest) -> _Figures:
+    """Draw how often each subnetwork won, in every training and in the tests of `final`."""
+    tests = {f"testing at {c}": s for c in history.clinics if (s := history.test_score(final, c))}
+    trained = [checkpoint for checkpoint in history.checkpoints.values() if checkpoint.job]
+    wins = {f"training {c.name}": history.trainings[c.id].wins for c in trained}
+    wins |= {name: score.wins for name, score in tests.items()}
+    if wins:
         count = len(next(iter(wins.values())))
-        per_adapter = int(str(final.settings.get("projections", count))) or 1
-        names = [f"t={n // per_adapter + 1}, p={n % per_adapter + 1}" for n in range(count)]
-        figures["wins"] = (charts.wins_chart(wins, names, "share of notes"), "Input subnetworks")
-    if outputs := {name: score.prototype_wins for name, score in tested.items()}:
-        names = [f"γ={n + 1}" for n in range(len(next(iter(outputs.values()))))]
-        chart = charts.wins_chart(outputs, names, "share of all notes' categories")
-        figures["prototypes"] = (chart, "Output subnetworks")
-    return {name: inline(figure, name, about) for name, (figure, about) in figures.items()}
+        projections = ModelSummary.of(final.settings).projections or 1
+        names = [f"t={n // projections + 1}, p={n % projections + 1}" for n in range(count)]
+        yield "wins", "Input subnetworks", charts.wins_chart(wins, names, "share of notes")
+    if prototype_wins := {name: score.prototype_wins for name, score in tests.items()}:
+        names = [f"γ={n + 1}" for n in range(len(next(iter(prototype_wins.values()))))]
+        chart = charts.wins_chart(prototype_wins, names, "share of all notes' categories")
+        yield "prototypes", "Output subnetworks", chart

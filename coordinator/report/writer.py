@@ -9,37 +9,42 @@ from coordinator.planning.lookup import family_of
 from coordinator.run_folder import RunFolder
 from protocol.files import write_atomically
 
+_RESULTS_FORMAT_VERSION = 1
+
 
 def write_report(run: RunFolder, history: History) -> Path:
-    """`report.html`, `results.json` and `tables/`, of all the study's arms as far as they are.
+    """Write `report.html`, `results.json` and `tables/` for a study, and return the page's path.
 
-    Those at the top of the folder are of the newest study. In a pilot each study also has its own.
+    The top of the run folder has the newest study's. In a pilot each study also gets a subfolder.
     """
     from coordinator.report.page import report_html
     from coordinator.report.tables.catalogue import tables_of
-    from coordinator.report.tables.export import write_tables
 
-    family = family_of(histories := run.histories(), history)
+    histories = run.histories()
+    arms = family_of(histories, history)
     folders = [run.path] if history.family == histories[-1].family else []
     if run.settings_file.exists():
-        folders.append(run.path / "studies" / family[0].submission.study.slug)
-    tables = tables_of(family)
-    results, page = results_json(family), report_html(family, tables)
+        folders.append(run.path / "studies" / arms[0].submission.study.slug)
+    tables = tables_of(arms)
+    files = {run.results.name: results_json(arms), run.report.name: report_html(arms, tables)}
     for folder in folders:
-        write_tables(folder / "tables", tables)
-        write_atomically(folder / run.results.name, results)
-        write_atomically(folder / run.report.name, page)
+        for table in tables:
+            for suffix, export in ((".csv", table.to_csv), (".tex", table.to_latex)):
+                path = folder / "tables" / f"{table.name}{suffix}"
+                if table.rows:
+                    write_atomically(path, export().encode())
+                else:
+                    path.unlink(missing_ok=True)
+        for name, content in files.items():
+            write_atomically(folder / name, content)
     return folders[0] / run.report.name
 
 
-FORMAT_VERSION = 1
-
-
-def results_json(family: Sequence[History]) -> bytes:
-    """A row's metrics are of the test split, read in the way that did best on dev."""
+def results_json(arms: Sequence[History]) -> bytes:
+    """Return a row of test metrics per checkpoint and clinic, with the heads that won on dev."""
     rows = [
         {
-            "format_version": FORMAT_VERSION,
+            "format_version": _RESULTS_FORMAT_VERSION,
             "study": history.name,
             "label": history.submission.label,
             "seed": history.submission.study.seed,
@@ -53,7 +58,7 @@ def results_json(family: Sequence[History]) -> bytes:
             "readings": [score.model_dump(mode="json") for score in evaluation.scores],
             "analysis": evaluation.analysis and evaluation.analysis.model_dump(mode="json"),
         }
-        for history in family
+        for history in arms
         for checkpoint in history.checkpoints.values()
         for clinic in history.clinics
         if (evaluation := history.evaluations.get((checkpoint.id, clinic)))

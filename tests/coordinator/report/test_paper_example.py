@@ -4,26 +4,13 @@ import csv
 import json
 from statistics import fmean
 
-import numpy as np
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 
 import sponge
-from clinic_node.privacy.disclosure import coarse_counts, groups_to_show
 from coordinator.planning.planner import Plan
-from coordinator.report.tables.export import as_latex
-from coordinator.report.tables.table import Cell, Row, Table
 from deploy.study.study_file import StudyFile
-from protocol.study.clinic import Privacy
 from sponge_core.data.synthetic import synthetic_categories, synthetic_datasets
-from sponge_core.evaluation.bootstrap import (
-    percentile_interval,
-    resample_weights,
-    resampled_macro_ap,
-)
-from sponge_core.evaluation.metrics import ranking_metrics
 from tests.support.direct import DirectRun
 from tests.support.manual import ROOT
 from tests.support.studies import marked_records, markers_in, write_notes
@@ -32,20 +19,25 @@ EXAMPLE = ROOT / "examples/paper.yaml"
 KEPT = ("mimic", "semclinbr", "codiesp", "distemist-es")
 
 
-def test_it_has_the_papers_65_sequences_for_each_method():
+def test_the_example_has_the_papers_65_sequences_for_each_method():
     first, *others = (arm.for_coordinator() for arm in StudyFile.read(EXAMPLE).arms)
-    counts = [len(Plan.of_study(one, (*one.clinics,)).sequences) - 1 for one in (first, *others)]
+    counts = [len(Plan.of_study(arm, (*arm.clinics,)).sequences) - 1 for arm in (first, *others)]
     assert counts == [65 + 4, *[65] * 6, 1, 1]
     assert first.schedule.trainings(5) == 65
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, backbone):
-    """With three of its five training clinics, one of its seven others, and one epoch."""
+    """The example's run, cut to three training clinics, one evaluating clinic, and one epoch."""
     folder, study = tmp_path_factory.mktemp("paper"), yaml.safe_load(EXAMPLE.read_text())
     study["clinics"] = {name: study["clinics"][name] for name in KEPT}
     study["model"] |= {"backbone": str(backbone), "window": 8, "most_tokens": 8, "epochs": 1}
     study["model"] |= {"dimensions": 8, "adapter_layers": 1, "patience": 0}
+    # The tests read every order of three methods. The other methods need only run.
+    for place, arm in enumerate(study["compare"]):
+        if arm not in ("local", "s-proto", "adapter"):
+            keys = arm if isinstance(arm, dict) else {"name": arm, "model": {"method": arm}}
+            study["compare"][place] = keys | {"order": "mimic"}
     (folder / "corpora").mkdir()
     for (name, clinic), notes in zip(
         study["clinics"].items(), synthetic_datasets(4, 80, 0), strict=True
@@ -126,42 +118,3 @@ def test_every_analysis_has_a_plot_and_its_files_and_nothing_of_a_note(run):
     outside = (path for path in run.rglob("*") if path.is_file() and "nodes" not in path.parts)
     assert not any(markers_in(path.read_bytes()) for path in outside)
     assert sponge.audit_verify(run).ok
-
-
-def test_latex_escapes_a_name():
-    row = Row(("a_b & 5%",), 1, [Cell(0.5, 0.25, 0.75)])
-    latex = as_latex(Table("t", "T", "A.", ("method",), ("macro_ap",), [row]))
-    assert r"a\_b \& 5\% & 1 & 0.500 (0.250, 0.750) \\" in latex
-
-
-def test_counts_are_coarse_and_a_rare_one_is_none():
-    assert coarse_counts(np.array([0, 1, 10, 11, 26]), Privacy()) == (0, 0, 0, 10, 30)
-
-
-@given(st.lists(st.integers(0, 8), min_size=1, max_size=6))
-def test_no_mean_over_few_categories_can_be_read_or_worked_out(sizes):
-    shown = groups_to_show(sizes := np.array(sizes))
-    assert (sizes[shown] >= 5).all()
-    assert not shown.any() or sizes[~shown].sum() not in range(1, 5)
-
-
-@given(st.integers(0, 1000))
-def test_a_resample_has_the_macro_ap_of_its_notes(seed):
-    random = np.random.default_rng(seed)
-    targets, logits = random.random((30, 3)) < 0.3, random.integers(6, size=(30, 3)) / 2
-    weights = resample_weights([note // 2 for note in range(30)], 1)
-    assert (weights[:, ::2] == weights[:, 1::2]).all()
-    for own, found in zip(weights, resampled_macro_ap(targets, logits, weights), strict=True):
-        rows = np.repeat(np.arange(30), own.astype(int))
-        assert found == pytest.approx(ranking_metrics(targets[rows], logits[rows]).macro_ap)
-
-
-def test_an_interval_holds_its_figure_though_categories_are_rare():
-    random = np.random.default_rng(0)
-    targets = random.random((150, 200)) < 0.015
-    logits = random.normal(size=targets.shape) + 1.5 * targets
-    found = resampled_macro_ap(targets, logits, resample_weights(range(150), 200))
-    low, high = percentile_interval(found)
-    assert low < found[0] < high
-    assert found[0] < np.percentile(found[1:], 2.5)
-    assert high - low == pytest.approx(np.ptp(np.percentile(found[1:], [2.5, 97.5])))

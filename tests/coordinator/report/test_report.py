@@ -1,3 +1,5 @@
+"""The report's page and `results.json`, for finished and unfinished studies."""
+
 import json
 import re
 
@@ -43,9 +45,11 @@ def test_an_unfinished_study_says_so_and_its_name_stays_text(backbone, tmp_path)
 
 
 def test_nothing_is_claimed_that_was_not_run(backbone, tmp_path):
-    study = write_study(tmp_path, backbone, schedule="local", compare=[], model={"epochs": 1})
+    clinics = {name: {"data": f"{name}.jsonl"} for name in ("south", "north")}
+    keys = {"schedule": "local", "compare": [], "clinics": clinics}
+    study = write_study(tmp_path, backbone, {"epochs": 1}, **keys)
     history = DirectRun(study, tmp_path / "run").finish().history
-    assert [(gain.fleet, gain.difference()) for gain in gains(history)] == [(None, None)] * 3
+    assert [(gain.fleet, gain.difference()) for gain in gains(history)] == [(None, None)] * 2
     assert b"which this study does not have" in page_of(history)
 
 

@@ -1,4 +1,4 @@
-"""Matplotlib figures as SVG that can stand inside a page."""
+"""The report's colours and Matplotlib style, and figures as SVG to embed in a page."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 INK, MUTED, FAINT, ACCENT, SECOND = "#1d2733", "#7d8896", "#d5dae1", "#0b7285", "#e8a13a"
 
-# Matplotlib's settings are global, and the report and the mirror draw in threads of their own.
+# Matplotlib's settings are global, and the report and the MLflow sync draw in separate threads.
 _ONE_AT_A_TIME = threading.Lock()
 _STYLE = {
     "svg.fonttype": "none",
@@ -32,8 +32,8 @@ _STYLE = {
 
 
 @contextmanager
-def drawing() -> Iterator[None]:
-    """The report's style, whatever the user's own settings for Matplotlib are."""
+def report_style() -> Iterator[None]:
+    """Draw in the report's style, whatever the user's Matplotlib settings are."""
     with _ONE_AT_A_TIME, matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type, unused-ignore]
@@ -42,8 +42,8 @@ def drawing() -> Iterator[None]:
         yield
 
 
-def inline(figure: Figure, name: str, description: str) -> Markup:
-    """`name` keeps this figure's ids apart from the others' on the page."""
+def inline_svg(figure: Figure, name: str, description: str) -> Markup:
+    """Render a figure as an `<svg>` element. `name` keeps its ids unique on the page."""
     stream = io.StringIO()
     figure.savefig(stream, format="svg", transparent=True)
     svg = stream.getvalue()
