@@ -1,4 +1,4 @@
-"""Each turn of a finished simulation again with the clinic's labels shuffled, and its verdict.
+"""Repeat each training of a finished simulation with shuffled labels, to see if it is held.
 
 python -m benchmarks.harm runs/fleet
 """
@@ -25,8 +25,8 @@ from protocol.study.study import Judging
 from sponge_core.codes.labels import LabelSpace
 
 
-def stand_in(run: RunFolder, clinic: str, work: Path) -> Node:
-    """The clinic's node in a scratch folder, with the encodings that it has made already."""
+def _scratch_node(run: RunFolder, clinic: str, work: Path) -> Node:
+    """Copy a clinic's node to a scratch folder, sharing the encodings that it has cached."""
     threads, authority = run.history().submission.threads, run.registry.authority().signer.public
     real = NodeFolder(node_folder(run, clinic)).node(clinic, threads, authority)
     node = Node(real.settings.model_copy(update={"folder": work / clinic}))
@@ -35,7 +35,7 @@ def stand_in(run: RunFolder, clinic: str, work: Path) -> Node:
     return node
 
 
-def with_shuffled_labels(node: Node, labels: LabelSpace, seed: int) -> Node:
+def _shuffle_labels(node: Node, labels: LabelSpace, seed: int) -> Node:
     rows = []
     for split, notes in node.notes(None, labels).splits.items():
         codes = [sorted(note.categories) for note in notes]
@@ -43,38 +43,43 @@ def with_shuffled_labels(node: Node, labels: LabelSpace, seed: int) -> Node:
             random.Random(seed).shuffle(codes)
         pairs = enumerate(zip(notes, codes, strict=True))
         rows += [
-            {"id": f"{split} {n}", "text": note.text, "codes": own, "split": split}
-            for n, (note, own) in pairs
+            {"id": f"{split} {n}", "text": note.text, "codes": labelled, "split": split}
+            for n, (note, labelled) in pairs
         ]
     (data := node.state.folder / "shuffled.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    reading = DataSettings(ccsr_file=node.settings.reading.ccsr_file)
-    return Node(node.settings.model_copy(update={"data": data, "reading": reading}))
+    options = DataSettings(ccsr_file=node.settings.reading.ccsr_file)
+    return Node(node.settings.model_copy(update={"data": data, "reading": options}))
 
 
-def files_of(run: RunFolder, manifest: Manifest) -> Files:
+def _files_of(run: RunFolder, manifest: Manifest) -> Files:
     return [run.registry.files.get(file.sha256) for file in manifest.files]
 
 
-def shuffled_turn(run: RunFolder, honest: Manifest, seed: int, work: Path) -> dict[str, Evaluation]:
-    """What each other clinic makes of the checkpoint that shuffled labels give."""
+def _shuffled_turn(
+    run: RunFolder, honest: Manifest, seed: int, work: Path
+) -> dict[str, Evaluation]:
+    """Retrain `honest` on shuffled labels, and return every other clinic's evaluation of it."""
     history, job = run.history(), honest.job
     assert job is not None
-    parent, nodes = history.find(job.parent), {c: stand_in(run, c, work) for c in history.clinics}
-    old = files_of(run, parent)
+    parent, nodes = (
+        history.find(job.parent),
+        {c: _scratch_node(run, c, work) for c in history.clinics},
+    )
+    old = _files_of(run, parent)
     labels = LabelSpace.model_validate_json(run.registry.files.get(parent.labels.sha256))
-    trainer = with_shuffled_labels(nodes.pop(job.clinic), labels, seed)
+    trainer = _shuffle_labels(nodes.pop(job.clinic), labels, seed)
     result, new = trainer.run_job(JobOffer(job=job, parent=parent), old, history.chain(parent))
-    child, found = trained_checkpoint(result), {}
+    child, evaluations = trained_checkpoint(result), {}
     assert child is not None
     for name, judge in nodes.items():
-        asked = job.model_copy(update={"kind": "evaluate", "clinic": name, "parent": child.id})
-        outcome = judge.run_job(JobOffer(job=asked, parent=child), [*old, *new])[0].outcome
+        judge_job = job.model_copy(update={"kind": "evaluate", "clinic": name, "parent": child.id})
+        outcome = judge.run_job(JobOffer(job=judge_job, parent=child), [*old, *new])[0].outcome
         assert isinstance(outcome, Evaluation)
-        found[name] = outcome
-    return found
+        evaluations[name] = outcome
+    return evaluations
 
 
-def verdict(history: History, parent: str, judges: dict[str, Evaluation]) -> tuple[str, str]:
+def _judgement(history: History, parent: str, judges: dict[str, Evaluation]) -> tuple[str, str]:
     votes = [
         vote
         for name, evaluation in judges.items()
@@ -85,19 +90,20 @@ def verdict(history: History, parent: str, judges: dict[str, Evaluation]) -> tup
 
 
 def main() -> None:
+    """Print each turn's change in macro AUROC and its judgement, with true and shuffled labels."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="from `sponge simulate` or benchmarks.study")
-    parser.add_argument("--seed", type=int, default=0, help="of the shuffle")
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the shuffle")
     parser.add_argument("--checkpoint", default="latest", help="the end of the chain")
-    given = parser.parse_args()
-    run = RunFolder(given.run)
+    args = parser.parse_args()
+    run = RunFolder(args.run)
     history, rows = run.history(), []
-    for honest in history.ancestry(history.find(given.checkpoint))[1:]:
+    for honest in history.ancestry(history.find(args.checkpoint))[1:]:
         others = (name for name in history.clinics if name != honest.clinic)
         real = {name: history.evaluations[honest.id, name] for name in others}
         with tempfile.TemporaryDirectory() as work:
-            shuffled = shuffled_turn(run, honest, given.seed, Path(work))
-        cells = (verdict(history, honest.parents[0], judges) for judges in (real, shuffled))
+            shuffled = _shuffled_turn(run, honest, args.seed, Path(work))
+        cells = (_judgement(history, honest.parents[0], judges) for judges in (real, shuffled))
         rows.append((honest.name, *(cell for pair in cells for cell in pair)))
     print_table([("change in macro AUROC", "true labels", "", "shuffled", ""), *rows])
 

@@ -1,4 +1,4 @@
-"""The time and the memory of a command, with all the processes that it starts."""
+"""Measuring the time and the memory of a command, with all the processes that it starts."""
 
 import os
 import statistics
@@ -18,14 +18,15 @@ _SAMPLE_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Usage:
+    """A command's wall time, and its peak memory: in all, and in its largest process."""
+
     seconds: float
     peak_bytes: int
     """The highest sum of resident sizes. Shared pages count once in each process that has them."""
     largest_bytes: int = 0
-    """Of any one of them."""
 
 
-def resident_sizes(pid: int) -> list[int]:
+def _resident_sizes(pid: int) -> list[int]:
     sizes = []
     with suppress(psutil.Error):
         root = psutil.Process(pid)
@@ -36,14 +37,16 @@ def resident_sizes(pid: int) -> list[int]:
 
 
 def resident_bytes(pid: int) -> int:
-    return sum(resident_sizes(pid))
+    """Return the resident memory of a process and all its descendants."""
+    return sum(_resident_sizes(pid))
 
 
 def run_measured(command: Sequence[str]) -> Usage:
+    """Run a command that starts other processes, and sample their memory."""
     started, peak, largest = time.monotonic(), 0, 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            sizes = resident_sizes(process.pid)
+            sizes = _resident_sizes(process.pid)
             peak, largest = max(peak, sum(sizes)), max([largest, *sizes])
             time.sleep(_SAMPLE_SECONDS)
     if process.returncode:
@@ -52,23 +55,23 @@ def run_measured(command: Sequence[str]) -> Usage:
 
 
 def once(command: Sequence[object]) -> Usage:
+    """Run a command silently, and return its exact time and the kernel's peak memory for it."""
     started = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as process:
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"`{' '.join(map(str, command[:6]))}` failed.")
+        raise SystemExit(f"`{' '.join(words[:6])}` failed.")
     return Usage(time.perf_counter() - started, usage.ru_maxrss * 1024)
 
 
 def in_turns(commands: dict[str, Sequence[object]], rounds: int) -> dict[str, Usage]:
-    """The median time and the highest memory of each."""
+    """Run the commands in turn for several rounds. Return their median times and peak memories."""
     runs = [{name: once(command) for name, command in commands.items()} for _ in range(rounds)]
     return {
         name: Usage(
-            statistics.median(one[name].seconds for one in runs),
-            max(one[name].peak_bytes for one in runs),
+            statistics.median(run[name].seconds for run in runs),
+            max(run[name].peak_bytes for run in runs),
         )
         for name in commands
     }

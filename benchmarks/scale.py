@@ -1,4 +1,4 @@
-"""How time and memory grow with a node's notes and with a fleet's clinics, all synthetic.
+"""Measure how time and memory grow with a node's notes and a fleet's clinics, on synthetic data.
 
 python -m benchmarks.scale notes
 python -m benchmarks.scale clinics
@@ -18,8 +18,8 @@ from deploy.study.study_file import StudyFile
 from deploy.study.submission import PreparedStudy
 
 
-def measured(folder: Path, clinics: int, notes: int, epochs: int) -> tuple[float, ...]:
-    """A chain on Flower, from a genesis that is built already."""
+def _measure(folder: Path, clinics: int, notes: int, epochs: int) -> tuple[float, ...]:
+    """Simulate a chain of clinics on Flower, building its genesis before the clock starts."""
     path = sponge.synthesize(folder / "clinics", clinics=clinics, notes=notes)
     study = yaml.safe_load(path.read_text()) | {"compare": [], "evaluations": {"judges": 1}}
     study["model"] |= {"epochs": epochs, "most_heads": 4}
@@ -32,20 +32,20 @@ def measured(folder: Path, clinics: int, notes: int, epochs: int) -> tuple[float
 
 
 def main() -> None:
+    """Print the figures at one size, at ten times that size, and their ratios."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=("notes", "clinics"))
     parser.add_argument("--notes", type=int, default=300, help="of the smaller node")
     parser.add_argument("--epochs", type=int, default=2)
-    given, found = parser.parse_args(), {}
+    args, rows = parser.parse_args(), {}
     for times in (1, 10):
-        clinics, notes = (1, given.notes * times) if given.what == "notes" else (10 * times, 30)
+        clinics, notes = (1, args.notes * times) if args.what == "notes" else (10 * times, 30)
         with tempfile.TemporaryDirectory() as work:
-            found[str(notes if clinics == 1 else clinics)] = measured(
-                Path(work), clinics, notes, given.epochs
-            )
-    found["ratio"] = tuple(large / small for small, large in zip(*found.values(), strict=True))
-    header = (given.what, "jobs", "s", "s in jobs", "GB, all processes", "GB, the largest")
-    print_table([header, *((name, *(f"{v:.3g}" for v in own)) for name, own in found.items())])
+            size = notes if args.what == "notes" else clinics
+            rows[str(size)] = _measure(Path(work), clinics, notes, args.epochs)
+    rows["ratio"] = tuple(large / small for small, large in zip(*rows.values(), strict=True))
+    header = (args.what, "jobs", "s", "s in jobs", "GB, all processes", "GB, the largest")
+    print_table([header, *((name, *(f"{v:.3g}" for v in row)) for name, row in rows.items())])
 
 
 if __name__ == "__main__":

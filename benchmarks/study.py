@@ -1,4 +1,4 @@
-"""A study as a user runs it: its time outside jobs, its memory, and its checkpoint's size.
+"""Measure a study as a user runs it: its time outside jobs, its memory and its checkpoint's size.
 
 python -m benchmarks.study DATA/benchmark/fleet.yaml --out runs/fleet
 """
@@ -15,7 +15,7 @@ from deploy.study.study_file import StudyFile
 from sponge_core.backbone.hub import find_backbone
 
 # The least that any program needs: one process that loads the backbone and reads a full window.
-_PLAIN = """
+_PLAIN_FORWARD_PASS = """
 import sys, time, torch, transformers
 model = transformers.AutoModel.from_pretrained(sys.argv[1])
 tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
@@ -25,9 +25,9 @@ time.sleep(1)
 """
 
 
-def seconds_with_no_job(history: History, ended: float) -> float:
-    """All that Flower, Ray, the registry, MLflow and the report keep the study waiting."""
-    ends = [(history.times[one.job.id].timestamp(), one.result.seconds) for one in history.jobs]
+def _idle_seconds(history: History, ended: float) -> float:
+    """Return the time without a job: the overhead of Flower, Ray, registry, MLflow and report."""
+    ends = [(history.times[done.job.id].timestamp(), done.result.seconds) for done in history.jobs]
     idle, busy_until = 0.0, history.times[history.genesis.id].timestamp()
     for start, end in sorted((end - seconds, end) for end, seconds in ends):
         idle, busy_until = idle + max(0, start - busy_until), max(busy_until, end)
@@ -35,24 +35,25 @@ def seconds_with_no_job(history: History, ended: float) -> float:
 
 
 def main() -> None:
+    """Simulate the study, and print its figures beside those of a plain forward pass."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", type=Path)
     parser.add_argument("--out", type=Path, required=True, help="a new run folder")
     parser.add_argument("--seed", default="0")
     parser.add_argument("--threads", default="1")
-    given = parser.parse_args()
-    if given.out.exists():
-        parser.error(f"{given.out} exists, and a resumed run would understate time and memory")
+    args = parser.parse_args()
+    if args.out.exists():
+        parser.error(f"{args.out} exists, and a resumed run would understate time and memory")
 
-    options = ["--out", str(given.out), "--seed", given.seed, "--threads", given.threads]
-    usage = run_measured([*SPONGE, "simulate", str(given.study), *options])
+    options = ["--out", str(args.out), "--seed", args.seed, "--threads", args.threads]
+    usage = run_measured([*SPONGE, "simulate", str(args.study), *options])
     ended = time.time()
-    file, history = StudyFile.read(given.study), RunFolder(given.out).history()
+    file, history = StudyFile.read(args.study), RunFolder(args.out).history()
     backbone = find_backbone(file.settings.backbone).folder
-    plain = run_measured([sys.executable, "-c", _PLAIN, str(backbone)])
+    plain = run_measured([sys.executable, "-c", _PLAIN_FORWARD_PASS, str(backbone)])
 
     weights = sum(path.stat().st_size for path in backbone.glob("model*.safetensors"))
-    last, idle = history.latest, seconds_with_no_job(history, ended)
+    last, idle = history.latest, _idle_seconds(history, ended)
     print(
         f"Time: {usage.seconds:.0f} s. After the genesis, no job was running for {idle:.0f} s, "
         f"or {idle / usage.seconds:.1%}"

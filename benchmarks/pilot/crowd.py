@@ -1,4 +1,4 @@
-"""The coordinator's memory with many nodes connected, for checkpoints of several sizes.
+"""Measure the coordinator's memory with many nodes connected, for several checkpoint sizes.
 
 python -m benchmarks.pilot.crowd
 """
@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-from benchmarks.pilot.bare import BareClient, bare_server
+from benchmarks.pilot.baseline import BaselineClient, baseline_server
 from coordinator.identity.local_operator import local_operator
 from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
@@ -30,55 +30,56 @@ from tests.support.pilot.rig import COORDINATOR, Rig
 
 
 def main() -> None:
+    """Print the peak memory of the coordinator and of the baseline server."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=200)
     parser.add_argument("--megabytes", type=int, nargs="+", default=[3, 30, 90])
-    given = parser.parse_args()
+    args = parser.parse_args()
     rows = []
-    for megabytes in given.megabytes:
+    for megabytes in args.megabytes:
         with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
-            own, bare = _peaks(rig, given.nodes, megabytes * 10**6)
-        rows.append((megabytes, f"{own / 1e6:.0f}", f"{bare / 1e6:.0f}", f"{own / bare:.1f}"))
-    print_table([("checkpoint, MB", "coordinator, MB", "bare server, MB", "ratio"), *rows])
+            peak, base = _peaks(rig, args.nodes, megabytes * 10**6)
+        rows.append((megabytes, f"{peak / 1e6:.0f}", f"{base / 1e6:.0f}", f"{peak / base:.1f}"))
+    print_table([("checkpoint, MB", "coordinator, MB", "baseline, MB", "ratio"), *rows])
 
 
 def _peaks(rig: Rig, count: int, size: int) -> tuple[int, int]:
-    """Every node pulls the genesis at once and reports on it, and the first pushes a checkpoint."""
+    """Return both servers' peaks after all nodes pull at once, and one pushes a checkpoint."""
     names, run = [f"clinic {number}" for number in range(count)], RunFolder(rig.run)
     submission, genesis, files = blank_study(names, size, schedule={"order": names[:1]})
-    with Client(local_operator(run), NO_PROXY) as link:
-        send_study(link, run.registry.authority().signer, submission, genesis, files)
+    with Client(local_operator(run), NO_PROXY) as client:
+        send_study(client, run.registry.authority().signer, submission, genesis, files)
     nodes = [Caller(rig.coordinator, name, rig.folder / name) for name in names]
     head = genesis.heads[0].file
 
-    def drain(node: Caller) -> None:
+    def download(node: Caller) -> None:
         request = wire.PullRequest(study=submission.digest, sha256=head.sha256)
         assert sum(len(chunk.content) for chunk in node.link.stream("Pull", request)) == head.size
 
     def work(node: Caller) -> None:
         offer = node.take()
         assert offer is not None
-        _patiently(partial(drain, node), node)
+        _retry(partial(download, node), node)
         result, files = blank_result(offer, size)
-        _patiently(partial(node.deliver, result, node.keep(files)), node)
+        _retry(partial(node.deliver, result, node.keep(files)), node)
 
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(work, nodes))
-        # The peak must include the report and the MLflow mirror of all that.
-        while not _published(run, count):
+        # The peak must include the report and the MLflow sync of all those jobs.
+        while not _is_published(run, count):
             list(pool.map(Caller.beat, nodes))
             time.sleep(5)
-        own = _peak(rig.processes[COORDINATOR].pid)
-        with bare_server(run.keys, run.registry.files.path(head.sha256)) as (port, pid):
-            clients = [BareClient(node.link.credentials, port) for node in nodes]
+        coordinator_peak = _peak_bytes(rig.processes[COORDINATOR].pid)
+        with baseline_server(run.keys, run.registry.files.path(head.sha256)) as (port, pid):
+            clients = [BaselineClient(node.link.credentials, port) for node in nodes]
             list(pool.map(lambda client: client.pull(LARGEST_CHUNK), clients))
-            bare = _peak(pid)
+            baseline_peak = _peak_bytes(pid)
     for node in nodes:
         node.link.close()
-    return own, bare
+    return coordinator_peak, baseline_peak
 
 
-def _patiently(transfer: Callable[[], None], node: Caller) -> None:
+def _retry(transfer: Callable[[], None], node: Caller) -> None:
     while True:
         with suppress(TransportError):
             return transfer()
@@ -86,7 +87,7 @@ def _patiently(transfer: Callable[[], None], node: Caller) -> None:
         time.sleep(2)
 
 
-def _published(run: RunFolder, jobs: int) -> bool:
+def _is_published(run: RunFolder, jobs: int) -> bool:
     database = run.mlflow / "mlflow.db"
     if not (database.exists() and run.report.exists() and f" {jobs} of " in run.report.read_text()):
         return False
@@ -94,8 +95,8 @@ def _published(run: RunFolder, jobs: int) -> bool:
         return bool(store.execute("SELECT count(*) FROM runs").fetchone()[0] > jobs)
 
 
-def _peak(pid: int) -> int:
-    """The most that the process has had resident, as Linux counts it."""
+def _peak_bytes(pid: int) -> int:
+    """Return the highest resident memory that the process has had, as Linux counts it."""
     return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
 
 

@@ -1,4 +1,4 @@
-"""Moving a checkpoint, beside a bare gRPC stream of its bytes with the same TLS.
+"""Time moving a checkpoint, against a plain gRPC stream of its bytes with the same TLS.
 
 python -m benchmarks.pilot.transfer
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.pilot.bare import BareClient, bare_server
+from benchmarks.pilot.baseline import BaselineClient, baseline_server
 from coordinator.identity.local_operator import local_operator
 from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
@@ -27,15 +27,16 @@ from tests.support.pilot.blanks import blank_result, blank_study
 from tests.support.pilot.caller import Caller
 from tests.support.pilot.rig import COORDINATOR, Rig
 
-_BARE_CHUNKS = (2**18, 2**20)
+_BASELINE_CHUNKS = (2**18, 2**20)
 
 
 def main() -> None:
+    """Print the median times to pull and to push, beside the baseline's at its best chunk size."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=30)
     parser.add_argument("--rounds", type=int, default=11)
-    given = parser.parse_args()
-    size, times = given.megabytes * 10**6, defaultdict(list)
+    args = parser.parse_args()
+    size, times = args.megabytes * 10**6, defaultdict(list)
 
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         server = psutil.Process(rig.processes[COORDINATOR].pid)
@@ -49,16 +50,16 @@ def main() -> None:
             yield
             times[name].append(time.perf_counter() - started)
 
-        ring = {"kind": "ring", "order": ["a"], "laps": given.rounds}
+        ring = {"kind": "ring", "order": ["a"], "laps": args.rounds}
         submission, genesis, files = blank_study(["a"], size, schedule=ring)
         run, node = RunFolder(rig.run), Caller(rig.coordinator, "a", Path(folder, "a"))
-        with Client(local_operator(run), NO_PROXY) as link:
-            send_study(link, run.registry.authority().signer, submission, genesis, files)
+        with Client(local_operator(run), NO_PROXY) as client:
+            send_study(client, run.registry.authority().signer, submission, genesis, files)
         served = run.registry.files.path(genesis.heads[0].file.sha256)
-        with bare_server(run.keys, served) as (port, _):
-            bare = BareClient(node.link.credentials, port)
-            bare.pull(_BARE_CHUNKS[0])
-            for _ in range(given.rounds):
+        with baseline_server(run.keys, served) as (port, _):
+            baseline = BaselineClient(node.link.credentials, port)
+            baseline.pull(_BASELINE_CHUNKS[0])
+            for _ in range(args.rounds):
                 offer = node.take()
                 assert offer is not None
                 shutil.rmtree(node.store.folder, ignore_errors=True)
@@ -66,26 +67,25 @@ def main() -> None:
                     for file in genesis.files:
                         pull(node.link, submission.digest, file, node.store)
                 result, files = blank_result(offer, size)
-                kept = node.keep(files)
+                staged = node.keep(files)
                 with timed("push"):
-                    node.upload(result, kept)
+                    node.upload(result, staged)
                 with timed("accept"):
                     node.finish(result)
-                for chunk in _BARE_CHUNKS:
-                    with timed(f"bare pull {chunk}"):
-                        bare.pull(chunk)
-                    with timed(f"bare push {chunk}"):
-                        bare.push(served, chunk)
+                for chunk in _BASELINE_CHUNKS:
+                    with timed(f"baseline pull {chunk}"):
+                        baseline.pull(chunk)
+                    with timed(f"baseline push {chunk}"):
+                        baseline.push(served, chunk)
 
     median = {name: statistics.median(seconds) for name, seconds in times.items()}
     median["push and accept"] = median["push"] + median["accept"]
     rows = []
     for name in ("pull", "push", "push and accept"):
-        best = min(median[f"bare {name[:4]} {chunk}"] for chunk in _BARE_CHUNKS)
-        rows.append(
-            (name, f"{median[name] * 1e3:.0f}", f"{best * 1e3:.0f}", f"{median[name] / best:.2f}")
-        )
-    print_table([(f"{given.megabytes} MB", "Sponge, ms", "bare, ms", "ratio"), *rows])
+        best = min(median[f"baseline {name[:4]} {chunk}"] for chunk in _BASELINE_CHUNKS)
+        seconds = median[name]
+        rows.append((name, f"{seconds * 1e3:.0f}", f"{best * 1e3:.0f}", f"{seconds / best:.2f}"))
+    print_table([(f"{args.megabytes} MB", "Sponge, ms", "baseline, ms", "ratio"), *rows])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The baseline: a gRPC server with the same TLS. It streams bytes, and checks or keeps none."""
+"""The baseline: a gRPC server with Sponge's TLS that streams bytes, and checks or keeps none."""
 
 import subprocess
 import sys
@@ -14,31 +14,33 @@ from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.credentials import Credentials
 from protocol.signing.certificates import PEM, key_pem, new_key
 
-# As many as the coordinator allows.
-_TRANSFERS = 16
-_CODING = (wire.Chunk.FromString, wire.Chunk.SerializeToString)
+_TRANSFERS = 16  # As many as the coordinator allows at once.
+_DECODE, _ENCODE = wire.Chunk.FromString, wire.Chunk.SerializeToString
 
 
-class BareClient:
-    def __init__(self, own: Credentials, port: int) -> None:
-        tls = grpc.ssl_channel_credentials(
-            *(p.encode() for p in (own.authority, own.key, own.certificate))
-        )
+class BaselineClient:
+    """A client of the baseline server, with a node's credentials."""
+
+    def __init__(self, credentials: Credentials, port: int) -> None:
+        pems = (credentials.authority, credentials.key, credentials.certificate)
+        tls = grpc.ssl_channel_credentials(*(pem.encode() for pem in pems))
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
         self.channel = grpc.secure_channel(f"127.0.0.1:{port}", tls, options)
 
     def pull(self, chunk_bytes: int) -> int:
-        call = self.channel.unary_stream("/bare/Pull", _CODING[1], _CODING[0])
-        return sum(len(one.content) for one in call(wire.Chunk(content=b"%d" % chunk_bytes)))
+        """Download the served file, and return its size."""
+        call = self.channel.unary_stream("/baseline/Pull", _ENCODE, _DECODE)
+        return sum(len(chunk.content) for chunk in call(wire.Chunk(content=b"%d" % chunk_bytes)))
 
     def push(self, path: Path, chunk_bytes: int) -> None:
-        self.channel.stream_unary("/bare/Push", _CODING[1], _CODING[0])(_chunks(path, chunk_bytes))
+        """Upload a file, which the server discards."""
+        self.channel.stream_unary("/baseline/Push", _ENCODE, _DECODE)(_chunks(path, chunk_bytes))
 
 
 @contextmanager
-def bare_server(keys: Path, served: Path) -> Iterator[tuple[int, int]]:
-    """Yields its port and its process id."""
-    command = [sys.executable, "-m", "benchmarks.pilot.bare", str(keys), str(served)]
+def baseline_server(keys: Path, served: Path) -> Iterator[tuple[int, int]]:
+    """Serve the file `served` from a new process, and yield its port and its process id."""
+    command = [sys.executable, "-m", "benchmarks.pilot.baseline", str(keys), str(served)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stdin=subprocess.PIPE) as process:
         assert process.stdout is not None
         yield int(process.stdout.readline()), process.pid
@@ -58,12 +60,11 @@ def _serve(keys: Path, served: Path) -> None:
         return wire.Chunk(content=b"%d" % sum(len(chunk.content) for chunk in chunks))
 
     methods = {
-        "Pull": grpc.unary_stream_rpc_method_handler(pull, *_CODING),
-        "Push": grpc.stream_unary_rpc_method_handler(push, *_CODING),
+        "Pull": grpc.unary_stream_rpc_method_handler(pull, _DECODE, _ENCODE),
+        "Push": grpc.stream_unary_rpc_method_handler(push, _DECODE, _ENCODE),
     }
-    server = grpc.server(
-        ThreadPoolExecutor(_TRANSFERS), [grpc.method_handlers_generic_handler("bare", methods)]
-    )
+    handler = grpc.method_handlers_generic_handler("baseline", methods)
+    server = grpc.server(ThreadPoolExecutor(_TRANSFERS), [handler])
     authority, key = Authority.load(keys), new_key()
     certificate = authority.certify_server(["127.0.0.1"], key.public_key(), 86400).public_bytes(PEM)
     tls = grpc.ssl_server_credentials([(key_pem(key), certificate)], authority.pem.encode(), True)
