@@ -1,4 +1,7 @@
-"""Files that are written whole or not at all, and a store that names each by its SHA-256."""
+"""Writes files so that a crash or a power cut leaves each one whole or not there at all.
+
+`sponge_core.files` has a twin of the atomic writer, since neither package may import the other.
+"""
 
 import hashlib
 import os
@@ -17,45 +20,32 @@ PARTIAL_FILES = ".*.partial"
 
 
 def write_atomically(path: Path, content: bytes, private: bool = False) -> None:
-    """`path` is as it was until it holds all of `content`, even after a power cut."""
-    draft = path.parent / PARTIAL_FILES.replace("*", secrets.token_hex(8))
+    """Replace `path` with `content` in one step. A `private` file has mode 600."""
+    with replacing(path) as temporary:
+        temporary.touch(0o600 if private else 0o666)
+        temporary.write_bytes(content)
+        fsync_path(temporary)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name, and rename that file to `path` if the block succeeds."""
+    temporary = path.parent / f".{secrets.token_hex(8)}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(0o600 if private else 0o666)
-        with draft.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
+        yield temporary
+        temporary.replace(path)
         fsync_path(path.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        if draft.exists():
-            draft.unlink()
-
-
-@contextmanager
-def temporary_folder_beside(path: Path) -> Iterator[Path]:
-    """A private, temporary folder on the disk of `path`."""
-    folder = path if path.is_dir() else path.parent
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as work:
-        yield Path(work)
-
-
-def append_line(path: Path, line: bytes) -> None:
-    """It is on the disk when this returns."""
-    with path.open("a+b") as stream:
-        # A power cut may have left half a line, which must not spoil this one.
-        cut_off = stream.tell() and os.pread(stream.fileno(), 1, stream.tell() - 1) != b"\n"
-        stream.write(b"\n" * bool(cut_off) + line + b"\n")
-        stream.flush()
-        os.fsync(stream.fileno())
+        # A rename onto another hard link to the same file also leaves the temporary name.
+        if temporary.exists():
+            temporary.unlink()
 
 
 def fsync_path(path: Path) -> None:
-    """Wait until a file's content, or a folder's names, are on the disk."""
+    """Wait until a file's content, or the names in a folder, are on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -63,29 +53,47 @@ def fsync_path(path: Path) -> None:
         os.close(descriptor)
 
 
+@contextmanager
+def temporary_folder_beside(path: Path) -> Iterator[Path]:
+    """Yield a private, temporary folder on the same disk as `path`."""
+    folder = path if path.is_dir() else path.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as temporary:
+        yield Path(temporary)
+
+
+def append_line(path: Path, line: bytes) -> None:
+    """Append a line to a log file, and wait until the line is on the disk."""
+    with path.open("a+b") as stream:
+        # A power cut may have left half a line, which must not spoil the new line.
+        if stream.tell() and os.pread(stream.fileno(), 1, stream.tell() - 1) != b"\n":
+            line = b"\n" + line
+        stream.write(line + b"\n")
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
 def file_digest(path: Path) -> str:
+    """Return a file's SHA-256 digest, without holding the file in memory."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def remove_partial_files(*folders: Path) -> None:
-    """Clear away what a killed writer left. No writer may be at work in `folders`."""
+    """Delete the temporary files that a killed writer left. No writer may be using `folders`."""
     for folder in folders:
-        for draft in folder.glob(PARTIAL_FILES):
-            if draft.is_dir():
-                shutil.rmtree(draft)
-            draft.unlink(missing_ok=True)
+        for partial in folder.glob(PARTIAL_FILES):
+            if partial.is_dir():
+                shutil.rmtree(partial)
+            partial.unlink(missing_ok=True)
 
 
 @contextmanager
 def holding_lock(folder: Path, refusal: str) -> Iterator[None]:
-    """Keep other processes out of `folder`. If one is in it, refuse at once with `refusal`."""
-    lock = FileLock(folder / ".lock", blocking=False)
+    """Lock `folder` against other processes. If it is locked already, refuse with `refusal`."""
     try:
-        lock.acquire()
+        lock = FileLock(folder / ".lock", blocking=False).acquire()
     except Timeout:
         raise RefusedError(refusal) from None
-    try:
+    with lock:
         yield
-    finally:
-        lock.release()

@@ -1,6 +1,6 @@
-"""The learning behind Sponge. It knows of notes and heads, but of no clinic, job or network."""
+"""Sponge's model, training and data readers. They know nothing of clinics, jobs or networks."""
 
 import os
 
-# The hub client reads this once, when it is first imported.
+# The Hugging Face Hub client reads this once, when it is first imported.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -1,4 +1,4 @@
-"""Failures whose message is written for the user. None of them quotes a note or an id."""
+"""Errors whose message is written for the user, and never quotes a note or a note's id."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,6 +13,6 @@ class TrainingError(RuntimeError):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or nothing if none is near."""
+    """Return a space and a sentence that offers the choice nearest to `word`, or '' if none is."""
     nearest = get_close_matches(word, list(choices), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""

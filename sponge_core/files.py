@@ -1,4 +1,7 @@
-"""Files and folders that appear whole or not at all."""
+"""Writes files and folders so that a crash or a power cut leaves each whole or not there at all.
+
+`protocol.files` has a twin of the atomic writer, since neither package may import the other.
+"""
 
 import os
 import secrets
@@ -12,7 +15,7 @@ from sponge_core.errors import InputError
 
 
 def user_cache() -> Path:
-    """Where public, costly results are kept between studies. Nothing of a note goes here."""
+    """Return the folder that keeps public, costly results between studies, and never a note."""
     if named := os.environ.get("SPONGE_CACHE"):
         return Path(named).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "sponge"
@@ -20,79 +23,85 @@ def user_cache() -> Path:
 
 @contextmanager
 def atomic_write(path: Path, private: bool = False) -> Iterator[BinaryIO]:
-    """A stream whose bytes take the place of `path` only if the block ends well."""
-    with _draft_of(path) as draft:
-        draft.touch(0o600 if private else 0o666)
-        with draft.open("wb") as stream:
+    """Yield a stream that replaces `path` if the block succeeds. A `private` file has mode 600."""
+    with _temporary_beside(path) as temporary:
+        temporary.touch(0o600 if private else 0o666)
+        with temporary.open("wb") as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-
-
-def require_new_folder(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already holds other files. Remove it or name a new folder.")
-
-
-def write_folder(folder: Path, files: Mapping[str, bytes], private: bool = False) -> None:
-    """Make `folder` hold exactly `files`. It must be absent or empty, or hold just these."""
-    if folder.exists() and _holds(folder, files):
-        return
-    require_new_folder(folder)
-    with _draft_of(folder.resolve()) as draft:
-        draft.mkdir()
-        for name, content in files.items():
-            with atomic_write(draft / name, private) as stream:
-                stream.write(content)
-        if folder.exists():
-            # The empty folder itself stays: it may be a mount point or a shell's working folder.
-            for name in files:
-                (draft / name).replace(folder / name)
-        else:
-            draft.replace(folder)
+        _fsync_path(temporary)
+        temporary.replace(path)
+        _fsync_path(path.parent)
 
 
 @contextmanager
 def atomic_write_folder(folder: Path) -> Iterator[Path]:
-    """A new folder, whose files take the place of all in `folder` only if the block ends well."""
-    with _draft_of(folder.resolve()) as draft:
-        draft.mkdir()
-        yield draft
-        written = list(draft.iterdir())
-        for path in written:
-            with path.open("rb") as stream:
-                os.fsync(stream.fileno())
-        if not folder.exists():
-            draft.replace(folder)
-            return
-        # The folder itself stays: it may be a mount point or a shell's working folder.
-        stale = {path.name for path in folder.iterdir()} - {path.name for path in written}
-        for path in written:
-            shutil.move(path, folder / path.name)
-        for name in stale:
-            (folder / name).unlink()
+    """Yield a new folder, whose files replace all those in `folder` if the block succeeds."""
+    with _temporary_beside(folder.resolve()) as temporary:
+        temporary.mkdir()
+        yield temporary
+        names = [path.name for path in temporary.iterdir()]
+        _move_files(temporary, folder, names)
+        for stale in [path for path in folder.iterdir() if path.name not in names]:
+            stale.unlink()
 
 
-def _holds(folder: Path, files: Mapping[str, bytes]) -> bool:
-    return all(
+def write_folder(folder: Path, files: Mapping[str, bytes], private: bool = False) -> None:
+    """Write `files` as `folder`, which must be absent or empty, or have these files already."""
+    if folder.exists() and all(
         (folder / name).is_file() and (folder / name).read_bytes() == content
         for name, content in files.items()
-    )
+    ):
+        return
+    require_new_folder(folder)
+    with _temporary_beside(folder.resolve()) as temporary:
+        temporary.mkdir()
+        for name, content in files.items():
+            (temporary / name).touch(0o600 if private else 0o666)
+            (temporary / name).write_bytes(content)
+        _move_files(temporary, folder, list(files))
+
+
+def require_new_folder(folder: Path) -> None:
+    """Raise `InputError` unless `folder` is absent or empty."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already holds other files. Remove it or name a new folder.")
+
+
+def _move_files(temporary: Path, folder: Path, names: list[str]) -> None:
+    """Sync the files of `temporary`, and move them to `folder` in the given order."""
+    for name in names:
+        _fsync_path(temporary / name)
+    if folder.exists():
+        # The folder itself stays: it may be a mount point or a shell's working folder.
+        for name in names:
+            shutil.move(temporary / name, folder / name)
+    else:
+        temporary.replace(folder)
+        _fsync_path(temporary.parent)
+    _fsync_path(folder)
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    draft = path.parent / f".{secrets.token_hex(8)}.partial"
+def _temporary_beside(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, and clean up. Errors name `path` in its place."""
+    temporary = path.parent / f".{secrets.token_hex(8)}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
+        yield temporary
     except OSError as error:
-        if error.filename is not None and not str(error.filename).startswith(str(draft)):
+        if error.filename is not None and not str(error.filename).startswith(str(temporary)):
             raise
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        elif draft.exists():
-            draft.unlink()
+        if temporary.is_dir():
+            shutil.rmtree(temporary)
+        elif temporary.exists():
+            temporary.unlink()
+
+
+def _fsync_path(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,4 +1,4 @@
-"""Python's collector of cycles, in the processes that are Sponge's own."""
+"""Tunes Python's garbage collector, only in processes that Sponge itself starts."""
 
 import atexit
 import functools
@@ -7,6 +7,6 @@ import gc
 
 @functools.cache
 def collect_garbage_less_often() -> None:
-    """Importing torch makes a million objects, and a quarter of its time goes on scanning them."""
+    """Raise the collector's threshold, since collections take a quarter of torch's import time."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -1,4 +1,4 @@
-"""How long work reports on itself."""
+"""The callback through which long tasks report their progress."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -6,15 +6,15 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 Progress = Callable[[str, int, int], None]
-"""Called with a task's name, the steps done and the steps in all."""
+"""A callback that takes a task's name, the steps done and the total number of steps."""
 
 
 def silent(task: str, done: int, total: int) -> None:
-    """The `Progress` that shows nothing."""
+    """Ignore progress. This is the default `Progress` callback."""
 
 
 def track(items: Sequence[Item], task: str, progress: Progress) -> Iterator[Item]:
-    """Yield `items`, and report each once the caller has dealt with it."""
+    """Yield `items`, and report progress after the caller has handled each item."""
     progress(task, 0, len(items))
     for done, item in enumerate(items, start=1):
         yield item
