@@ -1,4 +1,4 @@
-"""What crosses a clinic's wall: studies, jobs, manifests, results and their digests."""
+"""What clinics and the coordinator exchange: studies, jobs, checkpoints, results, signatures."""
 
 import os
 

@@ -1,114 +1,124 @@
-"""Hands jobs to nodes, and takes their results. It knows of no transport."""
+"""Leases ready jobs to nodes, and accepts their results. The planner decides what is ready."""
 
 import threading
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from coordinator.planning.history import History
 from coordinator.registry.registry import Registry
-from coordinator.server.auth import ForbiddenError
-from coordinator.server.leases import Leases
 from coordinator.server.uploads import UploadArea
 from coordinator.settings import CoordinatorSettings
 from protocol.checkpoints.manifest import FileRef
-from protocol.errors import RefusedError
-from protocol.jobs.assignments import Assignment, JobProgress
+from protocol.errors import ForbiddenError, RefusedError
+from protocol.jobs.assignments import ANY_STUDY, Assignment, JobProgress
 from protocol.jobs.offer import JobOffer
-from protocol.jobs.results import Result, Training
+from protocol.jobs.results import Result, trained_checkpoint
 from protocol.logs import log_event
-from protocol.signing.release import Release
+from protocol.signing.signatures import Release
+
+# A heartbeat that left the node just before it was given a job does not name that job yet.
+_GRACE_SECONDS = 2
 
 
 class JobQueue:
+    """Serves nodes' requests for work: heartbeats, taking a job, and finishing it."""
+
     def __init__(self, registry: Registry, settings: CoordinatorSettings) -> None:
         self.registry = registry
         self.settings = settings
         self.leases = Leases(settings.lease)
-        self.inbox = UploadArea(registry.inbox)
+        self.uploads = UploadArea(registry.inbox)
         self._finishing = threading.Lock()
 
     def studies_of(self, clinic: str) -> list[History]:
+        """Return the studies that `clinic` takes part in, oldest first."""
         histories = self.registry.histories().values()
         return [history for history in histories if clinic in history.submission.study.clinics]
 
     def heartbeat(
-        self, clinic: str, studies: Collection[str], holdings: Sequence[JobProgress]
+        self, clinic: str, studies: Collection[str], jobs: Sequence[JobProgress]
     ) -> tuple[list[str], list[str]]:
-        """Keep the node's leases. Returns those of its jobs that are finished, and withdrawn."""
-        return self._hear(clinic, self.studies_of(clinic), studies, holdings)
+        """Renew a node's leases. Return the ids of its finished jobs, and of its withdrawn jobs."""
+        return self._renew_leases(clinic, self.studies_of(clinic), studies, jobs)
 
-    def _hear(
+    def _renew_leases(
         self,
         clinic: str,
-        own: Sequence[History],
+        histories: Sequence[History],
         studies: Collection[str],
-        holdings: Sequence[JobProgress],
+        jobs: Sequence[JobProgress],
     ) -> tuple[list[str], list[str]]:
         wanted, finished, withdrawn = [], [], []
-        for holding in holdings:
-            if any(holding.job in history.ready_by_id(clinic) for history in own):
-                wanted.append(holding)
-            elif any(holding.job in history.results for history in own):
-                finished.append(holding.job)
+        for progress in jobs:
+            if any(progress.job in history.ready_by_id(clinic) for history in histories):
+                wanted.append(progress)
+            elif any(progress.job in history.results for history in histories):
+                finished.append(progress.job)
             else:
-                withdrawn.append(holding.job)
-        if self.leases.live(clinic) is None:
+                withdrawn.append(progress.job)
+        if self.leases.connected_node(clinic) is None:
             log_event("node_connected", clinic=clinic)
-        self.leases.hear(clinic, studies, wanted)
+        self.leases.renew(clinic, studies, wanted)
         return finished, withdrawn
 
     def take(
-        self, clinic: str, studies: Collection[str], holdings: Sequence[JobProgress]
+        self, clinic: str, studies: Collection[str], jobs: Sequence[JobProgress]
     ) -> Assignment | None:
-        """Training comes first, since other clinics wait for it. Then the oldest study."""
-        self._hear(clinic, own := self.studies_of(clinic), studies, holdings)
-        node, held = self.leases.last_heard(clinic), {holding.job for holding in holdings}
-        choices = [
+        """Lease the next job to a node that accepts `studies` and already has `jobs`.
+
+        Training comes first, since other clinics wait for it, and then the oldest study.
+        """
+        histories = self.studies_of(clinic)
+        self._renew_leases(clinic, histories, studies, jobs)
+        node, taken = self.leases.last_seen_node(clinic), {progress.job for progress in jobs}
+        candidates = [
             (job, offer, history)
-            for history in own
+            for history in histories
             if node and node.accepts(history.family) and not history.paused
             for job, offer in history.ready_by_id(clinic).items()
-            if job not in held
+            if job not in taken
         ]
-        if not choices:
+        if not candidates:
             return None
-        job, offer, history = min(choices, key=lambda choice: choice[1].job.kind != "train")
+        job, offer, history = min(candidates, key=lambda choice: choice[1].job.kind != "train")
         if not self.leases.grant(clinic, job, self.settings.most_at_work):
             return None
         log_event("job_taken", study=history.name, job=job, what=offer.title)
-        return Assignment(
-            offer=offer, study_name=history.family, threads=history.submission.threads
-        )
+        threads = history.submission.threads
+        return Assignment(offer=offer, study_name=history.family, threads=threads)
 
-    def require_expected(self, clinic: str, job: str, file: FileRef) -> None:
-        """Before a byte is taken: a new file has just the size of the one that it follows."""
-        offer = self._offer(clinic, job)
+    def check_upload(self, clinic: str, job: str, file: FileRef) -> None:
+        """Refuse an upload unless it has the size of the parent's inputs or newest head."""
+        offer = self._open_offer(clinic, job)
         sizes = (offer.parent.inputs.size, offer.parent.heads[-1].file.size)
         if offer.job.kind != "train":
             raise RefusedError("The upload was refused: an evaluation has no files.")
         if file.size not in sizes:
-            what = "is oversized" if file.size > max(sizes) else "has the wrong shapes"
+            fault = "is oversized" if file.size > max(sizes) else "has the wrong shapes"
             raise RefusedError(
-                f"The upload {what}: it has {file.size} bytes, and this job's files have "
+                f"The upload {fault}: it has {file.size} bytes, and this job's files have "
                 f"{sizes[0]} and {sizes[1]}."
             )
 
     def finish(self, clinic: str, result: Result, release: Release, pulled: int) -> None:
-        """A lease need not be live: work is taken for as long as the plan still wants it."""
+        """Pass a result and its uploads to the registry, even if the job's lease has expired."""
         with self._finishing:
             for history in self.studies_of(clinic):
                 if (earlier := history.results.get(result.job)) and earlier.job.clinic == clinic:
                     if earlier.result.outcome != result.outcome:
                         raise RefusedError("This job has another result already, which stands.")
                     return
-            offer, outcome = self._offer(clinic, result.job), result.outcome
-            files = set(outcome.manifest.files) if isinstance(outcome, Training) else set()
-            staged = self.inbox.staged(result.job, files - set(offer.parent.files))
-            self.registry.accept(offer, result, staged, release, pulled)
-            self.inbox.clear(result.job)
+            offer, manifest = self._open_offer(clinic, result.job), trained_checkpoint(result)
+            new_files = set(manifest.files) - set(offer.parent.files) if manifest else set()
+            uploaded = self.uploads.complete_files(result.job, new_files)
+            self.registry.accept(offer, result, uploaded, release, pulled)
+            self.uploads.clear(result.job)
         self.leases.end(clinic, result.job)
         log_event("job_finished", job=result.job, what=offer.title)
 
-    def _offer(self, clinic: str, job: str) -> JobOffer:
+    def _open_offer(self, clinic: str, job: str) -> JobOffer:
         for history in self.studies_of(clinic):
             if offer := history.ready_by_id(clinic).get(job):
                 return offer
@@ -116,3 +126,86 @@ class JobQueue:
             f"Clinic '{clinic}' has no such open job: it is another's, or it was finished, "
             "skipped, moved or withdrawn, and the study has gone on."
         )
+
+
+class Lease(NamedTuple):
+    """A job that a node has taken: its last reported progress, and when it was taken."""
+
+    progress: JobProgress
+    since: float
+
+
+@dataclass(frozen=True)
+class NodeState:
+    """What a node's last heartbeat said, and when the heartbeat came."""
+
+    seen: float
+    studies: frozenset[str]
+    leases: dict[str, Lease]
+
+    def accepts(self, study: str) -> bool:
+        """Return whether the node's settings accept the study with this name."""
+        return not self.studies.isdisjoint((study, ANY_STUDY))
+
+    @property
+    def is_working(self) -> bool:
+        """Whether the node is pulling files or computing for any job."""
+        return any(lease.progress.phase in ("pulling", "working") for lease in self.leases.values())
+
+
+class Leases:
+    """Tracks which node has which job. A node that is silent for `seconds` loses its leases.
+
+    Leases are kept in memory only. After a restart the next heartbeats restore them, and the time
+    that the coordinator was down counts against no node.
+    """
+
+    def __init__(self, seconds: float, clock: Callable[[], float] = time.time) -> None:
+        self.seconds = seconds
+        self.clock = clock
+        self._nodes: dict[str, NodeState] = {}
+        self._lock = threading.Lock()
+
+    def renew(self, clinic: str, studies: Collection[str], jobs: Sequence[JobProgress]) -> None:
+        """Record that a node has these jobs and no others. However slow it is, it keeps them."""
+        with self._lock:
+            now, node = self.clock(), self.connected_node(clinic)
+            old = node.leases if node else {}
+            new = {job: lease for job, lease in old.items() if now - lease.since < _GRACE_SECONDS}
+            for progress in jobs:
+                known = old.get(progress.job)
+                since = known.since if known else now - progress.held_seconds
+                new[progress.job] = Lease(progress, since)
+            self._nodes[clinic] = NodeState(now, frozenset(studies), new)
+
+    def grant(self, clinic: str, job: str, most_at_work: int | None) -> bool:
+        """Lease a job to a node that has just renewed, unless too many other nodes are working."""
+        with self._lock:
+            if most_at_work is not None:
+                others = (self.connected_node(name) for name in self._nodes if name != clinic)
+                if sum(other.is_working for other in others if other) >= most_at_work:
+                    return False
+            node = self._nodes[clinic]
+            lease = Lease(JobProgress(job=job, phase="pulling"), self.clock())
+            self._nodes[clinic] = replace(node, leases=node.leases | {job: lease})
+            return True
+
+    def end(self, clinic: str, job: str) -> None:
+        """End the lease of a finished job."""
+        with self._lock:
+            if node := self._nodes.get(clinic):
+                leases = {other: lease for other, lease in node.leases.items() if other != job}
+                self._nodes[clinic] = replace(node, leases=leases)
+
+    def last_seen_node(self, clinic: str) -> NodeState | None:
+        """Return a node's last state, however old, or None if it has never called."""
+        return self._nodes.get(clinic)
+
+    def connected_node(self, clinic: str) -> NodeState | None:
+        """Return a node's state, or None if it has been silent for longer than a lease lasts."""
+        node = self._nodes.get(clinic)
+        return node if node and self.clock() - node.seen <= self.seconds else None
+
+    def count_connected(self) -> int:
+        """Count the nodes whose leases have not expired."""
+        return sum(self.connected_node(clinic) is not None for clinic in list(self._nodes))

@@ -7,9 +7,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def share_one_heap() -> None:
-    """glibc gives each busy thread a heap of its own, and each keeps the most that it ever held.
+    """Make all threads of this process allocate from one glibc heap.
 
-    Python's threads take turns anyway, so one heap costs little. This acts on the whole process.
+    By default each busy thread gets a heap, which never shrinks. Python's threads take turns
+    anyway, so one heap costs little.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

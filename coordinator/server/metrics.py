@@ -1,10 +1,11 @@
-"""Prometheus metrics, for those who ask for them."""
+"""Serves Prometheus metrics of nodes, calls and jobs, if the settings give a port for them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from coordinator.server.dispatch import Dispatch
 from coordinator.server.job_queue import JobQueue
 from coordinator.server.status import status_of
 from coordinator.settings import CoordinatorSettings
@@ -14,8 +15,9 @@ from protocol.logs import log_event
 
 @contextmanager
 def serving_metrics(
-    desk: JobQueue, dispatch: Dispatch, settings: CoordinatorSettings
+    queue: JobQueue, calls: Counter[tuple[str, str]], settings: CoordinatorSettings
 ) -> Iterator[None]:
+    """Serve the metrics over plain HTTP while the block lasts."""
     try:
         from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
     except ImportError:
@@ -23,9 +25,10 @@ def serving_metrics(
             "Metrics need prometheus-client. Install Sponge with its `metrics` extra."
         ) from None
 
-    registry, host, port = CollectorRegistry(), settings.metrics_listen, settings.metrics_port or 0
+    host, port = settings.metrics_listen, settings.metrics_port or 0
+    registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Collector(desk, dispatch))
+    registry.register(_Collector(queue, calls))
     try:
         server, _ = start_http_server(port, host, registry)
     except OSError as error:
@@ -40,29 +43,33 @@ def serving_metrics(
         server.server_close()
 
 
+@dataclass(eq=False)
 class _Collector:
-    def __init__(self, desk: JobQueue, dispatch: Dispatch) -> None:
-        self.desk = desk
-        self.dispatch = dispatch
+    """A Prometheus collector that reads the job queue and the count of calls."""
+
+    queue: JobQueue
+    calls: Counter[tuple[str, str]]
 
     def collect(self) -> Iterator[Any]:
+        """Yield the current value of every metric."""
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-        leases = self.desk.leases
-        yield GaugeMetricFamily("sponge_nodes_connected", "Nodes heard lately", leases.connected())
+        connected = self.queue.leases.count_connected()
+        yield GaugeMetricFamily("sponge_nodes_connected", "Nodes heard lately", connected)
         calls = CounterMetricFamily("sponge_calls", "Calls answered", labels=["call", "status"])
-        for labels, count in list(self.dispatch.calls.items()):
+        for labels, count in list(self.calls.items()):
             calls.add_metric(labels, count)
         yield calls
 
         jobs = GaugeMetricFamily("sponge_jobs", "Jobs by state", labels=["study", "state"])
         skips = GaugeMetricFamily("sponge_skips", "Skips so far", labels=["study"])
-        for history in self.desk.registry.histories().values():
-            status = status_of(history, leases)
+        for history in self.queue.registry.histories().values():
+            status = status_of(history, self.queue.leases)
             phases = [job.phase for job in status.jobs]
             counts = {"planned": status.jobs_planned, "done": status.jobs_done}
             counts |= {phase: phases.count(phase) for phase in ("awaiting approval", "stuck")}
             for state, count in counts.items():
                 jobs.add_metric([status.name, state], count)
-            skips.add_metric([status.name], sum(c.action == "skip" for c in status.changes))
+            actions = [change.action for change in status.changes]
+            skips.add_metric([status.name], actions.count("skip"))
         yield from (jobs, skips)

@@ -1,4 +1,4 @@
-"""The life of a coordinator's server."""
+"""Starts and stops the coordinator's gRPC server, with its TLS, metrics and background chores."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,17 +12,18 @@ from coordinator.background import repeating
 from coordinator.identity.members import Members
 from coordinator.registry.authority import Authority
 from coordinator.run_folder import RunFolder
-from coordinator.server.auth import TRANSFERS, Authorizer
-from coordinator.server.dispatch import Dispatch, Tap
+from coordinator.server.absence import AbsenceWatch
+from coordinator.server.interceptor import TRANSFERS, Authorizer, Interceptor, Tap
 from coordinator.server.job_queue import JobQueue
 from coordinator.server.metrics import serving_metrics
-from coordinator.server.service import Service
-from coordinator.server.upkeep import Publisher, applying_absence_rules
+from coordinator.server.service import RIGHTS, Service
+from coordinator.server.upkeep import Upkeep
 from coordinator.settings import CoordinatorSettings
 from protocol.errors import RefusedError
 from protocol.logs import log_event
 from protocol.rpc import limits
 from protocol.rpc.address import address_of
+from protocol.rpc.sponge_v1_pb2_grpc import add_CoordinatorServicer_to_server
 from protocol.signing.certificates import PEM, due_for_renewal, key_pem, new_key
 
 MOST_CONNECTIONS = 1000
@@ -45,30 +46,25 @@ _OPTIONS = [
 
 @contextmanager
 def serving(
-    run: RunFolder,
-    settings: CoordinatorSettings,
-    upkeep: bool = True,
-    tap: Tap | None = None,
+    run: RunFolder, settings: CoordinatorSettings, upkeep: bool = True, tap: Tap | None = None
 ) -> Iterator[int]:
-    """Serve while the block lasts, and yield the port.
-
-    `upkeep` applies the studies' rules on absence, and keeps MLflow and the reports fresh.
-    """
-    desk, authority = JobQueue(run.registry, settings), run.registry.authority()
-    desk.inbox.keep_only({job for history in run.histories() for job in history.ready_by_id()})
+    """Serve while the block lasts, and yield the port. `upkeep` runs the background chores."""
+    queue, authority = JobQueue(run.registry, settings), run.registry.authority()
+    queue.uploads.keep_only({job for history in run.histories() for job in history.ready_by_id()})
     for history in run.histories():
         run.registry.judge(history.id)
-    guard = Authorizer(Members(run.registry, settings))
-    dispatch = Dispatch(Service(desk, guard), tap)
+    authorizer = Authorizer(Members(run.registry, settings), RIGHTS)
+    interceptor = Interceptor(authorizer, tap)
     server = grpc.server(
         ThreadPoolExecutor(_THREADS),
-        [dispatch.handler()],
+        interceptors=[interceptor],
         options=_OPTIONS,
         maximum_concurrent_rpcs=MOST_CALLS_AT_ONCE,
     )
-    checks = health.HealthServicer()
-    checks.set(limits.SERVICE, health_pb2.HealthCheckResponse.SERVING)
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    add_CoordinatorServicer_to_server(Service(queue, authorizer), server)
+    health_service = health.HealthServicer()
+    health_service.set(limits.SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     address = address_of(settings.listen, settings.listen_port)
     try:
         port = server.add_secure_port(address, _renewing_credentials(authority, settings))
@@ -80,16 +76,17 @@ def serving(
 
     with ExitStack() as stack:
         if settings.metrics_port is not None:
-            stack.enter_context(serving_metrics(desk, dispatch, settings))
+            stack.enter_context(serving_metrics(queue, interceptor.calls, settings))
         server.start()
         stack.callback(log_event, "stopped")
         stack.callback(lambda: server.stop(grace=2).wait())
-        stack.callback(checks.enter_graceful_shutdown)
+        stack.callback(health_service.enter_graceful_shutdown)
         if upkeep:
-            rules, publisher = applying_absence_rules(desk), Publisher(run)
-            stack.enter_context(repeating("absence", rules, min(settings.heartbeat, 5)))
-            stack.enter_context(repeating("report", publisher.reports, 2))
-            stack.enter_context(repeating("mlflow", publisher.mlflow, 2))
+            chores = Upkeep(run, AbsenceWatch(queue.leases))
+            interval = min(settings.heartbeat, 5)
+            stack.enter_context(repeating("absence", chores.apply_time_limits, interval))
+            stack.enter_context(repeating("report", chores.write_reports, 2))
+            stack.enter_context(repeating("mlflow", chores.sync_mlflow, 2))
         log_event("serving", listen=settings.listen, port=port)
         yield port
 
@@ -97,7 +94,10 @@ def serving(
 def _renewing_credentials(
     authority: Authority, settings: CoordinatorSettings
 ) -> grpc.ServerCredentials:
-    """The server's key lives in memory only. Members pin the authority, and not this key."""
+    """Return TLS credentials that renew themselves. Members pin the authority, so keys may change.
+
+    The server's key is never written to disk.
+    """
     certificate = authority.certificate
 
     def issue() -> grpc.ServerCertificateConfiguration:
@@ -109,7 +109,7 @@ def _renewing_credentials(
         return grpc.ssl_server_certificate_configuration([pair], authority.pem.encode())
 
     def renew() -> Any:
-        """gRPC asks before each handshake. None keeps the certificate."""
+        """Return a new certificate if one is due, or None. gRPC asks before each handshake."""
         return issue() if due_for_renewal(certificate) else None
 
     return grpc.dynamic_ssl_server_credentials(issue(), renew, require_client_authentication=True)

@@ -1,35 +1,34 @@
-"""What each call of the service does. `dispatch` has checked the caller's role by then."""
+"""The calls of `sponge_v1.proto`, and who may make each. `Interceptor` checks the role first."""
 
 import re
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import chain
-from typing import NamedTuple, TypeVar
 
-import grpc
+from grpc import ServicerContext as Context
 from pydantic import ValidationError
 
 from coordinator.planning.history import History
 from coordinator.planning.lookup import arms_of, find_checkpoint, find_study
 from coordinator.registry.steering import steer
-from coordinator.server.auth import Authorizer, ForbiddenError, VersionError
+from coordinator.server.interceptor import Authorizer, caller_of
 from coordinator.server.job_queue import JobQueue
 from coordinator.server.status import status_of
 from protocol.checkpoints.manifest import FileRef, Manifest
-from protocol.errors import RefusedError
+from protocol.checkpoints.store import read_chunks
+from protocol.config.validation import Model
+from protocol.errors import ForbiddenError, RefusedError, VersionError
 from protocol.jobs.assignments import JobProgress, StudyRequirements
 from protocol.jobs.results import Result
 from protocol.logs import log_event
-from protocol.records import Record
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.limits import LARGEST_FILE
-from protocol.rpc.transfer import read_chunks
+from protocol.rpc.sponge_v1_pb2_grpc import CoordinatorServicer
 from protocol.signing.certificates import INVITED, Identity
-from protocol.signing.release import Release
+from protocol.signing.signatures import Release
+from protocol.study.model_settings import ModelSummary
 from protocol.study.study import Submission
-
-Parsed = TypeVar("Parsed", bound=Record)
 
 _MEMBERS = ("node", "operator", "auditor")
 
@@ -43,179 +42,195 @@ RIGHTS = {
 }
 
 
-class Caller(NamedTuple):
-    identity: Identity
-    context: grpc.ServicerContext
+class Service(CoordinatorServicer):
+    """Answers each call by parsing its messages and passing them to the job queue or registry."""
 
-
-class Service:
-    """Each method is the call of that name in `sponge_v1.proto`."""
-
-    def __init__(self, desk: JobQueue, guard: Authorizer) -> None:
-        self.desk = desk
-        self.guard = guard
-        self.registry = desk.registry
+    def __init__(self, queue: JobQueue, authorizer: Authorizer) -> None:
+        self.queue = queue
+        self.authorizer = authorizer
+        self.registry = queue.registry
         self.software = version("sponge-fleet")
 
-    def enroll(self, request: wire.SigningRequest, caller: Caller) -> wire.Certificate:
+    def Enroll(self, request: wire.SigningRequest, context: Context) -> wire.Certificate:
+        """Exchange an invitation for a member's certificate."""
         if not re.fullmatch(r"([0-9a-f]{64})?", request.signer):
             raise RefusedError("The signing key must be named by its SHA-256 digest.")
-        pem = self.guard.members.enrol(caller.identity, request.pem, request.signer or None)
-        log_event("enrolled", member=caller.identity.name)
+        caller = caller_of(context)
+        pem = self.authorizer.members.enrol(caller, request.pem, request.signer or None)
+        log_event("enrolled", member=caller.name)
         return wire.Certificate(pem=pem)
 
-    def renew(self, request: wire.SigningRequest, caller: Caller) -> wire.Certificate:
-        pem = self.guard.members.renew(caller.identity, request.pem)
-        log_event("renewed", member=caller.identity.name)
+    def Renew(self, request: wire.SigningRequest, context: Context) -> wire.Certificate:
+        """Issue a new certificate to a member."""
+        caller = caller_of(context)
+        pem = self.authorizer.members.renew(caller, request.pem)
+        log_event("renewed", member=caller.name)
         return wire.Certificate(pem=pem)
 
-    def hello(self, request: wire.Empty, caller: Caller) -> wire.Greeting:
-        unfinished = (history for history in self._visible(caller) if not history.complete)
-        terms = [_terms(history, caller.identity.name).canonical() for history in unfinished]
-        return wire.Greeting(unix_time=time.time(), software=self.software, studies=terms)
+    def Hello(self, request: wire.Empty, context: Context) -> wire.Greeting:
+        """Return the coordinator's time and version, and what each unfinished study requires."""
+        caller = caller_of(context)
+        unfinished = (history for history in self._visible_studies(caller) if not history.complete)
+        studies = [_requirements(history, caller.name).canonical() for history in unfinished]
+        return wire.Greeting(unix_time=time.time(), software=self.software, studies=studies)
 
-    def describe(self, request: wire.CheckpointQuery, caller: Caller) -> wire.Checkpoint:
-        history, manifest = find_checkpoint(self._visible(caller), request.study, request.ref)
-        holder = caller.identity
-        best = {
+    def Describe(self, request: wire.CheckpointQuery, context: Context) -> wire.Checkpoint:
+        """Return a checkpoint's manifest and best heads. A node sees only its own best head."""
+        caller = caller_of(context)
+        studies = self._visible_studies(caller)
+        history, manifest = find_checkpoint(studies, request.study, request.ref)
+        best_heads = {
             clinic: head or ""
             for clinic, head in history.best_heads(manifest).items()
-            if holder.role != "node" or clinic == holder.name
+            if caller.role != "node" or clinic == caller.name
         }
         return wire.Checkpoint(
             study=history.id,
             manifest=manifest.canonical(),
-            best_heads=best,
+            best_heads=best_heads,
             calibrations={
-                clinic: one.canonical()
-                for clinic, one in history.calibrations(manifest).items()
-                if clinic in best
+                clinic: calibration.canonical()
+                for clinic, calibration in history.calibrations(manifest).items()
+                if clinic in best_heads
             },
             status=history.status_of(manifest),
         )
 
-    def chain(self, request: wire.ChainQuery, caller: Caller) -> Iterator[wire.ChainStep]:
-        if not (history := next((h for h in self._visible(caller) if h.id == request.study), None)):
-            raise ForbiddenError(f"'{caller.identity.name}' has no such study.")
-        with self.guard.transferring(caller.identity):
-            steps = history.chain(history.find(request.checkpoint))
-            yield from (wire.ChainStep(step=step.canonical()) for step in steps)
+    def Chain(self, request: wire.ChainQuery, context: Context) -> Iterator[wire.ChainStep]:
+        """Stream a checkpoint's signed ancestry, from the genesis on."""
+        caller = caller_of(context)
+        studies = {history.id: history for history in self._visible_studies(caller)}
+        if not (history := studies.get(request.study)):
+            raise ForbiddenError(f"'{caller.name}' has no such study.")
+        with self.authorizer.transfer_slot(caller):
+            for signed in history.chain(history.find(request.checkpoint)):
+                yield wire.ChainStep(step=signed.canonical())
 
-    def pull(self, request: wire.PullRequest, caller: Caller) -> Iterator[wire.Chunk]:
+    def Pull(self, request: wire.PullRequest, context: Context) -> Iterator[wire.Chunk]:
+        """Stream a checkpoint's file, if it belongs to a study that the caller may see."""
+        caller = caller_of(context)
         if not any(
-            request.study in ("", h.id) and request.sha256 in h.files for h in self._visible(caller)
+            request.study in ("", history.id) and request.sha256 in history.files
+            for history in self._visible_studies(caller)
         ):
-            raise ForbiddenError(
-                f"No study of '{caller.identity.name}' has that file, or it was withdrawn."
-            )
+            raise ForbiddenError(f"No study of '{caller.name}' has that file, or it was withdrawn.")
         path = self.registry.files.path(request.sha256)
-        with self.guard.transferring(caller.identity):
+        with self.authorizer.transfer_slot(caller):
             chunks = read_chunks(path, min(request.offset, LARGEST_FILE))
-            yield from (wire.Chunk(content=chunk) for chunk in self._while_live(chunks, caller))
+            yield from (wire.Chunk(content=chunk) for chunk in self._until_revoked(chunks, caller))
 
-    def heartbeat(self, request: wire.Holdings, caller: Caller) -> wire.HeartbeatReply:
-        holdings = [_parsed(JobProgress, holding) for holding in request.holdings]
-        finished, withdrawn = self.desk.heartbeat(caller.identity.name, request.studies, holdings)
-        settings = self.desk.settings
-        seconds = min(settings.heartbeat, settings.lease / 3)
+    def Heartbeat(self, request: wire.Holdings, context: Context) -> wire.HeartbeatReply:
+        """Renew a node's leases, and tell it which of its jobs are finished or withdrawn."""
+        jobs = [_parse(JobProgress, content) for content in request.holdings]
+        finished, withdrawn = self.queue.heartbeat(caller_of(context).name, request.studies, jobs)
         receipt = self.registry.state().receipt
         return wire.HeartbeatReply(
             finished=finished,
             withdrawn=withdrawn,
-            next_seconds=seconds,
+            next_seconds=min(self.queue.settings.heartbeat, self.queue.settings.lease / 3),
             receipt=receipt.canonical() if receipt else b"",
         )
 
-    def take(self, request: wire.Holdings, caller: Caller) -> wire.TakeReply:
-        holdings = [_parsed(JobProgress, holding) for holding in request.holdings]
-        assignment = self.desk.take(caller.identity.name, request.studies, holdings)
+    def Take(self, request: wire.Holdings, context: Context) -> wire.TakeReply:
+        """Give a node its next job, if one is ready."""
+        jobs = [_parse(JobProgress, content) for content in request.holdings]
+        assignment = self.queue.take(caller_of(context).name, request.studies, jobs)
         return wire.TakeReply(assignment=assignment.canonical() if assignment else b"")
 
-    def finish(self, request: wire.JobResult, caller: Caller) -> wire.Empty:
-        result = _parsed(Result, request.result)
-        self.desk.finish(caller.identity.name, result, _release(request.release), request.pulled)
-        return wire.Empty()
+    def Prepare(self, request: wire.Upload, context: Context) -> wire.Offset:
+        """Return the offset from which an upload should resume."""
+        upload_id, file = self._check_upload(request, caller_of(context))
+        return wire.Offset(offset=self.queue.uploads.offset(upload_id, file))
 
-    def prepare(self, request: wire.Upload, caller: Caller) -> wire.Offset:
-        return wire.Offset(offset=self.desk.inbox.offset(*self._expected(request, caller)))
-
-    def push(self, pieces: Iterator[wire.Piece], caller: Caller) -> wire.Empty:
-        first = next(pieces, wire.Piece())
-        tray, file = self._expected(first.upload, caller)
-        chunks = chain([first.content], (piece.content for piece in pieces))
+    def Push(self, request_iterator: Iterator[wire.Piece], context: Context) -> wire.Empty:
+        """Receive a file, which waits in the upload area for `Finish` or `Submit`."""
+        caller = caller_of(context)
+        first = next(request_iterator, wire.Piece())
+        upload_id, file = self._check_upload(first.upload, caller)
+        chunks = chain([first.content], (piece.content for piece in request_iterator))
         with (
-            self.desk.inbox.uploading(tray, file, caller.context.cancel) as arrival,
-            self.guard.transferring(caller.identity),
+            self.queue.uploads.receiving(upload_id, file, context.cancel) as partial,
+            self.authorizer.transfer_slot(caller),
         ):
-            if not arrival.whole:
-                arrival.receive(first.offset, self._while_live(chunks, caller))
+            if not partial.is_complete:
+                partial.receive(first.offset, self._until_revoked(chunks, caller))
         return wire.Empty()
 
-    def submit(self, request: wire.StudySubmission, caller: Caller) -> wire.Empty:
-        submission = _parsed(Submission, request.submission)
-        genesis, tray = _parsed(Manifest, request.genesis), caller.identity.enrolment
-        if (release := _release(request.release)).approval.by != caller.identity.name:
+    def Finish(self, request: wire.JobResult, context: Context) -> wire.Empty:
+        """Accept a job's signed result, with the files that were pushed for it."""
+        result, release = _parse(Result, request.result), _parse_release(request.release)
+        self.queue.finish(caller_of(context).name, result, release, request.pulled)
+        return wire.Empty()
+
+    def Submit(self, request: wire.StudySubmission, context: Context) -> wire.Empty:
+        """Accept an operator's signed study, with the files that were pushed for its genesis."""
+        caller = caller_of(context)
+        submission = _parse(Submission, request.submission)
+        genesis, release = _parse(Manifest, request.genesis), _parse_release(request.release)
+        if release.approval.by != caller.name:
             raise RefusedError("The study must be released in its submitter's own name.")
-        if any(one.kind == "pooled" for one in submission.study.schedules):
+        if any(schedule.kind == "pooled" for schedule in submission.study.schedules):
             raise RefusedError("Pooling takes notes from their clinics. It is for simulation only.")
-        staged = self.desk.inbox.staged(tray, genesis.files)
-        self.registry.submit(submission, genesis, staged, release)
-        self.desk.inbox.clear(tray)
-        log_event("study_submitted", study=submission.study.name, member=caller.identity.name)
+        files = self.queue.uploads.complete_files(caller.enrolment, genesis.files)
+        self.registry.submit(submission, genesis, files, release)
+        self.queue.uploads.clear(caller.enrolment)
+        log_event("study_submitted", study=submission.study.name, member=caller.name)
         return wire.Empty()
 
-    def steer(self, request: wire.Steering, caller: Caller) -> wire.Empty:
-        steer(self.registry, caller.identity.name, request)
+    def Steer(self, request: wire.Steering, context: Context) -> wire.Empty:
+        """Pause or resume a study, skip or withdraw a clinic, or admit a held checkpoint."""
+        steer(self.registry, caller_of(context).name, request)
         return wire.Empty()
 
-    def status(self, request: wire.StudyQuery, caller: Caller) -> wire.StatusReply:
-        histories = self._visible(caller)
+    def Status(self, request: wire.StudyQuery, context: Context) -> wire.StatusReply:
+        """Return the status of one study and its arms, or of all studies."""
+        histories = self._visible_studies(caller_of(context))
         if request.study:
             histories = arms_of(histories, find_study(histories, request.study))
-        return wire.StatusReply(
-            studies=[status_of(h, self.desk.leases).canonical() for h in histories]
-        )
+        statuses = (status_of(history, self.queue.leases) for history in histories)
+        return wire.StatusReply(studies=[status.canonical() for status in statuses])
 
-    def ledger(self, request: wire.Empty, caller: Caller) -> Iterator[wire.LedgerEntry]:
-        with self.guard.transferring(caller.identity):
+    def Ledger(self, request: wire.Empty, context: Context) -> Iterator[wire.LedgerEntry]:
+        """Stream the whole ledger, in order."""
+        with self.authorizer.transfer_slot(caller_of(context)):
             for _, entry, digest, signature, record in self.registry.rows():
                 yield wire.LedgerEntry(entry=entry, hash=digest, signature=signature, record=record)
 
-    def _visible(self, caller: Caller) -> list[History]:
-        if caller.identity.role == "node":
-            return self.desk.studies_of(caller.identity.name)
+    def _visible_studies(self, caller: Identity) -> list[History]:
+        if caller.role == "node":
+            return self.queue.studies_of(caller.name)
         return list(self.registry.histories().values())
 
-    def _expected(self, upload: wire.Upload, caller: Caller) -> tuple[str, FileRef]:
-        """The tray for an upload that the caller may make."""
+    def _check_upload(self, upload: wire.Upload, caller: Identity) -> tuple[str, FileRef]:
+        """Check that the caller may upload this file, and return the upload's id and the file."""
         try:
             file = FileRef(sha256=upload.sha256, size=upload.size)
         except ValidationError:
             raise RefusedError("An upload must be named by its SHA-256 digest.") from None
-        if caller.identity.role == "node":
-            self.desk.require_expected(caller.identity.name, upload.job, file)
+        if caller.role == "node":
+            self.queue.check_upload(caller.name, upload.job, file)
             return upload.job, file
         if file.size > LARGEST_FILE:
             raise RefusedError(f"The upload is oversized: a file may have {LARGEST_FILE} bytes.")
-        return caller.identity.enrolment, file
+        return caller.enrolment, file
 
-    def _while_live(self, chunks: Iterator[bytes], caller: Caller) -> Iterator[bytes]:
-        """A revocation also ends a transfer that is under way."""
-        checked = time.monotonic()
+    def _until_revoked(self, chunks: Iterator[bytes], caller: Identity) -> Iterator[bytes]:
+        """Yield `chunks`, and check once a second that the caller has not been revoked."""
+        last_check = time.monotonic()
         for chunk in chunks:
-            if time.monotonic() - checked > 1:
-                self.guard.members.require_live(caller.identity)
-                checked = time.monotonic()
+            if time.monotonic() - last_check > 1:
+                self.authorizer.members.require_live(caller)
+                last_check = time.monotonic()
             yield chunk
 
 
-def _terms(history: History, clinic: str) -> StudyRequirements:
+def _requirements(history: History, clinic: str) -> StudyRequirements:
     study, genesis = history.submission.study, history.genesis
     return StudyRequirements(
         id=history.id,
         name=history.family,
         threads=history.submission.threads,
-        epochs=int(str(study.model.get("epochs", 1))),
+        epochs=ModelSummary.of(study.model).epochs or 1,
         trains=any(task.kind == "train" for task in history.plan.tasks(clinic)),
         backbone=genesis.backbone,
         label_space=genesis.label_space,
@@ -223,26 +238,26 @@ def _terms(history: History, clinic: str) -> StudyRequirements:
     )
 
 
-def _release(content: bytes) -> Release:
+def _parse_release(content: bytes) -> Release:
     if not content:
         raise VersionError(
             "Incompatible version: the coordinator takes only what is signed. Install the same "
             "release of Sponge at both ends."
         )
-    return _parsed(Release, content)
+    return _parse(Release, content)
 
 
-def _parsed(kind: type[Parsed], content: bytes) -> Parsed:
+def _parse(model: type[Model], content: bytes) -> Model:
+    """Parse a record from a request. A refusal repeats no value and no key that the sender made."""
     try:
-        return kind.model_validate_json(content)
+        return model.model_validate_json(content)
     except ValidationError as error:
-        problem, what = error.errors()[0], kind.__name__.lower()
+        problem, name = error.errors()[0], model.__name__.lower()
         if problem["loc"][-1:] == ("format_version",):
             raise VersionError(
-                f"Incompatible version: the {what} has a format that the coordinator does not "
+                f"Incompatible version: the {name} has a format that the coordinator does not "
                 "know. Install the same release of Sponge at both ends."
             ) from None
-        # The value is not repeated, and nor is a key that the sender made up.
         known = problem["loc"][:-1] if problem["type"] == "extra_forbidden" else problem["loc"]
         place = ".".join(map(str, known))[:80] or "its top"
-        raise RefusedError(f"The {what} was refused at {place}: {problem['msg'][:200]}.") from None
+        raise RefusedError(f"The {name} was refused at {place}: {problem['msg'][:200]}.") from None

@@ -1,53 +1,50 @@
-"""What a coordinator does between calls. A failure here is logged, and never stops a study."""
+"""The coordinator's background chores. A chore that fails is logged, and never stops a study."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from coordinator.mlflow_sync.targets import sync_all_targets
 from coordinator.planning.history import History
 from coordinator.report.writer import write_report
 from coordinator.run_folder import RunFolder
 from coordinator.server.absence import AbsenceWatch
-from coordinator.server.job_queue import JobQueue
 
 
-def applying_absence_rules(desk: JobQueue) -> Callable[[], None]:
-    watch = AbsenceWatch(desk.leases)
+class Upkeep:
+    """Applies the studies' time limits, and keeps their reports and MLflow up to date."""
 
-    def apply() -> None:
-        for study, history in desk.registry.histories().items():
-            # Decided again under the registry's lock, in case a result has just come in.
-            if watch.due(history):
-                desk.registry.amend(study, watch.due)
-            elif history.averages_due:
-                desk.registry.judge(study)
-
-    return apply
-
-
-class Publisher:
-    """Brings the reports and MLflow up to date with the studies that have changed."""
-
-    def __init__(self, run: RunFolder) -> None:
+    def __init__(self, run: RunFolder, watch: AbsenceWatch) -> None:
         self.run = run
-        self._published: dict[tuple[str, str], str] = {}
+        self.watch = watch
+        self._published_hashes: dict[tuple[str, str], str] = {}
 
-    def reports(self) -> None:
+    def apply_time_limits(self) -> None:
+        """Record the skips, moves and judgements that are due, and make any average that is."""
+        for study, history in self.run.registry.histories().items():
+            # `amend` decides again under the registry's lock, in case a result has just come in.
+            if self.watch.due(history):
+                self.run.registry.amend(study, self.watch.due)
+            elif history.averages_due:
+                self.run.registry.judge(study)
+
+    def write_reports(self) -> None:
+        """Rewrite the report of each study that has changed. A study's arms share one report."""
         written = set[str]()
-        for history in self._changed("report"):
-            if history.family in written:
-                continue
-            write_report(self.run, history)
-            written.add(history.family)
-            # Figures are large, and full of cycles that would wait long for a collection.
-            gc.collect()
+        for history in self._changed_studies("report"):
+            if history.family not in written:
+                write_report(self.run, history)
+                written.add(history.family)
+                # Figures are large, and full of cycles that would wait long for a collection.
+                gc.collect()
 
-    def mlflow(self) -> None:
-        for history in self._changed("mlflow"):
+    def sync_mlflow(self) -> None:
+        """Copy each study that has changed to MLflow."""
+        for history in self._changed_studies("mlflow"):
             sync_all_targets(self.run, [history])
 
-    def _changed(self, output: str) -> Iterator[History]:
+    def _changed_studies(self, output: str) -> Iterator[History]:
+        """Yield the studies that `output` lags behind, and mark each when the caller is done."""
         for history in self.run.histories():
-            if self._published.get((output, history.id)) != history.ledger_hash:
+            if self._published_hashes.get((output, history.id)) != history.ledger_hash:
                 yield history
-                self._published[output, history.id] = history.ledger_hash
+                self._published_hashes[output, history.id] = history.ledger_hash

@@ -1,4 +1,4 @@
-"""Uploads that are not accepted yet. They outlast a restart, so that a push can go on."""
+"""Keeps uploaded files on disk until their result is accepted, so a push survives a restart."""
 
 import os
 import shutil
@@ -8,62 +8,64 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from coordinator.registry.acceptance import Staged
 from protocol.checkpoints.manifest import FileRef
 from protocol.checkpoints.store import PartialFile
 
 MOST_FILES = 8
-"""In one tray. It bounds the disk that a member can fill."""
+"""The most files under one upload id, which bounds the disk that a member can fill."""
 
 
 class UploadArea:
-    """A tray is named by the coordinator: after a job, or after the operator who submits."""
+    """Has a folder for each upload id: a job's id, or the enrolment of a submitting operator."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._cancel: dict[str, Callable[[], object]] = {}
+        self._folder_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._cancel_upload: dict[str, Callable[[], object]] = {}
         self._lock = threading.Lock()
 
-    def arrival(self, tray: str, file: FileRef) -> PartialFile:
-        return PartialFile(self.folder / tray, file)
-
-    def offset(self, tray: str, file: FileRef) -> int:
-        """How much of `file` is here. Asking marks it as wanted, so others are dropped first."""
-        arrival = self.arrival(tray, file)
+    def offset(self, upload_id: str, file: FileRef) -> int:
+        """Return how many bytes of `file` are here, and mark it so that it is evicted last."""
+        partial = PartialFile(self.folder / upload_id, file)
         with suppress(FileNotFoundError):
-            os.utime(arrival.path)
-        return arrival.offset
+            os.utime(partial.path)
+        return partial.offset
 
     @contextmanager
-    def uploading(
-        self, tray: str, file: FileRef, cancel: Callable[[], object]
+    def receiving(
+        self, upload_id: str, file: FileRef, cancel: Callable[[], object]
     ) -> Iterator[PartialFile]:
-        """An earlier upload to the tray is ended first: its link may be dead, and not know it."""
+        """Yield the file to write. An earlier call with this id, perhaps dead, is cancelled."""
         with self._lock:
-            turn, earlier = self._turns[tray], self._cancel.get(tray)
-            self._cancel[tray] = cancel
-        if earlier:
-            earlier()
+            folder_lock = self._folder_locks[upload_id]
+            cancel_earlier = self._cancel_upload.get(upload_id)
+            self._cancel_upload[upload_id] = cancel
+        if cancel_earlier:
+            cancel_earlier()
         try:
-            with turn:
-                others = [p for p in (self.folder / tray).glob("*") if p.stem != file.sha256]
-                for stale in sorted(others, key=lambda p: -p.stat().st_mtime)[MOST_FILES - 1 :]:
+            with folder_lock:
+                folder = self.folder / upload_id
+                others = [path for path in folder.glob("*") if path.stem != file.sha256]
+                others.sort(key=lambda path: -path.stat().st_mtime)
+                for stale in others[MOST_FILES - 1 :]:
                     stale.unlink()
-                yield self.arrival(tray, file)
+                yield PartialFile(folder, file)
         finally:
             with self._lock:
-                if self._cancel.get(tray) is cancel:
-                    del self._cancel[tray]
+                if self._cancel_upload.get(upload_id) is cancel:
+                    del self._cancel_upload[upload_id]
 
-    def staged(self, tray: str, files: Iterable[FileRef]) -> Staged:
-        """Those of `files` that have arrived whole."""
-        return {file: one.path for file in files if (one := self.arrival(tray, file)).whole}
+    def complete_files(self, upload_id: str, files: Iterable[FileRef]) -> dict[FileRef, Path]:
+        """Return the path of each of `files` that has arrived in full."""
+        partials = (PartialFile(self.folder / upload_id, file) for file in files)
+        return {partial.file: partial.path for partial in partials if partial.is_complete}
 
-    def clear(self, tray: str) -> None:
-        shutil.rmtree(self.folder / tray, ignore_errors=True)
+    def clear(self, upload_id: str) -> None:
+        """Delete all files under one upload id."""
+        shutil.rmtree(self.folder / upload_id, ignore_errors=True)
 
-    def keep_only(self, trays: Collection[str]) -> None:
+    def keep_only(self, upload_ids: Collection[str]) -> None:
+        """Delete the files under every other upload id."""
         for path in self.folder.glob("*"):
-            if path.name not in trays:
+            if path.name not in upload_ids:
                 self.clear(path.name)

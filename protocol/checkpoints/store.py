@@ -1,30 +1,34 @@
-"""The content-addressed store of checkpoint files, and files that are still being received."""
+"""Checkpoint files on disk: a store that names each by its SHA-256, and resumable transfers."""
 
 import hashlib
 import re
-import secrets
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from protocol.checkpoints.manifest import FileRef
 from protocol.errors import RefusedError, TransportError
-from protocol.files import PARTIAL_FILES, file_digest, fsync_path, write_atomically
-from protocol.records import sha256
+from protocol.files import file_digest, fsync_path, replacing, write_atomically
+from protocol.records import sha256, short_id
+
+SMALLEST_CHUNK = 64 * 1024
+LARGEST_CHUNK = 2**20
 
 
 class FileStore:
+    """A folder of files, each named by its SHA-256 digest and checked against it when read."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def path(self, digest: str) -> Path:
-        # A digest may come from a peer, and must never lead out of the folder.
+        """Return the file's path. A digest from a peer can never lead out of the folder."""
         if not re.fullmatch(r"[0-9a-f]{64}", digest):
             raise RefusedError("A file was asked for by something that is not a SHA-256 digest.")
         return self.folder / digest
 
     def holds(self, digest: str) -> bool:
-        """Whether the file is here and sound."""
+        """Return whether the file is here and undamaged."""
         path = self.path(digest)
         return path.is_file() and file_digest(path) == digest
 
@@ -36,42 +40,42 @@ class FileStore:
         return digest
 
     def adopt(self, checked: Path) -> None:
-        """Link in a file of the same disk, whose name is known to be its digest."""
-        fsync_path(checked)
-        draft = self.folder / PARTIAL_FILES.replace("*", secrets.token_hex(8))
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.hardlink_to(checked)
-        except OSError:
-            shutil.copyfile(checked, draft)
-            fsync_path(draft)
-        draft.replace(self.path(checked.name))
-        # Renaming onto another link to the same file leaves both names.
-        draft.unlink(missing_ok=True)
-        fsync_path(self.folder)
+        """Hard-link or copy into the store a file whose name is known to be its digest."""
+        with replacing(self.path(checked.name)) as temporary:
+            try:
+                temporary.hardlink_to(checked)
+            except OSError:
+                shutil.copyfile(checked, temporary)
+            fsync_path(temporary)
 
     def get(self, digest: str) -> bytes:
+        """Return the file's content, and refuse a file that is missing or damaged."""
         path = self.path(digest)
         if not path.is_file() or sha256(content := path.read_bytes()) != digest:
-            raise self._unsound(path)
+            raise _missing_or_damaged(path)
         return content
 
     def sound_path(self, digest: str) -> Path:
-        """Like `get`, for a file that is not to be held in memory."""
+        """Return the file's path after checking its digest, without holding the file in memory."""
         if not self.holds(digest):
-            raise self._unsound(self.path(digest))
+            raise _missing_or_damaged(self.path(digest))
         return self.path(digest)
 
-    def _unsound(self, path: Path) -> RefusedError:
-        return RefusedError(
-            f"The checkpoint file {path} is {'damaged' if path.exists() else 'missing'}. "
-            "Copy the file of that name back from a backup or from a node's `files` folder, "
-            "or run the study in a new folder."
-        )
+
+def _missing_or_damaged(path: Path) -> RefusedError:
+    return RefusedError(
+        f"The checkpoint file {path} is {'damaged' if path.exists() else 'missing'}. "
+        "Copy the file of that name back from a backup or from a node's `files` folder, "
+        "or run the study in a new folder."
+    )
+
+
+class DamagedTransferError(RefusedError):
+    """A received file has the wrong size or digest. It is deleted, so a retry starts afresh."""
 
 
 class PartialFile:
-    """It lies in `folder` as `DIGEST.part` until it is whole and checked, and then as `DIGEST`."""
+    """A file being received: `DIGEST.part` until it is complete and checked, and then `DIGEST`."""
 
     def __init__(self, folder: Path, file: FileRef) -> None:
         self.file = file
@@ -79,19 +83,20 @@ class PartialFile:
         self.part = self.path.with_suffix(".part")
 
     @property
-    def whole(self) -> bool:
+    def is_complete(self) -> bool:
+        """Whether the whole file has arrived."""
         return self.path.is_file() and self.path.stat().st_size == self.file.size
 
     @property
     def offset(self) -> int:
-        """How many bytes are here."""
-        if self.whole:
+        """The number of bytes that have arrived, which is where a transfer resumes."""
+        if self.is_complete:
             return self.file.size
         size = self.part.stat().st_size if self.part.exists() else 0
         return size if size < self.file.size else 0
 
     def receive(self, offset: int, chunks: Iterable[bytes]) -> None:
-        """Add `chunks`, which start at `offset` and go on to the file's end."""
+        """Write `chunks`, which run from `offset` to the file's end, and check the digest."""
         if offset > self.offset:
             raise TransportError(f"The transfer starts at byte {offset}, past what has arrived.")
         self.part.parent.mkdir(parents=True, exist_ok=True)
@@ -102,20 +107,26 @@ class PartialFile:
             for chunk in chunks:
                 offset += len(chunk)
                 if offset > self.file.size:
-                    raise self._discarded(f"it is oversized: over its {self.file.size} bytes")
+                    raise self._discard(f"it is oversized: over its {self.file.size} bytes")
                 stream.write(chunk)
                 stream.flush()
                 digest.update(chunk)
         if offset < self.file.size:
             raise TransportError(f"The file was cut off after {offset} of {self.file.size} bytes.")
         if digest.hexdigest() != self.file.sha256:
-            raise self._discarded("its content has another digest")
+            raise self._discard("its content has another digest")
         self.part.replace(self.path)
 
-    def _discarded(self, cause: str) -> "DamagedTransferError":
+    def _discard(self, cause: str) -> DamagedTransferError:
         self.part.unlink(missing_ok=True)
-        return DamagedTransferError(f"The file {self.file.sha256[:12]} was refused: {cause}.")
+        return DamagedTransferError(f"The file {short_id(self.file.sha256)} was refused: {cause}.")
 
 
-class DamagedTransferError(RefusedError):
-    """What had arrived is thrown away, so another attempt starts afresh."""
+def read_chunks(path: Path, offset: int) -> Iterator[bytes]:
+    """Yield a file from `offset` in growing chunks: large is quick, but a break loses a chunk."""
+    with path.open("rb", buffering=0) as stream:
+        stream.seek(offset)
+        sent = 0
+        while chunk := stream.read(min(max(SMALLEST_CHUNK, sent // 2), LARGEST_CHUNK)):
+            sent += len(chunk)
+            yield chunk

@@ -1,4 +1,4 @@
-"""What a node and a coordinator tell each other of jobs in a pilot."""
+"""The records with which a pilot's coordinator assigns jobs, and its nodes report progress."""
 
 from typing import Literal
 
@@ -22,11 +22,11 @@ STUCK_REASONS: dict[StuckReason, str] = {
     "failed": "the job failed, and the node's log has the cause",
     "refused": "the result was refused, and the node's log has the cause",
 }
-"""A node names an obstacle and gives no text of its own, so no detail leaves unapproved."""
+"""The wording of each reason. A node sends only the key, so no detail leaves unapproved."""
 
 
 class StudyRequirements(Record):
-    """What a node must have to take part."""
+    """What a study requires of a node, which the node's checks compare with what it has."""
 
     id: Digest
     name: str
@@ -37,22 +37,24 @@ class StudyRequirements(Record):
     backbone: BackbonePin
     label_space: LabelSpacePin
     categories: tuple[str, ...] | None
-    """None for the whole label space."""
+    """The categories that the study predicts, or None for the whole label space."""
 
 
 class Assignment(Record):
+    """A job that the coordinator has leased to a node."""
+
     offer: JobOffer
     study_name: str
     threads: int = Field(ge=1)
 
 
 class JobProgress(Record):
-    """A job that a node has taken. Each heartbeat names them all, which keeps their leases."""
+    """A node's progress on a job. Each heartbeat reports every job, which renews their leases."""
 
     job: Digest
     phase: Phase
     percent: int = Field(0, ge=0, le=100)
-    """Of the step at hand. A count would give away the number of notes."""
+    """The progress of the current `step`. A count would give away the number of notes."""
     step: JobStage = ""
     held_seconds: float = Field(0, ge=0, le=1e9)
     obstacle: StuckReason | None = None

@@ -1,4 +1,4 @@
-"""Where a study stands."""
+"""The status of a study and its ready jobs, as `sponge study status` shows it."""
 
 from typing import Literal
 
@@ -19,15 +19,17 @@ class JobStatus(Record):
     kind: JobKind
     clinic: str
     checkpoint: str
-    """The name of the one that it trains on or evaluates."""
+    """The name of the checkpoint that the job trains on or evaluates."""
     phase: Phase | Literal["not taken"]
     since: AwareDatetime
-    """When it was taken, or else when it became ready."""
+    """When the job was taken, or else when it became ready."""
     percent: int
     waiting_for: str
 
 
 class StudyStatus(Record):
+    """How far a study has come, and what it is waiting for."""
+
     id: Digest
     name: str
     state: State
@@ -36,13 +38,13 @@ class StudyStatus(Record):
     latest: str
     """The name of the furthest checkpoint of the study's own schedule."""
     weights: Digest
-    """Of that checkpoint."""
+    """The digest of the latest checkpoint's tensors."""
     jobs: tuple[JobStatus, ...]
     changes: tuple[Amendment, ...]
     """Skips, moves, withdrawals, holds and absent judges."""
     held: tuple[str, ...] = ()
     """The names of the checkpoints that wait for an operator."""
     unjudged: tuple[str, ...] = ()
-    """Of those that wait for judges."""
+    """The names of the checkpoints that wait for judges."""
     withdrawn: tuple[str, ...] = ()
-    """Of those that are no longer served."""
+    """The names of the checkpoints that are no longer served."""

@@ -1,8 +1,8 @@
-"""A pilot's gRPC service: its definition, its identities, and the client's end of it."""
+"""A pilot's gRPC protocol: the service definition, credentials, and the client."""
 
 import os
 
-# gRPC reads these once. The system's resolver is the one that a hospital's IT has set up, and
-# each failed call gets a message of our own.
+# gRPC reads these once, on import. Use the system's resolver, which a hospital's IT has set up,
+# and silence gRPC's own log, since Sponge explains each failed call.
 os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")

@@ -1,4 +1,4 @@
-"""Why a coordinator cannot be reached, found one layer at a time. gRPC itself says little."""
+"""Finds out why a connection to the coordinator fails, since gRPC itself says little."""
 
 import base64
 import http.client
@@ -14,40 +14,41 @@ from urllib.parse import unquote, urlsplit
 from protocol.rpc.address import host_and_port
 from protocol.rpc.credentials import Credentials
 
-_SECONDS = 10
-_NOT_YET_VALID, _EXPIRED, _WRONG_HOST, _WRONG_IP = 9, 10, 62, 64
+_TIMEOUT = 10
+_NOT_YET_VALID, _EXPIRED, _WRONG_HOST, _WRONG_IP = 9, 10, 62, 64  # OpenSSL's verify codes
 
 
 class CheckResult(NamedTuple):
+    """The outcome of one check. Its `detail` says what was found, and how to fix a failure."""
+
     check: str
     passed: bool
     detail: str
-    """What was found. For a failure, also the fix."""
 
 
 def diagnose_connection(credentials: Credentials, proxy: str | None) -> Iterator[CheckResult]:
-    """Name lookup, port and TLS, up to the first that fails."""
+    """Check the name lookup, the port and the TLS handshake, stopping at the first failure."""
     host, port = host_and_port(credentials.address)
-    via = urlsplit(proxy or "")
-    near, near_port = (via.hostname or "", via.port or 80) if proxy else (host, port)
+    proxy_url = urlsplit(proxy or "")
+    peer, peer_port = (proxy_url.hostname or "", proxy_url.port or 80) if proxy else (host, port)
     what = "the proxy" if proxy else "the coordinator"
     try:
-        found = socket.getaddrinfo(near, near_port, type=socket.SOCK_STREAM)[0][4][0]
+        ip = socket.getaddrinfo(peer, peer_port, type=socket.SOCK_STREAM)[0][4][0]
     except (OSError, UnicodeError):
         fix = "Ask your IT team to allow its lookup, or set HTTPS_PROXY."
-        yield CheckResult("name lookup", False, f"The name of {what}, {near}, is unknown. {fix}")
+        yield CheckResult("name lookup", False, f"The name of {what}, {peer}, is unknown. {fix}")
         return
-    yield CheckResult("name lookup", True, f"{near} is {found}")
+    yield CheckResult("name lookup", True, f"{peer} is {ip}")
 
-    with closing(http.client.HTTPConnection(near, near_port, timeout=_SECONDS)) as connection:
+    with closing(http.client.HTTPConnection(peer, peer_port, timeout=_TIMEOUT)) as connection:
         if proxy:
-            login = f"{unquote(via.username or '')}:{unquote(via.password or '')}".encode()
-            header = {"Proxy-Authorization": f"Basic {base64.b64encode(login).decode()}"}
-            connection.set_tunnel(host, port, header if via.username else {})
+            login = f"{unquote(proxy_url.username or '')}:{unquote(proxy_url.password or '')}"
+            header = {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
+            connection.set_tunnel(host, port, header if proxy_url.username else {})
         try:
             connection.connect()
         except (OSError, http.client.HTTPException) as error:
-            route = f" through the proxy {near}:{near_port}" if proxy else ""
+            route = f" through the proxy {peer}:{peer_port}" if proxy else ""
             yield CheckResult(
                 "port",
                 False,
@@ -56,23 +57,22 @@ def diagnose_connection(credentials: Credentials, proxy: str | None) -> Iterator
                 "serving, and that the firewall lets this machine dial out to that port.",
             )
             return
-        yield CheckResult(
-            "port", True, f"{credentials.address} answers{' via a proxy' * bool(proxy)}"
-        )
-        yield _handshake(connection.sock, host, credentials)
+        route = " via a proxy" if proxy else ""
+        yield CheckResult("port", True, f"{credentials.address} answers{route}")
+        yield _check_tls(connection.sock, host, credentials)
 
 
-def _handshake(connection: socket.socket, host: str, credentials: Credentials) -> CheckResult:
+def _check_tls(connection: socket.socket, host: str, credentials: Credentials) -> CheckResult:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=credentials.authority)
     context.set_alpn_protocols(["h2"])
-    # `ssl` takes a key only from a file. This one has mode 600, and is gone at once.
-    with tempfile.NamedTemporaryFile() as own:
-        Path(own.name).write_text(credentials.key + credentials.certificate)
-        context.load_cert_chain(own.name)
+    # `ssl` takes a key only from a file. The temporary file has mode 600, and is deleted at once.
+    with tempfile.NamedTemporaryFile() as key_file:
+        Path(key_file.name).write_text(credentials.key + credentials.certificate)
+        context.load_cert_chain(key_file.name)
     try:
         with context.wrap_socket(connection, server_hostname=host) as secured:
-            # In TLS 1.3 the server's verdict on our certificate comes after the handshake.
+            # In TLS 1.3 the server accepts or rejects our certificate only after the handshake.
             if secured.recv(1):
                 return CheckResult("TLS", True, f"{secured.version()}, with the pinned authority")
             raise ConnectionResetError

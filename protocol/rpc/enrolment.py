@@ -1,4 +1,4 @@
-"""Getting a certificate, and renewing it. The key is made here, and never sent."""
+"""Gets and renews a member's certificate. The private key is made here, and never sent."""
 
 import sys
 from contextlib import suppress
@@ -22,7 +22,7 @@ from protocol.signing.signatures import Signer
 
 
 def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -> Credentials:
-    """Trade `token`, which must be for one of `roles`, for an identity in `folder`."""
+    """Exchange `token`, which must be for one of `roles`, for credentials saved in `folder`."""
     invitation = Credentials.from_token(token)
     invitation.require_valid()
     kind, _, role = invitation.identity.role.partition(" ")
@@ -31,14 +31,16 @@ def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -
         raise RefusedError(f"That token is for the role {role}. Use `sponge {command} enroll`.")
     _require_same_member(folder, invitation)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Kept first, so that a reply which is lost on the way can be asked for again.
+    # The key is saved before the call, so that a lost reply can be asked for again.
     pending = folder / f".enrolling-{invitation.identity.enrolment[:32].encode().hex()}.key"
     if not pending.exists():
         write_atomically(pending, key_pem(new_key()), private=True)
     signer = Signer.of_folder(folder).fingerprint
     try:
-        with Client(invitation, proxy) as link:
-            credentials = _certified(link, "Enroll", load_key(pending.read_bytes()), signer)
+        with Client(invitation, proxy) as client:
+            key = load_key(pending.read_bytes())
+            reply = client.stub.Enroll(wire.SigningRequest(pem=signing_request(key), signer=signer))
+            credentials = _with_certificate(invitation, reply, key)
     except RefusedError:
         pending.unlink()
         raise
@@ -47,21 +49,22 @@ def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -
     return credentials
 
 
-def renew_if_due(link: Client, folder: Path) -> bool:
-    """With a new key. The earlier certificate stays good, so a failure here loses nothing."""
-    if not due_for_renewal(link.credentials.parsed):
+def renew_if_due(client: Client, folder: Path) -> bool:
+    """Renew the certificate and key if due. The old ones stay valid, so a failure is harmless."""
+    if not due_for_renewal(client.credentials.parsed):
         return False
-    renewed = _certified(link, "Renew", new_key())
+    key = new_key()
+    reply = client.stub.Renew(wire.SigningRequest(pem=signing_request(key)))
+    renewed = _with_certificate(client.credentials, reply, key)
     renewed.save(folder)
-    link.credentials = renewed
-    link.close()
+    client.credentials = renewed
+    client.close()
     return True
 
 
-def _certified(link: Client, method: str, key: Key, signer: str = "") -> Credentials:
-    reply = link.call(method, wire.SigningRequest(pem=signing_request(key), signer=signer))
+def _with_certificate(earlier: Credentials, reply: wire.Certificate, key: Key) -> Credentials:
     changes = {"certificate": reply.pem.decode(), "key": key_pem(key).decode()}
-    credentials = link.credentials.model_copy(update=changes)
+    credentials = earlier.model_copy(update=changes)
     credentials.require_valid()
     return credentials
 
@@ -79,11 +82,11 @@ def _require_same_member(folder: Path, invitation: Credentials) -> None:
         )
 
 
-def read_token(given: str) -> str:
-    """`given` is the token, the name of a file that holds it, or `-` for standard input."""
-    if given == "-":
+def read_token(source: str) -> str:
+    """Return the token, given as itself, as the name of a file, or as `-` for standard input."""
+    if source == "-":
         return sys.stdin.read()
     with suppress(OSError, ValueError):
-        content = Path(given).read_bytes()
+        content = Path(source).read_bytes()
         return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
-    return given
+    return source

@@ -1,21 +1,19 @@
-"""Limits and timings that both ends of a link must agree on. `docs/service.md` lists them."""
+"""The protocol's version, and the limits and timings that client and server must agree on."""
 
 VERSION_KEY = "sponge-protocol"
 VERSION = "1"
 SERVICE = "sponge.v1.Coordinator"
 
-SMALLEST_CHUNK = 64 * 1024
-LARGEST_CHUNK = 2**20
 LARGEST_MESSAGE = 4 * 2**20
 LARGEST_FILE = 2**31
 LONGEST_CHAIN = 100_000
 
 CALL_SECONDS = 60
 TRANSFER_SECONDS = 1800
-"""For one attempt. The next goes on where it stopped."""
+"""The deadline of one attempt at a transfer. The next attempt resumes where it stopped."""
 
 PING_SECONDS = 20
-"""A link that drops packets in silence is given up after twice this."""
+"""The keepalive interval. A connection that silently drops packets is closed after twice this."""
 
 SHARED_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_receive_message_length", LARGEST_MESSAGE),
@@ -24,3 +22,4 @@ SHARED_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
 ]
+LARGEST_CHUNK = 2**20  # moved

@@ -1,4 +1,4 @@
-"""An entry of the coordinator's ledger, and the receipt that a node keeps of one."""
+"""Entries of the coordinator's hash-chained ledger, and the receipts that nodes keep of them."""
 
 import logging
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field
 
+from protocol.config.fields import unset
 from protocol.errors import RefusedError
 from protocol.files import append_line
 from protocol.logs import log_event
@@ -16,6 +17,9 @@ from protocol.signing.signatures import Signature, Signer
 from protocol.study.amendments import Action
 
 INITIAL_HASH = "0" * 64
+RECEIPTS_FILE = "receipts.jsonl"
+
+_LONGEST_LINE = 4096
 
 Event = (
     Literal["authority", "enrol", "revoke", "study", "train", "evaluate", "release", "adopt"]
@@ -25,6 +29,8 @@ Event = (
 
 
 class LedgerEntry(Record):
+    """One event in the ledger, chained to the entry before it by that entry's digest."""
+
     format_version: Literal[1, 2] = 2
     """An entry of version 1 has no signature, and nor has its job."""
     position: int
@@ -33,19 +39,19 @@ class LedgerEntry(Record):
     event: Event
     study: Digest | Literal[""]
     clinic: str | None
-    """Or the member that the event is about."""
+    """The clinic, or other member, that the event is about."""
     checkpoint: Digest | Literal[""]
-    """The one that the event made, or else the one that it met."""
+    """The checkpoint that the event made, or else the checkpoint that the event is about."""
     record: Digest
     """The digest of what the event stores, such as a finished job or an amendment."""
-    signer: Digest | None = Field(None, exclude_if=lambda signer: signer is None)
+    signer: Digest | None = Field(None, exclude_if=unset)
     """The fingerprint of the member's signing key."""
 
 
 class Receipt(Record):
-    """The coordinator's word that its ledger has this entry, and so all that came before it.
+    """The coordinator's signed statement that its ledger has an entry, and so all earlier entries.
 
-    It tells nothing of the entry, which may be of another study.
+    A receipt reveals nothing of the entry's content, which may be of another study.
     """
 
     format_version: Literal[1] = 1
@@ -55,33 +61,29 @@ class Receipt(Record):
 
     @classmethod
     def of(cls, entry: LedgerEntry, signer: Signer) -> Self:
-        signature = signer.sign("entry", _place(entry.position, entry.digest))
+        """Sign a receipt for `entry`."""
+        signature = signer.sign("entry", f"{entry.position} {entry.digest}")
         return cls(position=entry.position, hash=entry.digest, signature=signature)
 
     @property
     def sound(self) -> bool:
-        return self.signature.covers("entry", _place(self.position, self.hash))
+        """Whether the signature is valid, whoever made it."""
+        return self.signature.covers("entry", f"{self.position} {self.hash}")
 
     def is_from(self, authority_key: str) -> bool:
+        """Return whether the coordinator with this public key signed the receipt."""
         return self.signature.key == authority_key and self.sound
 
 
-def _place(position: int, digest: str) -> str:
-    return f"{position} {digest}"
-
-
-RECEIPTS_FILE = "receipts.jsonl"
-_LONGEST_LINE = 4096
-
-
 class ReceiptLog:
-    """Each is kept. A coordinator that rewrote its ledger could otherwise replace the evidence."""
+    """A node's append-only file of receipts, which exposes a coordinator that rewrites history."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._last: Receipt | None = None
 
     def keep(self, receipt: Receipt, authority_key: str) -> None:
+        """Check a receipt and append it, unless it repeats the last receipt."""
         if self._last is None and self.path.exists():
             with suppress(RefusedError):
                 self._last = self.read()[-1]
@@ -95,15 +97,16 @@ class ReceiptLog:
         self._last = receipt
 
     def read(self) -> list[Receipt]:
+        """Return all receipts in order, and refuse a file that is missing or has none."""
         if not self.path.is_file():
             raise RefusedError(
                 f"{self.path}: there is no such file. Name a node's folder, or its {RECEIPTS_FILE}."
             )
-        if not (receipts := list(self._parsed())):
+        if not (receipts := list(self._parse_lines())):
             raise RefusedError(f"{self.path} holds no receipt. Ask the node's hospital for a copy.")
         return receipts
 
-    def _parsed(self) -> Iterator[Receipt]:
+    def _parse_lines(self) -> Iterator[Receipt]:
         with self.path.open("rb") as stream:
             for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):
                 line = line.removeprefix(b"\xef\xbb\xbf").strip()

@@ -19,6 +19,8 @@ from tests.support.processes import wait_until
 
 
 class Live:
+    """A serving coordinator, with the means to add members to it. `messages` has its traffic."""
+
     def __init__(self, folder, stack, upkeep=False, **settings):
         self.folder, self.stack, self.upkeep = folder, stack, upkeep
         self.path = folder / "run"
@@ -34,44 +36,52 @@ class Live:
         self.server.close()
         self.path, self.run, self.operator = path, RunFolder(path), sponge.Operator(path)
         self.coordinator = sponge.Coordinator(path)
-        tap = lambda call, message: self.messages.append((call, message.SerializeToString()))  # noqa: E731
-        self.server.enter_context(serving(self.run, self.run.settings, self.upkeep, tap))
+        self.server.enter_context(serving(self.run, self.run.settings, self.upkeep, self._tap))
+
+    def _tap(self, call, message):
+        self.messages.append((call, message.SerializeToString()))
 
     def client(self, credentials=None, proxy="none"):
+        """Return a client, by default the local operator's."""
         return self.stack.enter_context(Client(credentials or local_operator(self.run), proxy))
 
     link = client  # moved
 
     def relay(self):
+        """Start a proxy to the coordinator."""
         return self.stack.enter_context(closing(Relay(self.port)))
 
     def submit(self, clinics, head_bytes=400, **keys):
+        """Submit a study of random numbers, and return its submission, genesis and files."""
         return self.send(*blank_study(clinics, head_bytes, **keys))
 
     def send(self, *study):
+        """Submit a study that is settings as its submission, genesis and files."""
         send_study(self.client(), self.run.registry.authority().signer, *study)
         return study
 
     def caller(self, name):
+        """Enrol a node whose calls the test makes itself."""
         caller = Caller(self.coordinator, name, self.folder / name)
-        self.stack.enter_context(caller.link)
+        self.stack.enter_context(caller.client)
         return caller
 
     def member(self, name, role):
+        """Enrol an operator or an auditor, and return its client."""
         sponge.Operator.enroll(self.folder / name, self.coordinator.invite(name, role=role))
-        return self.link(Credentials.load(self.folder / name, "study"))
+        return self.client(Credentials.load(self.folder / name, "study"))
 
     def node(self, name, study, backbone, **settings):
-        """Enrolled, and not running yet."""
-        given = {"studies": ["*"], "backbone": backbone, "proxy": "none", **settings}
+        """Enrol a real node, without starting it."""
+        settings = {"studies": ["*"], "backbone": backbone, "proxy": "none", **settings}
         node = sponge.ClinicNode.init(
-            self.folder / name, data=study.with_name(f"{name}.jsonl"), **given
+            self.folder / name, data=study.with_name(f"{name}.jsonl"), **settings
         )
         node.enroll(self.coordinator.invite(name))
         return node
 
     def running(self, node):
-        """Returns the future of its run, and a function that stops it."""
+        """Run a node in a thread. Return the future of its run, and a function that stops it."""
         until, pool = threading.Event(), self.stack.enter_context(ThreadPoolExecutor(1))
         future = pool.submit(node.run, until)
 
@@ -84,18 +94,21 @@ class Live:
         return future, stop
 
     def job_in(self, phase, clinic=None):
-        def found():
+        """Wait until the status lists a job in `phase`, and return that job."""
+
+        def find_job():
             jobs = [job for study in self.operator.status() for job in study.jobs]
             return next((j for j in jobs if j.phase == phase and clinic in (None, j.clinic)), None)
 
-        return wait_until(found, f"a job that is {phase}")
+        return wait_until(find_job, f"a job that is {phase}")
 
     def state(self):
-        """All that a refusal must leave as it is."""
+        """Return the registry's studies and files, which a refusal must leave unchanged."""
         return self.run.histories(), set(self.run.registry.files.folder.glob("*"))
 
 
 def do_one(caller):
+    """Take the caller's next job, deliver a made-up result, and return the offer or None."""
     if offer := caller.take():
         result, files = blank_result(offer)
         caller.deliver(result, caller.keep(files))
@@ -103,5 +116,6 @@ def do_one(caller):
 
 
 def do_all(*callers):
+    """Do jobs until none of the callers has any left."""
     while [caller for caller in callers if do_one(caller)]:
         pass

@@ -1,3 +1,5 @@
+"""A study file gives a valid study, or one message that names the line and the fix."""
+
 import pytest
 import yaml
 from hypothesis import given

@@ -1,4 +1,4 @@
-"""Checkpoints of random numbers, of any size: to a coordinator they are like any others."""
+"""Studies and results made of random numbers, which a coordinator accepts like real ones."""
 
 from collections.abc import Sequence
 
@@ -14,15 +14,16 @@ _NO_DIGEST = "0" * 64
 
 
 def blank_tensors(size: int, seed: Sequence[int]) -> bytes:
-    """With `size` bytes of values."""
+    """Return a safetensors file with `size` bytes of random values."""
     return safetensors.numpy.save({"t": np.random.default_rng(seed).random(size // 4, np.float32)})
 
 
 def blank_study(
     clinics: Sequence[str], head_bytes: int = 400, **keys: object
 ) -> tuple[Submission, Manifest, Files]:
-    given = {"name": "blank", "model": {"epochs": 1}, "schedule": {"order": clinics}, "compare": []}
-    study = Study.model_validate({**given, "clinics": {name: {} for name in clinics}, **keys})
+    """Return the submission, genesis and files of a chain through `clinics`."""
+    base = {"name": "blank", "model": {"epochs": 1}, "schedule": {"order": clinics}, "compare": []}
+    study = Study.model_validate({**base, "clinics": {name: {} for name in clinics}, **keys})
     sizes = enumerate((40, 80, head_bytes))
     files = [b"{}", b"[]", *(blank_tensors(size, (study.seed, place)) for place, size in sizes)]
     labels, titles, whitening, inputs, head = map(FileRef.of, files)
@@ -50,6 +51,7 @@ def blank_study(
 
 
 def blank_result(offer: JobOffer, head_bytes: int = 400) -> tuple[Result, Files]:
+    """Return a valid result for `offer`, with its new files."""
     job, parent = offer.job, offer.parent
     if job.kind == "evaluate":
         figures = {"macro_ap": 0.5, "macro_auroc": 0.5, "micro_auroc": 0.5, "macro_prauc": 0.5}
@@ -57,7 +59,7 @@ def blank_result(offer: JobOffer, head_bytes: int = 400) -> tuple[Result, Files]
         score = Score.model_validate({"split": "test", "reading": "hydra", **figures, **shares})
         return Result(job=job.id, seconds=0, outcome=Evaluation(best="hydra", scores=(score,))), []
     inputs, head = blank_tensors(80, (job.seed, 0)), blank_tensors(head_bytes, (job.seed, 1))
-    others = (one for one in parent.heads if one.name != job.clinic)
+    others = (earlier for earlier in parent.heads if earlier.name != job.clinic)
     changes = {
         "parents": (job.parent,),
         "clinic": job.clinic,

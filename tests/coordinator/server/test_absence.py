@@ -1,0 +1,69 @@
+"""A study's rule on absent clinics, under a clock that the test advances."""
+
+import pytest
+
+from coordinator.server.absence import AbsenceWatch
+from coordinator.server.job_queue import Leases
+from coordinator.server.status import status_of
+from protocol.jobs.assignments import JobProgress
+
+HOUR, HEARTBEAT = 3600, 300
+
+
+class TimedStudy:
+    """A study of three clinics, which acts on an absence after two hours."""
+
+    def __init__(self, live, action):
+        live.submit(["a", "b", "c"], absent={"action": action, "after": "2h"})
+        self.run, self.now = live.run, 1e9
+        self.leases = Leases(2 * HEARTBEAT, lambda: self.now)
+        self.watch = AbsenceWatch(self.leases)
+
+    def pass_hours(self, hours, present, **progress):
+        """Send the heartbeats of the `present` clinics, and return the order of training."""
+        for _ in range(hours * HOUR // HEARTBEAT):
+            self.now += HEARTBEAT
+            for clinic in present:
+                jobs = list(self.run.history().ready_by_id(clinic))[:1]
+                self.leases.renew(
+                    clinic, ["*"], [JobProgress(job=job, **progress) for job in jobs if progress]
+                )
+            if self.watch.due(self.run.history()):
+                self.run.registry.amend(self.run.history().id, self.watch.due)
+        return "".join(self.run.history().plan.routes[0][0])
+
+
+@pytest.mark.parametrize(
+    ("action", "present", "order"),
+    [
+        ("wait", "", "abc"),
+        ("skip", "bc", "bc"),
+        ("later", "bc", "bca"),
+        ("later", "c", "cab"),
+        ("later", "", "abc"),
+    ],
+)
+def test_an_absent_clinic_is_dealt_with_as_the_study_says(live, action, present, order):
+    study = TimedStudy(live, action)
+    assert study.pass_hours(1, present) == "abc"
+    assert study.pass_hours(2, present) == order
+    assert study.pass_hours(3, present) == order
+
+
+@pytest.mark.parametrize("phase", ["working", "awaiting approval"])
+def test_a_slow_clinic_keeps_its_lease(live, phase):
+    study = TimedStudy(live, "skip")
+    assert study.pass_hours(5, "abc", phase=phase) == "abc"
+    job = status_of(live.run.history(), study.leases).jobs[0]
+    assert (job.clinic, job.phase) == ("a", phase)
+    assert study.now - job.since.timestamp() == 5 * HOUR - HEARTBEAT
+
+
+def test_a_pause_stops_the_clock_and_a_stuck_job_is_skipped_alone(live):
+    study = TimedStudy(live, "skip")
+    live.operator.pause("blank")
+    assert study.pass_hours(3, "") == "abc"
+    live.operator.resume("blank")
+    assert study.pass_hours(3, "abc", phase="stuck", obstacle="rejected") == "bc"
+    assert live.run.history().plan.clinics == ("a", "b", "c")
+    assert "the hospital rejected" in str(live.run.history().changes[0])

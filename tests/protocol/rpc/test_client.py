@@ -1,0 +1,81 @@
+"""The client resumes transfers, follows the environment's proxy, and redials after a close."""
+
+import base64
+
+import pytest
+
+from protocol.checkpoints.store import PartialFile
+from protocol.errors import TransportError
+from protocol.rpc import sponge_v1_pb2 as wire
+from protocol.rpc.client import pull, push
+from tests.support.pilot.blanks import blank_result
+
+BIG = 6_000_000
+
+
+def test_transfers_go_on_where_they_broke_off(live):
+    submission, genesis, _ = live.submit(["a"], BIG)
+    a, relay = live.caller("a"), live.relay()
+    result, files = blank_result(a.take(), BIG)
+    client, head = live.client(a.client.credentials, relay.url), a.keep(files)[1]
+    relay.bytes_a_second, first = 10e6, genesis.heads[0].file
+    transfers = {
+        PartialFile(a.store.folder, first): lambda: pull(client, submission.digest, first, a.store),
+        PartialFile(live.run.registry.inbox / result.job, head): lambda: push(
+            client, result.job, head, a.store.path(head.sha256)
+        ),
+    }
+    for partial, transfer in transfers.items():
+        relay.carried, relay.cut_at = 0, 0.8 * BIG
+        with pytest.raises(TransportError):
+            transfer()
+        live.serve(live.path)
+        relay.carried, kept = 0, partial.offset
+        transfer()
+        assert kept > 0
+        assert relay.carried == pytest.approx(BIG - kept, abs=50_000)
+    assert a.store.holds(genesis.heads[0].file.sha256)
+    a.deliver(result, a.keep(files))
+    assert live.run.registry.files.holds(head.sha256)
+
+
+def test_a_spoilt_part_is_thrown_away_and_the_file_moved_afresh(live):
+    submission, genesis, _ = live.submit(["a"])
+    a = live.caller("a")
+    result, files = blank_result(a.take())
+    kept = a.keep(files)
+    for partial in (
+        PartialFile(a.store.folder, genesis.inputs),
+        PartialFile(live.run.registry.inbox / result.job, kept[1]),
+    ):
+        partial.part.parent.mkdir(exist_ok=True)
+        partial.part.write_bytes(b"spoilt")
+    pull(a.client, submission.digest, genesis.inputs, a.store)
+    a.deliver(result, kept)
+    assert a.store.holds(genesis.inputs.sha256)
+    assert live.run.registry.files.holds(kept[1].sha256)
+
+
+@pytest.mark.parametrize("name", ["HTTPS_PROXY", "https_proxy"])
+def test_the_environments_proxy_is_honoured(live, monkeypatch, name):
+    credentials, relay = live.caller("a").client.credentials, live.relay()
+    for variable in ("no_proxy", "NO_PROXY", "https_proxy", "HTTPS_PROXY"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv(name, relay.url.replace("//", "//nurse:secret@"))
+    live.client(credentials, proxy=None).stub.Hello(wire.Empty())
+    (request,) = relay.requests
+    assert request.startswith(f"CONNECT 127.0.0.1:{live.port} ".encode())
+    assert base64.b64encode(b"nurse:secret") in request
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    live.client(credentials, proxy=None).stub.Hello(wire.Empty())
+    assert len(relay.requests) == 1
+
+
+def test_a_call_on_a_closed_connection_may_be_retried(live):
+    client = live.client()
+    stale = client.stub
+    client.close()
+    for call in (lambda: stale.Hello(wire.Empty()), lambda: next(stale.Ledger(wire.Empty()))):
+        with pytest.raises(TransportError, match="closed during a call"):
+            call()
+    assert client.stub.Hello(wire.Empty()).software
