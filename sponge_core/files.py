@@ -22,15 +22,19 @@ def user_cache() -> Path:
 
 
 @contextmanager
-def atomic_write(path: Path, private: bool = False) -> Iterator[BinaryIO]:
-    """Yield a stream that replaces `path` if the block succeeds. A `private` file has mode 600."""
+def atomic_write(path: Path, private: bool = False, sync_folder: bool = True) -> Iterator[BinaryIO]:
+    """Yield a stream that replaces `path` if the block succeeds. A `private` file has mode 600.
+
+    Without `sync_folder` the write is quicker but a power cut may undo it, which suits a cache.
+    """
     with _temporary_beside(path) as temporary:
         temporary.touch(0o600 if private else 0o666)
         with temporary.open("wb") as stream:
             yield stream
         _fsync_path(temporary)
         temporary.replace(path)
-        _fsync_path(path.parent)
+        if sync_folder:
+            _fsync_path(path.parent)
 
 
 @contextmanager

@@ -58,6 +58,12 @@ def test_the_file_is_synced_and_then_its_folder(write, tmp_path, synced):
     assert synced == [(tmp_path / "file").stat().st_ino, tmp_path.stat().st_ino]
 
 
+def test_a_cache_can_skip_the_sync_of_its_folder(tmp_path, synced):
+    with atomic_write(tmp_path / "file", sync_folder=False) as stream:
+        stream.write(b"content")
+    assert synced == [(tmp_path / "file").stat().st_ino]
+
+
 def test_a_failed_write_names_the_path_and_leaves_only_the_earlier_file(write, tmp_path):
     path = tmp_path / "file"
     path.write_bytes(b"earlier")
