@@ -1,4 +1,4 @@
-"""One archive with all that a coordinator needs to go on: tables, files, settings and keys."""
+"""Backs up a coordinator's tables, files, settings and key to one zip, and restores them."""
 
 import os
 import re
@@ -11,21 +11,20 @@ from pathlib import Path
 import yaml
 from sqlalchemy import insert, select
 
-from coordinator.registry import tables
-from coordinator.registry.database import Database
+from coordinator.registry.database import SCHEMA, Database
 from coordinator.registry.registry import DATABASE_FILE
 from coordinator.run_folder import RunFolder
 from protocol.config.yaml_file import YamlFile
 from protocol.errors import RefusedError
 from protocol.files import fsync_path, temporary_folder_beside, write_atomically
 
-_MEMBERS = re.compile(
+_NAMES = re.compile(
     r"run\.json|coordinator\.yaml|keys/authority\.pem|registry/(registry\.db|files/[0-9a-f]{64})"
 )
 
 
 def write_backup(run: RunFolder, out: Path) -> None:
-    """Safe beside the server: the tables are read in one transaction, and no file changes."""
+    """Write a backup. The server may be running, since the tables are read in one transaction."""
     run.histories()
     if out.is_dir() or (out.exists() and not zipfile.is_zipfile(out)):
         raise RefusedError(f"{out} exists, and is not an earlier backup. Name another file.")
@@ -34,10 +33,11 @@ def write_backup(run: RunFolder, out: Path) -> None:
         copy.mark()
         with closing(copy.registry.database) as database:
             _copy_tables(run.registry.database, database)
-            # Reading the copy proves its ledger, and tells which files belong with it.
+            # Reading the copy checks its ledger, and tells which files belong with it.
             copy.registry.files.folder = run.registry.files.folder
             digests = sorted({digest for history in copy.histories() for digest in history.files})
-        (archive := work / "archive").touch(0o600)
+        archive = work / "archive"
+        archive.touch(0o600)
         with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
             packed.write(copy.path / "registry" / DATABASE_FILE, f"registry/{DATABASE_FILE}")
             for name in ("run.json", "coordinator.yaml", "keys/authority.pem"):
@@ -50,13 +50,13 @@ def write_backup(run: RunFolder, out: Path) -> None:
 
 
 def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> None:
-    """Into a new folder. The tables go to SQLite, unless `database_url` names an empty database."""
+    """Restore into a new folder. The tables go to SQLite, or to the empty `database_url`."""
     run.require_empty()
     with temporary_folder_beside(run.path.resolve()) as work:
         copy = RunFolder(work / "run")
         _unpack(archive, copy.path)
         # The database that the backup came from may still be in use, and is never written to.
-        settings = _settings_without_database(copy.settings_file)
+        settings = _remove_database_setting(copy.settings_file)
         with closing(copy.registry.database) as database:
             for history in copy.histories():
                 copy.registry.require_sound_files(history)
@@ -77,7 +77,7 @@ def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> N
 def _copy_tables(source: Database, target: Database) -> None:
     target.require_unused()
     with source.transaction() as reading, target.transaction(write=True) as writing:
-        for table in tables.metadata.sorted_tables:
+        for table in SCHEMA.sorted_tables:
             for rows in reading.execute(select(table)).mappings().partitions(500):
                 writing.execute(insert(table), [dict(row) for row in rows])
 
@@ -88,7 +88,7 @@ def _unpack(archive: Path, folder: Path) -> None:
     try:
         with zipfile.ZipFile(archive) as packed:
             names = packed.namelist()
-            if f"registry/{DATABASE_FILE}" not in names or not all(map(_MEMBERS.fullmatch, names)):
+            if f"registry/{DATABASE_FILE}" not in names or not all(map(_NAMES.fullmatch, names)):
                 raise zipfile.BadZipFile
             for name in names:
                 (folder / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -99,7 +99,8 @@ def _unpack(archive: Path, folder: Path) -> None:
         raise RefusedError(f"{archive} is damaged, or is not a backup. Use another copy.") from None
 
 
-def _settings_without_database(path: Path) -> dict[str, object]:
+def _remove_database_setting(path: Path) -> dict[str, object]:
+    """Take `database` out of a settings file, and return the settings that remain."""
     if not path.exists():
         return {}
     settings = YamlFile(path).content

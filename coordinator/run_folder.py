@@ -1,4 +1,4 @@
-"""A coordinator's folder: what lies where, and who may write to it."""
+"""The folder of a simulation or a pilot's coordinator: where its files lie, and who may write."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,11 +19,15 @@ from protocol.study.study import MANY_CLINICS, Submission
 _TITLES = "the titles of its labels and ontologies"
 
 
-class _Marker(Record):
+class FormatMarker(Record):
+    """The content of the file that marks a run folder or a bundle, and gives its format."""
+
     format_version: Literal[1] = 1
 
 
 class RunFolder:
+    """The paths, settings and registry of one simulation or one pilot's coordinator."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.report = path / "report.html"
@@ -36,44 +40,49 @@ class RunFolder:
 
     @cached_property
     def settings(self) -> CoordinatorSettings:
-        """Those of a pilot. A simulation needs none."""
+        """The settings in a pilot's `coordinator.yaml`. A simulation has the defaults."""
         file = self.settings_file
         return YamlFile(file).read(CoordinatorSettings) if file.exists() else CoordinatorSettings()
 
     @cached_property
     def registry(self) -> Registry:
+        """The run's registry, which is opened on first use."""
         return Registry(self.path / "registry", self.keys, self.settings.database)
 
     @property
     def mlflow_server(self) -> str | None:
-        """The address that a pilot's settings name, or that `simulate` was last given."""
+        """The MLflow server that a pilot's settings name, or that `simulate` was last given."""
         if self.is_simulation and self._server_file.exists():
             return checked_server(self._server_file.read_text("utf-8", "replace").strip())
         return self.settings.mlflow
 
     def name_mlflow_server(self, url: str) -> None:
+        """Remember the MLflow server to which a simulation is synced."""
         write_atomically(self._server_file, f"{url}\n".encode(), private=True)
 
     @property
     def is_simulation(self) -> bool:
+        """Whether the folder holds a simulation, and not a pilot's coordinator."""
         return self._marker.is_file() and not self.settings_file.exists()
 
     def require_run(self) -> None:
+        """Refuse a folder that is not a run folder, or that a newer Sponge wrote."""
         if not self._marker.is_file():
             raise RefusedError(
                 f"{self.path} is not a run folder. Name the folder that `sponge simulate` was "
                 "given as --out, or that `sponge coordinator init` made."
             )
-        _Marker.parse(self._marker.read_bytes(), self._marker)
+        FormatMarker.parse(self._marker.read_bytes(), self._marker)
 
     def histories(self) -> list[History]:
-        """Of every study here, in the order of submission."""
+        """Return the history of every study in the run, in the order of submission."""
         self.require_run()
         return list(self.registry.histories().values())
 
     def history(self, study: str | None = None) -> History:
-        """Of the study with this name, or of the first arm of the only family."""
-        if not (histories := self.histories()) and self.is_simulation:
+        """Return the history of the named study, or of the first arm of the only study file."""
+        histories = self.histories()
+        if not histories and self.is_simulation:
             raise RefusedError(
                 f"{self.path} has no checkpoint yet. Run `sponge simulate` again to go on with it."
             )
@@ -81,10 +90,11 @@ class RunFolder:
 
     @property
     def complete(self) -> bool:
+        """Whether every study in the run is finished."""
         return all(history.complete for history in self.histories())
 
     def earlier_history(self) -> History | None:
-        """The history to resume from, or None if the folder is free for a new study."""
+        """Return the history to resume from, or None if the folder is free for a new study."""
         if self._marker.is_file():
             if self.settings_file.exists():
                 raise RefusedError(f"{self.path} holds a pilot's coordinator. Name a new folder.")
@@ -93,14 +103,15 @@ class RunFolder:
         return None
 
     def require_empty(self) -> None:
-        if self.path.exists() and not (
-            self.path.is_dir() and all(_ignorable(path) for path in self.path.iterdir())
-        ):
+        """Refuse a path that exists and is not an empty folder."""
+        is_empty = self.path.is_dir() and all(map(_is_ignorable, self.path.iterdir()))
+        if self.path.exists() and not is_empty:
             raise RefusedError(f"{self.path} holds other files. Name a new or empty folder.")
 
     def mark(self) -> None:
+        """Mark the folder as a run folder, creating it if need be."""
         if not self._marker.exists():
-            write_atomically(self._marker, _Marker().canonical())
+            write_atomically(self._marker, FormatMarker().canonical())
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -112,11 +123,13 @@ class RunFolder:
             yield
 
     def require_same_study(self, earlier: Submission, now: Submission) -> None:
-        old, new = (_comparable(submission) for submission in (earlier, now))
+        """Refuse to resume a study whose settings have changed, and name those that have."""
+        old, new = _comparable_settings(earlier), _comparable_settings(now)
+        # A run that an earlier Sponge began lacks the defaults that have been added since.
         if earlier.study.evaluations is None and len(earlier.clinics) > MANY_CLINICS:
             new.pop("evaluations", None)
         if "recipe" not in earlier.study.model:
-            # Its genesis is built, from tables of which some are now read more fully.
+            # Such a run's genesis is built already, from tables that were read less fully.
             new[_TITLES] = old[_TITLES]
         if earlier.study.judging is None:
             new.pop("judging", None)
@@ -127,11 +140,12 @@ class RunFolder:
             )
 
 
-def _ignorable(path: Path) -> bool:
+def _is_ignorable(path: Path) -> bool:
     return path.match(PARTIAL_FILES) or path.name in ("lost+found", ".DS_Store", ".gitkeep")
 
 
-def _comparable(submission: Submission) -> dict[str, object]:
+def _comparable_settings(submission: Submission) -> dict[str, object]:
+    """Return a submission's settings under the names by which a user knows them."""
     study = submission.study
     return {
         **study.model_dump(exclude={"model"}),

@@ -1,1 +1,1 @@
-"""Proof of lineage that rests on digests and signatures, and not on trust in the coordinator."""
+"""Verifies checkpoints without trusting the coordinator. Start with `ledger_verifier.py`."""

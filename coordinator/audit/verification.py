@@ -1,12 +1,16 @@
-"""The answer to `audit verify`: of a run or a bundle, or of an exported model by itself."""
+"""What `sponge audit verify` runs and answers: for a run or bundle, or for an exported model.
+
+`ledger_verifier.py` has the checks of a ledger. A model by itself comes with no ledger, so its
+signed ancestry is checked as a node would, by `protocol/signing/chain.py`.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from coordinator.audit.evidence import Evidence, VerificationError
+from coordinator.audit.ledger_verifier import LedgerVerifier, VerifiedStudy
 from coordinator.audit.trust import Trust
-from coordinator.audit.verifier import Study, Verifier
-from coordinator.planning.planner import checkpoint_status
+from coordinator.planning.history import checkpoint_status
 from coordinator.registry.lineage import Checkpoint
 from protocol.checkpoints.manifest import Manifest
 from protocol.records import Record, short_id
@@ -15,9 +19,10 @@ from protocol.signing.chain import SignedCheckpoint, chain_fault
 
 @dataclass(frozen=True)
 class Verification:
+    """The outcome of an audit: what was verified, or in `broken` the first fault."""
+
     ok: bool
     broken: str | None = None
-    """The first link that does not hold."""
     entries: int = 0
     checkpoints: int = 0
     files: int = 0
@@ -26,15 +31,14 @@ class Verification:
     signers: dict[str, list[str]] = field(default_factory=dict)
     """The fingerprints of the keys that each member signed with."""
     model: Checkpoint | None = None
-    """Which checkpoint the exported model is."""
+    """The checkpoint that the exported model is. `study` is the name of its study."""
     study: str | None = None
-    """Of that checkpoint."""
     warnings: list[str] = field(default_factory=list)
-    """What has not been shown."""
+    """What the audit could not prove."""
 
 
 class Provenance(Record):
-    """`provenance.json`, which lets an exported model be verified without its run."""
+    """The content of `provenance.json`, which lets a model be verified without its run."""
 
     format_version: Literal[1] = 1
     authority: str
@@ -42,38 +46,33 @@ class Provenance(Record):
 
 
 class ExportedModel(NamedTuple):
+    """A model's folder: a manifest computed from its files, and the checkpoint id it claims."""
+
     contents: Manifest
-    """It describes the files as they are, with no word of where they came from."""
     claim: str | None
-    """The digest of its `manifest.json`."""
 
 
 def verify(evidence: Evidence, trust: Trust, model: ExportedModel | None = None) -> Verification:
-    matches: list[tuple[Study, Manifest]] = []
-
-    def seen(study: Study, manifest: Manifest) -> None:
-        if model and manifest.same_model_as(model.contents):
-            matches.append((study, manifest))
-
-    verifier, checkpoint, study = Verifier(evidence, trust, seen), None, None
+    """Verify a ledger and its files, and find which of its checkpoints `model` is."""
+    verifier = LedgerVerifier(evidence, trust, model.contents if model else None)
+    study = checkpoint = None
     try:
-        _require_sound_receipts(trust)
         verifier.run()
         if model:
-            study, checkpoint = _identified(model, matches)
+            study, checkpoint = _identify(model, verifier.matches)
     except VerificationError as error:
         return Verification(ok=False, broken=str(error), entries=verifier.entries)
-    warnings = verifier.vouching.warnings(verifier.entries)
+    warnings = verifier.signatures.warnings(verifier.entries)
     if checkpoint and checkpoint.status != "accepted":
         warnings.insert(0, f"This model's checkpoint is {checkpoint.status}. Do not use it.")
     return Verification(
         ok=True,
         entries=verifier.entries,
-        checkpoints=sum(len(one.checkpoints) for one in verifier.studies.values()),
-        files=len(verifier.sizes),
-        bytes=sum(verifier.sizes.values()),
-        authority=verifier.vouching.authority,
-        signers=dict(verifier.vouching.signers),
+        checkpoints=sum(len(verified.checkpoints) for verified in verifier.studies.values()),
+        files=len(verifier.file_sizes),
+        bytes=sum(verifier.file_sizes.values()),
+        authority=verifier.signatures.authority_fingerprint,
+        signers=dict(verifier.signatures.signers),
         model=checkpoint,
         study=study,
         warnings=warnings,
@@ -83,22 +82,24 @@ def verify(evidence: Evidence, trust: Trust, model: ExportedModel | None = None)
 def verify_exported_model(
     model: ExportedModel, provenance: Provenance, trust: Trust
 ) -> Verification:
+    """Verify a model by the signed ancestry that was exported with it."""
     chain = provenance.chain
     try:
-        authority, key = trust.authority_of(provenance.authority)
+        authority, key = trust.check_authority(provenance.authority)
         if fault := chain_fault(chain, model.claim or "", key, trust.pins):
             raise ValueError(fault)
-        if not (manifest := chain[-1].manifest).same_model_as(model.contents):
+        manifest = chain[-1].manifest
+        if not manifest.same_model_as(model.contents):
             raise ValueError(f"its files are not those of the checkpoint {manifest.name}")
     except ValueError as error:
         return Verification(ok=False, broken=f"The model's chain is broken: {error}.")
     signers: dict[str, list[str]] = {}
-    for step in (one for one in chain if one.manifest.clinic):
-        own = signers.setdefault(str(step.manifest.clinic), [])
-        own += (
-            [step.signature.signer] if step.signature and step.signature.signer not in own else []
-        )
-    later = "Only its run or a bundle can show whether it was held or withdrawn since."
+    for step in chain:
+        if step.manifest.clinic:
+            keys = signers.setdefault(step.manifest.clinic, [])
+            if step.signature and step.signature.signer not in keys:
+                keys.append(step.signature.signer)
+    status_unknown = "Only its run or a bundle can show whether it was held or withdrawn since."
     return Verification(
         ok=True,
         checkpoints=len(chain),
@@ -107,21 +108,14 @@ def verify_exported_model(
         authority=authority,
         signers=signers,
         model=Checkpoint.of(manifest, "unknown"),
-        warnings=[*trust.unproven(signers), later],
+        warnings=[*trust.warnings(signers), status_unknown],
     )
 
 
-def _require_sound_receipts(trust: Trust) -> None:
-    for receipt in trust.receipts:
-        if not receipt.sound:
-            raise VerificationError(
-                f"The receipt for entry {receipt.position} has no valid signature."
-            )
-
-
-def _identified(
-    model: ExportedModel, matches: list[tuple[Study, Manifest]]
+def _identify(
+    model: ExportedModel, matches: list[tuple[VerifiedStudy, Manifest]]
 ) -> tuple[str, Checkpoint]:
+    """Return the study's name and the checkpoint that `model` claims, of those with its files."""
     if not matches:
         raise VerificationError(
             f"The model, with the weights {short_id(model.contents.weights)}, is no checkpoint of "
@@ -130,7 +124,7 @@ def _identified(
     for study, manifest in matches:
         if model.claim in (None, manifest.id):
             status = checkpoint_status(manifest.sequence, study.withdrawn, study.held)
-            return study.submission.study.name, Checkpoint.of(manifest, status)
+            return study.definition.name, Checkpoint.of(manifest, status)
     raise VerificationError(
         f"The model has the weights of the checkpoint {matches[0][1].name}, but another's "
         "manifest.json: that was changed, or the model is from another study."

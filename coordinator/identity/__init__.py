@@ -1,1 +1,1 @@
-"""Who may call the coordinator: its certificate authority, and its members."""
+"""Founds a pilot's coordinator, and keeps track of the members who may call it."""

@@ -1,1 +1,1 @@
-"""Pure functions that decide which job runs next. Start with `planner.ready_jobs`."""
+"""Pure functions that decide which job runs next. Start with `planner.py`."""

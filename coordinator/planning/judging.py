@@ -1,11 +1,12 @@
-"""Whether the chain may go on from a checkpoint. These are pure functions.
+"""Decides whether a trained checkpoint is passed, so that training goes on from it, or is held.
 
-Its judges are the other clinics. Each scores it and its parent on its own dev notes with the newest
-head, which is the one that the next clinic would start from.
+Its judges are other clinics. Each scores the checkpoint and its parent on its own dev notes with
+the newest head, which is the one that the next clinic would start from. The checkpoint is held if
+the judges' mean macro AUROC falls by more than the study's margin.
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from coordinator.planning.history import History
@@ -15,27 +16,28 @@ from protocol.study.amendments import Amendment
 from protocol.study.sequences import ClinicSequence, contributors
 
 FULL_VOTE = 50
-"""A judge with fewer dev notes counts for less. One with more does not drown the others."""
+"""A judge with fewer dev notes counts for less. A judge with more does not drown the others."""
 FEW_NOTES = 100
-"""With fewer dev notes at all judges together the margin widens, as the noise does."""
+"""With fewer dev notes than this at all judges together, the margin widens as the noise does."""
 
 
 class Vote(NamedTuple):
+    """One judge's fall in macro AUROC from parent to child, and its number of dev notes."""
+
     fall: float
-    """In macro AUROC, from the parent."""
     notes: int
 
     @classmethod
     def between(cls, parent: Evaluation, child: Evaluation) -> "Vote | None":
-        """None from a judge that has no dev score."""
-        before, after = (one.score("dev", "newest") for one in (parent, child))
+        """Compare one judge's two evaluations. Return None if either has no dev score."""
+        before, after = parent.score("dev", "newest"), child.score("dev", "newest")
         if before and after and before.macro_auroc is not None and after.macro_auroc is not None:
             return cls(before.macro_auroc - after.macro_auroc, after.notes)
         return None
 
 
 def weigh(votes: Collection[Vote], margin: float) -> tuple[float, float]:
-    """The mean fall, and the margin that it is held to."""
+    """Return the votes' weighted mean fall, and the margin that this fall may not exceed."""
     weights = [min(vote.notes, FULL_VOTE) for vote in votes]
     fall = sum(vote.fall * weight for vote, weight in zip(votes, weights, strict=True))
     notes = sum(vote.notes for vote in votes)
@@ -43,46 +45,43 @@ def weigh(votes: Collection[Vote], margin: float) -> tuple[float, float]:
 
 
 def verdicts_due(history: History, overdue: Collection[ClinicSequence] = ()) -> list[Amendment]:
-    """On each checkpoint whose judges have all answered, and on the `overdue` in any case."""
-    verdicts = []
+    """Judge each checkpoint whose judges have all answered or were skipped, and the `overdue`."""
+    plan, judgements = history.plan, []
     for sequence in sorted(history.unjudged):
-        owed = _owed(history, sequence, history.plan.clinics)
-        if sequence in overdue or all(task in history.plan.dropped for task in owed):
-            absent = tuple(dict.fromkeys(task.clinic for task in owed))
-            verdicts.append(_verdict(history, sequence, history.clinics, absent))
-    return verdicts
+        judges = plan.judges(sequence, plan.clinics)
+        tasks = (Task("evaluate", s, judge) for judge in judges for s in (sequence[:-1], sequence))
+        unfinished = [task for task in tasks if task not in history.finished]
+        if sequence in overdue or plan.skipped_evaluations.issuperset(unfinished):
+            absent = tuple(dict.fromkeys(task.clinic for task in unfinished))
+            judgements.append(_judge(history, sequence, history.clinics, absent))
+    return judgements
 
 
-def verdicts_without(history: History, clinic: str) -> list[Amendment]:
-    """Those that turn when `clinic` withdraws, as if it had never judged. An operator's stand."""
-    judges = [name for name in history.clinics if name != clinic]
+def judgements_without(history: History, clinic: str) -> list[Amendment]:
+    """Return the judgements that change without `clinic`'s votes. Admissions always stand."""
+    others = tuple(name for name in history.clinics if name != clinic)
     return [
-        again
+        judgement
         for sequence, earlier in history.verdicts.items()
-        if earlier.action != "admit" and set(contributors(sequence)) <= set(judges)
-        if (again := _verdict(history, sequence, judges, ())).action != earlier.action
+        if earlier.action != "admit" and set(contributors(sequence)) <= set(others)
+        if (judgement := _judge(history, sequence, others, ())).action != earlier.action
     ]
 
 
-def _owed(history: History, sequence: ClinicSequence, clinics: Iterable[str]) -> list[Task]:
-    judges = history.plan.judges(sequence, tuple(clinics))
-    tasks = (Task("evaluate", s, name) for name in judges for s in (sequence[:-1], sequence))
-    return [task for task in tasks if task not in history.finished]
-
-
-def _verdict(
-    history: History, sequence: ClinicSequence, clinics: Iterable[str], absent: tuple[str, ...]
+def _judge(
+    history: History, sequence: ClinicSequence, clinics: tuple[str, ...], absent: tuple[str, ...]
 ) -> Amendment:
-    rule, votes = history.submission.study.judging, {}
-    assert rule is not None
-    pair = history.made[sequence[:-1]], history.made[sequence]
-    for judge in history.plan.judges(sequence, tuple(clinics)):
-        before, after = (history.evaluations.get((made.id, judge)) for made in pair)
+    """Pass or hold a checkpoint by the votes of those of its judges that are among `clinics`."""
+    assert history.submission.study.judging is not None
+    parent_and_child = history.made[sequence[:-1]], history.made[sequence]
+    votes = {}
+    for judge in history.plan.judges(sequence, clinics):
+        before, after = (history.evaluations.get((stored.id, judge)) for stored in parent_and_child)
         if before and after and (vote := Vote.between(before, after)):
             votes[judge] = vote
     harmful, cause = False, "no other clinic gave a dev score"
     if votes:
-        fall, margin = weigh(votes.values(), rule.margin)
+        fall, margin = weigh(votes.values(), history.submission.study.judging.margin)
         judges = ", ".join(votes) if len(votes) <= 5 else f"{len(votes)} clinics"
         harmful = fall > margin
         cause = (

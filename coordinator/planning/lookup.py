@@ -1,4 +1,8 @@
-"""Finding a study among several. Those from one study file are a family, and each is an arm."""
+"""Finds a study or a checkpoint by what a user typed.
+
+A study file with several methods or seeds is submitted as several studies, which are its *arms*.
+The first arm has the name in the file.
+"""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,7 +14,7 @@ from protocol.errors import RefusedError
 
 
 def find_study(histories: Collection[History], name: str | None) -> History:
-    """The study with this name. If there is only one family, the name may be left out."""
+    """Return the study called `name`, or with no name the first arm of the only study file."""
     named = {history.name: history for history in histories}
     if name and name in named:
         return named[name]
@@ -26,23 +30,24 @@ def find_study(histories: Collection[History], name: str | None) -> History:
 
 
 def arms_of(histories: Collection[History], study: History) -> list[History]:
-    """If it is the first of its family, all of them. Else itself."""
+    """Return the arms that a study's name stands for: all for the first arm, else that one."""
     return [study] if study.submission.arm else family_of(histories, study)
 
 
 def family_of(histories: Collection[History], study: History) -> list[History]:
+    """Return all arms of the study file that `study` comes from."""
     return [history for history in histories if history.family == study.family]
 
 
 def find_checkpoint(
     histories: Collection[History], study: str | None, ref: str, withdrawn_too: bool = False
 ) -> tuple[History, Manifest]:
-    """An id is looked for in every arm. So is a sequence that the first lacks, such as `pooled`."""
-    first, *others = arms_of(histories, find_study(histories, study))
-    for history in (first, *others):
+    """Return the first of the study's arms that has the checkpoint `ref`, and the checkpoint."""
+    arms = arms_of(histories, find_study(histories, study))
+    for arm in arms:
         with suppress(RefusedError):
-            history.find(ref, withdrawn_too=True)
+            arm.find(ref, withdrawn_too=True)
             break
     else:
-        history = first
-    return history, history.find(ref, withdrawn_too)
+        arm = arms[0]  # No arm has the checkpoint, so the first arm's refusal is raised.
+    return arm, arm.find(ref, withdrawn_too)

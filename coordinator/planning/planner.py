@@ -1,10 +1,28 @@
-"""Which jobs a study has, and which are ready. These are pure functions."""
+"""Decides which job runs next. `Plan` lists a study's jobs, and `ready_jobs` those that can start.
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Set
+Terms:
+- A *turn* is one clinic's training (`es`), or a round in which several clinics train at once and
+  their checkpoints are averaged (`es+en`). An *order* is a list of turns, each of which trains on
+  the checkpoint of the turn before. A chain has one order; `all_orders` and `local` have several.
+- A *sequence* names a checkpoint by the turns that led to it (`es/en`). The empty sequence is the
+  *genesis*, the first checkpoint. Orders that start alike share their checkpoints.
+- A *task* is a job whose parent checkpoint is named by sequence, as it may not exist yet.
+- The *judges* of a checkpoint are other clinics, which score it and its parent. They *pass* it, or
+  *hold* it as harmful, and the next turn then trains on its parent instead (see `judging.py`).
+
+A task is ready once its parent exists, and for training once that parent is judged too. Ready jobs
+are listed with training before evaluation, each in the order of `Plan.sequences`. From that list:
+- In a pilot, `server/job_queue.py` gives a node that asks its first training job, or else its first
+  evaluation, from the oldest study that has one and is not paused.
+- In a simulation, `flower_app.py` goes down each study's list in turn, and sends each job whose
+  clinic is idle, for as long as a worker is free.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, permutations
-from typing import Literal, NamedTuple, Self
+from itertools import accumulate, chain, permutations
+from typing import NamedTuple, Self
 
 from protocol.checkpoints.manifest import Manifest
 from protocol.jobs.offer import JobOffer
@@ -13,7 +31,6 @@ from protocol.study.job import Job, JobKind, job_seed
 from protocol.study.schedule import DEFAULT_LAPS, DEFAULT_ROUNDS, POOL, Schedule
 from protocol.study.sequences import (
     ClinicSequence,
-    ancestors,
     contributors,
     is_average,
     members,
@@ -22,11 +39,11 @@ from protocol.study.sequences import (
 )
 from protocol.study.study import Evaluations, Study, Submission
 
-CheckpointStatus = Literal["accepted", "unjudged", "held", "withdrawn"]
+Order = tuple[str, ...]
 
 
 class StoredCheckpoint(NamedTuple):
-    """A checkpoint, with the digests that would otherwise be worked out again and again."""
+    """A checkpoint's manifest with its two digests, which are slow to compute again."""
 
     manifest: Manifest
     id: str
@@ -34,240 +51,215 @@ class StoredCheckpoint(NamedTuple):
 
     @classmethod
     def of(cls, manifest: Manifest) -> "StoredCheckpoint":
+        """Compute the digests of `manifest`."""
         return cls(manifest, manifest.id, manifest.weights)
 
 
 class Task(NamedTuple):
-    """A job as it can be named before its parent exists."""
+    """A planned job: `clinic` trains on, or evaluates, the checkpoint with sequence `parent`."""
 
     kind: JobKind
     parent: ClinicSequence
     clinic: str
 
 
+def ready_jobs(
+    submission: Submission,
+    plan: "Plan",
+    checkpoints: Mapping[ClinicSequence, StoredCheckpoint],
+    finished: Collection[Task],
+    unjudged: Collection[ClinicSequence] = (),
+    clinic: str | None = None,
+) -> Iterator[JobOffer]:
+    """Yield the jobs that can start now, of one `clinic` or of all, in the order of the plan."""
+    study, study_id = submission.study, submission.digest
+    for task in plan.tasks(clinic):
+        parent = checkpoints.get(task.parent)
+        if parent is None or task in finished or (task.kind == "train" and task.parent in unjudged):
+            continue
+        job = Job(
+            study=study_id,
+            kind=task.kind,
+            clinic=task.clinic,
+            parent=parent.id,
+            settings=study.model,
+            seed=job_seed(study.seed, parent.weights, task.clinic),
+            analyse=bool(plan.analyses) and (task.kind == "train" or task.parent in plan.analysed),
+        )
+        yield JobOffer(parent=parent.manifest, job=job)
+
+
 @dataclass(frozen=True)
 class Plan:
-    turns: tuple[tuple[ClinicSequence, ...], ...]
-    """For each schedule, each of its orders of turns."""
-    clinics: tuple[str, ...]
-    """Those that still take part."""
-    dropped: frozenset[Task] = frozenset()
-    """Evaluations that were skipped one by one."""
-    held: frozenset[ClinicSequence] = frozenset()
-    """The next turn after one of these trains on its parent."""
-    withdrawn: frozenset[str] = frozenset()
-    evaluations: Evaluations | None = None
-    """With none, every clinic evaluates every checkpoint."""
-    final: int | None = None
-    """The first schedule that is not `local`."""
+    """Every checkpoint and task that a study calls for, after the amendments made so far."""
 
-    analyses: tuple[str, ...] = ()
-    pooled: bool = False
+    turns: tuple[tuple[Order, ...], ...]
+    """The orders of each schedule: the study's own, then those that it is compared with."""
+    clinics: tuple[str, ...]
+    """The clinics that are neither skipped nor withdrawn."""
+    evaluations: Evaluations | None
+    """Which checkpoints are evaluated where. None means every checkpoint at every clinic."""
+    final: int | None
+    """The index of the first schedule that is not `local`. Its last checkpoints are `final`."""
+    analyses: tuple[str, ...]
+    pooled: bool
+    skipped_evaluations: frozenset[Task] = frozenset()
+    held: frozenset[ClinicSequence] = frozenset()
+    withdrawn: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, submission: Submission) -> Self:
+        """Plan a submitted study, with no amendments."""
         return cls.of_study(submission.study, submission.clinics)
 
     @classmethod
     def of_study(cls, study: Study, clinics: tuple[str, ...]) -> Self:
+        """Plan a study whose `clinics` are listed in this order."""
+        kinds = [schedule.kind for schedule in study.schedules]
         return cls(
-            tuple(_turns(study, one) for one in study.schedules),
+            tuple(_orders(study, schedule) for schedule in study.schedules),
             clinics,
-            evaluations=study.evaluations,
-            final=next((n for n, one in enumerate(study.schedules) if one.kind != "local"), None),
+            study.evaluations,
+            final=next((index for index, kind in enumerate(kinds) if kind != "local"), None),
             analyses=study.analyses or (),
             pooled=study.schedule.kind == "pooled",
         )
 
-    @cached_property
-    def routes(self) -> tuple[tuple[ClinicSequence, ...], ...]:
-        """For each schedule, the sequences at which it ends."""
-        return tuple(tuple(self._parents(one)[-1] for one in orders) for orders in self.turns)
+    def tasks(self, clinic: str | None = None) -> Iterator[Task]:
+        """Yield the tasks of one clinic or of all: first the training, then the evaluations."""
+        trainers = {name for name in self.clinics if clinic in (None, name)}
+        yield from (Task("train", s[:-1], s[-1]) for s in self.sequences[1:] if s[-1] in trainers)
+        yield from (task for task in self._evaluation_tasks if clinic in (None, task.clinic))
 
     @cached_property
     def sequences(self) -> list[ClinicSequence]:
-        """The genesis, then each after its parents. Routes that start alike share checkpoints."""
-        found: dict[ClinicSequence, None] = {(): None}
-        for order in (order for orders in self.turns for order in orders):
-            for turn, parent in zip(order, self._parents(order), strict=False):
-                found |= dict.fromkeys((*parent, clinic) for clinic in members(turn))
-                found[self._after(parent, turn)] = None
-        return list(found)
+        """Every planned checkpoint once: the genesis, then each order's, turn by turn."""
+        sequences: list[ClinicSequence] = [()]
+        for order in chain(*self.turns):
+            for turn, parent in zip(order, self._starts(order), strict=False):
+                sequences += [(*parent, clinic) for clinic in members(turn)]
+                sequences.append(self._after_turn(parent, turn))
+        return list(dict.fromkeys(sequences))
 
     @cached_property
     def averages(self) -> list[ClinicSequence]:
+        """The planned checkpoints that no clinic trains, since the coordinator averages them."""
         return list(filter(is_average, self.sequences))
 
-    def _parents(self, order: ClinicSequence) -> list[ClinicSequence]:
-        """What each turn trains on, and then where the order ends."""
-        return list(accumulate(order, self._after, initial=tuple[str, ...]()))
+    @cached_property
+    def routes(self) -> tuple[tuple[ClinicSequence, ...], ...]:
+        """The last checkpoint of each order, grouped by schedule as `turns` is."""
+        return tuple(tuple(self._starts(order)[-1] for order in orders) for orders in self.turns)
 
-    def _after(self, parent: ClinicSequence, turn: str) -> ClinicSequence:
-        """A checkpoint that is held is left out."""
-        kept = [clinic for clinic in members(turn) if (*parent, clinic) not in self.held]
-        return (*parent, turn_of(kept)) if kept else parent
+    @cached_property
+    def analysed(self) -> set[ClinicSequence]:
+        """The checkpoints whose evaluations include the further analyses."""
+        return self._sequences_named(self.analyses)
 
-    def tasks(self, clinic: str | None = None) -> Iterator[Task]:
-        """Of one clinic or of all, with training first."""
-        clinics = {name for name in self.clinics if clinic in (None, name)}
-        yield from (Task("train", s[:-1], s[-1]) for s in self.sequences[1:] if s[-1] in clinics)
-        yield from (t for t in self._evaluations if clinic in (None, t.clinic))
-
-    def judges(self, sequence: ClinicSequence, clinics: ClinicSequence) -> ClinicSequence:
-        """Those of `clinics` that judge a checkpoint."""
+    def judges(self, sequence: ClinicSequence, clinics: tuple[str, ...]) -> tuple[str, ...]:
+        """Return a checkpoint's judges: all other `clinics`, or a few listed after its trainer."""
         if self.evaluations is None or "all" in self.evaluations.everywhere:
             return tuple(name for name in clinics if name != sequence[-1])
         place = clinics.index(sequence[-1]) if sequence[-1] in clinics else len(clinics)
         return (*clinics[place + 1 :], *clinics[:place])[: self.evaluations.judges]
 
-    def analyses_in(self, task: Task) -> bool:
-        return bool(self.analyses) and (task.kind == "train" or task.parent in self._analysed)
-
-    @cached_property
-    def _analysed(self) -> set[ClinicSequence]:
-        return self._named(self.analyses)
-
-    def _named(self, names: Collection[str]) -> set[ClinicSequence]:
-        finals = self.routes[self.final] if "final" in names and self.final is not None else ()
-        return {
-            *finals,
-            *(s for s in self.sequences if "all" in names or sequence_name(s) in names),
-        }
-
-    @cached_property
-    def _evaluations(self) -> list[Task]:
-        everywhere = self._named(self.evaluations.everywhere if self.evaluations else ["all"])
-        places = {
-            s: set(self.clinics if s in everywhere or s in self._analysed else s[-1:])
-            for s in self.sequences
-        }
-        for sequence in (s for s in self.sequences[1:] if not is_average(s)):
-            for judged in (sequence, sequence[:-1]):
-                places[judged].update(self.judges(sequence, self.clinics))
-        clinics = [name for name in self.clinics if not (self.pooled and name == POOL)]
-        tasks = (Task("evaluate", s, c) for s in places for c in clinics if c in places[s])
-        return [task for task in tasks if task not in self.dropped]
+    def waiting_behind(self, task: Task) -> set[str]:
+        """Return the other clinics whose turns come after the training `task`."""
+        start = (*task.parent, task.clinic)
+        ends = [end for end in chain(*self.routes) if end[: len(start)] == start]
+        return {name for end in ends for name in contributors(end[len(start) :])} - {task.clinic}
 
     def amended(
-        self, amendment: Amendment, made: Mapping[ClinicSequence, StoredCheckpoint]
+        self, amendment: Amendment, checkpoints: Mapping[ClinicSequence, StoredCheckpoint]
     ) -> Self:
-        """A skip or a move changes only what is not trained yet."""
+        """Return the plan after `amendment`. A skip or a move keeps the existing `checkpoints`."""
         clinic, job, sequence = amendment.clinic, amendment.job, amendment.sequence
-        if sequence:
-            if (amendment.action == "hold") == (sequence in self.held):
-                return self
-            return replace(self, held=self.held ^ {sequence})._pruned(made)
-        if clinic is None:
+        if sequence:  # A checkpoint is held, passed or admitted.
+            held = self.held | {sequence} if amendment.action == "hold" else self.held - {sequence}
+            return self if held == self.held else replace(self, held=held)._prune(checkpoints)
+        if clinic is None:  # The study is paused or resumed.
             return self
-        if job is None:
-            return replace(
-                self,
-                clinics=tuple(name for name in self.clinics if name != clinic),
-                withdrawn=self.withdrawn | ({clinic} if amendment.action == "withdraw" else set()),
-            )._pruned(made)
-        parent = next(s for s, one in made.items() if one.id == job.parent)
+        if job is None:  # A clinic is skipped for good, or withdrawn.
+            clinics = tuple(name for name in self.clinics if name != clinic)
+            withdrawn = self.withdrawn | ({clinic} if amendment.action == "withdraw" else set())
+            return replace(self, clinics=clinics, withdrawn=withdrawn)._prune(checkpoints)
+        parent = next(key for key, stored in checkpoints.items() if stored.id == job.parent)
         if job.kind == "evaluate":
-            return replace(self, dropped=self.dropped | {Task("evaluate", parent, clinic)})
+            skipped = self.skipped_evaluations | {Task("evaluate", parent, clinic)}
+            return replace(self, skipped_evaluations=skipped)
 
-        def changed(order: ClinicSequence) -> ClinicSequence:
-            for place, (turn, start) in enumerate(zip(order, self._parents(order), strict=False)):
+        def skip_or_move_turn(order: Order) -> Order:
+            for place, (turn, start) in enumerate(zip(order, self._starts(order), strict=False)):
                 if start == parent and clinic in members(turn):
                     others = turn_of(name for name in members(turn) if name != clinic)
-                    again = clinic if amendment.action == "later" else ""
-                    return tuple(filter(None, (*order[:place], others, *order[place + 1 :], again)))
+                    last = clinic if amendment.action == "later" else ""
+                    return tuple(filter(None, (*order[:place], others, *order[place + 1 :], last)))
             return order
 
-        return self._with_turns(changed)
+        return self._change_orders(skip_or_move_turn)
 
-    def _pruned(self, made: Collection[ClinicSequence]) -> Self:
-        """Without the turns of withdrawn clinics, and those that a skipped one has yet to take."""
+    def _starts(self, order: Order) -> list[ClinicSequence]:
+        """Return the checkpoint that each turn trains on, and then the order's last checkpoint."""
+        return list(accumulate(order, self._after_turn, initial=tuple[str, ...]()))
 
-        def kept(order: ClinicSequence) -> ClinicSequence:
+    def _after_turn(self, parent: ClinicSequence, turn: str) -> ClinicSequence:
+        """Return the checkpoint that a turn on `parent` leads to, leaving out any that is held."""
+        kept = [clinic for clinic in members(turn) if (*parent, clinic) not in self.held]
+        return (*parent, turn_of(kept)) if kept else parent
+
+    def _sequences_named(self, names: Collection[str]) -> set[ClinicSequence]:
+        """Return the checkpoints that a study names by `all`, `final`, `genesis` or sequence."""
+        finals = self.routes[self.final] if "final" in names and self.final is not None else ()
+        named = (s for s in self.sequences if "all" in names or sequence_name(s) in names)
+        return {*finals, *named}
+
+    @cached_property
+    def _evaluation_tasks(self) -> list[Task]:
+        """Each checkpoint's evaluations: at every clinic, or by its trainer and by judges."""
+        names = self.evaluations.everywhere if self.evaluations else ["all"]
+        everywhere = self._sequences_named(names) | self.analysed
+        evaluators = {s: set(self.clinics if s in everywhere else s[-1:]) for s in self.sequences}
+        for sequence in (s for s in self.sequences[1:] if not is_average(s)):
+            for child_or_parent in (sequence, sequence[:-1]):
+                evaluators[child_or_parent].update(self.judges(sequence, self.clinics))
+        clinics = [name for name in self.clinics if not (self.pooled and name == POOL)]
+        tasks = (Task("evaluate", s, c) for s in evaluators for c in clinics if c in evaluators[s])
+        return [task for task in tasks if task not in self.skipped_evaluations]
+
+    def _prune(self, checkpoints: Collection[ClinicSequence]) -> Self:
+        """Drop all turns of withdrawn clinics, and the turns that skipped ones have yet to take."""
+
+        def remaining_turns(order: Order) -> Order:
             turns: list[str] = []
             parent: ClinicSequence = ()
             is_past = True
             for turn in order:
                 wanted = [name for name in members(turn) if name not in self.withdrawn]
-                staying = [
-                    c for c in wanted if c in self.clinics or (is_past and (*parent, c) in made)
-                ]
+                trained = [name for name in wanted if is_past and (*parent, name) in checkpoints]
+                staying = [name for name in wanted if name in self.clinics or name in trained]
                 is_past = is_past and staying == wanted
                 if staying:
                     turns.append(turn_of(staying))
-                    parent = self._after(parent, turns[-1])
+                    parent = self._after_turn(parent, turns[-1])
             return tuple(turns)
 
-        return self._with_turns(kept)
+        return self._change_orders(remaining_turns)
 
-    def _with_turns(self, change: Callable[[ClinicSequence], ClinicSequence]) -> Self:
+    def _change_orders(self, change: Callable[[Order], Order]) -> Self:
         return replace(self, turns=tuple(tuple(map(change, orders)) for orders in self.turns))
 
-    def waiting_behind(self, task: Task) -> set[str]:
-        """The other clinics whose turn comes after the training `task`."""
-        start = (*task.parent, task.clinic)
-        ends = [end for routes in self.routes for end in routes if end[: len(start)] == start]
-        return {name for end in ends for name in contributors(end[len(start) :])} - {task.clinic}
 
-
-def checkpoint_status(
-    sequence: ClinicSequence,
-    withdrawn: Set[str],
-    held: Set[ClinicSequence],
-    unjudged: Set[ClinicSequence] = frozenset(),
-) -> CheckpointStatus:
-    """A withdrawal and a hold each reach all of a checkpoint's descendants."""
-    if not withdrawn.isdisjoint(contributors(sequence)):
-        return "withdrawn"
-    if held and not held.isdisjoint(ancestors(sequence)):
-        return "held"
-    return "unjudged" if sequence in unjudged else "accepted"
-
-
-def furthest(route: ClinicSequence, made: Collection[ClinicSequence]) -> ClinicSequence:
-    """As much of `route` as has been trained."""
-    return next(route[:n] for n in range(len(route), -1, -1) if route[:n] in made)
-
-
-def ready_jobs(
-    submission: Submission,
-    plan: Plan,
-    made: Mapping[ClinicSequence, StoredCheckpoint],
-    finished: Collection[Task],
-    unjudged: Collection[ClinicSequence] = (),
-    clinic: str | None = None,
-) -> list[JobOffer]:
-    """The unfinished jobs whose parent exists, of one clinic or of all. Training awaits judges."""
-    study, study_id = submission.study, submission.digest
-    return [
-        JobOffer(
-            parent=parent.manifest,
-            job=Job(
-                study=study_id,
-                kind=task.kind,
-                clinic=task.clinic,
-                parent=parent.id,
-                settings=study.model,
-                seed=job_seed(study.seed, parent.weights, task.clinic),
-                analyse=plan.analyses_in(task),
-            ),
-        )
-        for task in plan.tasks(clinic)
-        if task not in finished
-        and (parent := made.get(task.parent))
-        and (task.kind == "evaluate" or task.parent not in unjudged)
-    ]
-
-
-def _turns(study: Study, schedule: Schedule) -> tuple[ClinicSequence, ...]:
-    order = study.order_of(schedule)
+def _orders(study: Study, schedule: Schedule) -> tuple[Order, ...]:
+    """Return the orders of turns that a schedule stands for."""
+    clinics = study.order_of(schedule)
     match schedule.kind:
         case "local":
-            return tuple((clinic,) for clinic in order)
+            return tuple((clinic,) for clinic in clinics)
         case "ring":
-            return (order * (schedule.laps or DEFAULT_LAPS),)
+            return (clinics * (schedule.laps or DEFAULT_LAPS),)
         case "all_orders":
-            fixed = bool(schedule.first)
-            return tuple((*order[:fixed], *rest) for rest in permutations(order[fixed:]))
+            fixed = 1 if schedule.first else 0
+            return tuple((*clinics[:fixed], *rest) for rest in permutations(clinics[fixed:]))
         case "fedavg" | "fedprox":
-            return ((turn_of(order),) * (schedule.rounds or DEFAULT_ROUNDS),)
-    return (order,)
+            return ((turn_of(clinics),) * (schedule.rounds or DEFAULT_ROUNDS),)
+    return (clinics,)

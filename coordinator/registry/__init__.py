@@ -1,1 +1,1 @@
-"""Checkpoints in a content-addressed store, with their tables and ledger in SQL."""
+"""Stores checkpoints under their digests, and every event in a signed ledger. See `registry.py`."""

@@ -1,11 +1,15 @@
-"""Whether a result or a genesis is what was asked for. Nothing is stored until it is."""
+"""Checks a job's result or a new study on arrival, before the registry stores any of it.
 
-import json
+`audit/ledger_verifier.py` repeats the checks of manifests and signatures later, for an auditor.
+"""
+
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 from protocol.checkpoints.derivation import child_fault
 from protocol.checkpoints.manifest import FileRef, Manifest
@@ -14,48 +18,52 @@ from protocol.errors import RefusedError
 from protocol.jobs.offer import JobOffer
 from protocol.jobs.results import Evaluation, Result, Training
 from protocol.signing.release import Release, trained_checkpoint
+from protocol.study.model_settings import ModelSummary
 from protocol.study.study import Submission
 
 Staged = Mapping[FileRef, Path]
-"""Files that have arrived, each checked against its digest and named by it."""
+"""Files that have arrived and are not stored yet, each checked against its digest."""
+
+_LONGEST_HEADER = 2**20
+_VALUES_AT_ONCE = 2**18
 
 
 def require_acceptable(
     offer: JobOffer, result: Result, staged: Staged, release: Release, store: FileStore
 ) -> None:
-    """Raise `RefusedError` with the cause if not."""
-    made = trained_checkpoint(result)
-    if cause := _fault(offer, result, staged, store) or release.fault(
-        result.digest, made.id if made else None
-    ):
-        raise RefusedError(f"The result of clinic '{offer.job.clinic}' was refused: {cause}.")
-
-
-def genesis_fault(submission: Submission, genesis: Manifest) -> str | None:
-    study = submission.study
-    expected = (study.model, submission.titles, submission.backbone, sorted(study.clinics))
-    given = (genesis.settings, genesis.titles.sha256, genesis.backbone.weights)
-    trained = genesis.parents or genesis.sequence or genesis.clinic or genesis.job
-    grown = (genesis.inherits and genesis.inherits.checkpoint) == study.genesis.model
-    if trained or not grown or (*given, sorted(submission.clinics)) != expected:
-        return "its genesis was not made for it"
-    return None
+    """Refuse a result, with the cause, unless it answers its job and its release is signed."""
+    child = trained_checkpoint(result)
+    fault = _result_fault(offer, result, staged, store)
+    if fault := fault or release.fault(result.digest, child.id if child else None):
+        raise RefusedError(f"The result of clinic '{offer.job.clinic}' was refused: {fault}.")
 
 
 def require_sound_genesis(
     submission: Submission, genesis: Manifest, staged: Staged, release: Release
 ) -> None:
+    """Refuse a study, with the cause, unless its genesis fits it, is whole and is signed."""
+    fault = genesis_fault(submission, genesis) or release.fault(submission.digest, genesis.id)
+    if not fault and staged.keys() != set(genesis.files):
+        fault = "its files do not have the digests in its manifest"
+    for file in genesis.tensor_files:
+        fault = fault or tensor_fault(staged[file])
+    if fault:
+        raise RefusedError(f"The study '{submission.study.name}' was refused: {fault}.")
+
+
+def genesis_fault(submission: Submission, genesis: Manifest) -> str | None:
+    """Return why `genesis` is not the first checkpoint of this study, or None if it is."""
     study = submission.study
-    cause = genesis_fault(submission, genesis) or release.fault(submission.digest, genesis.id)
-    if not cause and staged.keys() != set(genesis.files):
-        cause = "its files do not have the digests in its manifest"
-    if not cause:
-        cause = next(filter(None, (tensor_fault(staged[f]) for f in genesis.tensor_files)), None)
-    if cause:
-        raise RefusedError(f"The study '{study.name}' was refused: {cause}.")
+    expected = (study.model, submission.titles, submission.backbone, sorted(study.clinics))
+    actual = (genesis.settings, genesis.titles.sha256, genesis.backbone.weights)
+    is_trained = genesis.parents or genesis.sequence or genesis.clinic or genesis.job
+    wrong_start = (genesis.inherits and genesis.inherits.checkpoint) != study.genesis.model
+    if is_trained or wrong_start or (*actual, sorted(submission.clinics)) != expected:
+        return "its genesis was not made for it"
+    return None
 
 
-def _fault(offer: JobOffer, result: Result, staged: Staged, store: FileStore) -> str | None:
+def _result_fault(offer: JobOffer, result: Result, staged: Staged, store: FileStore) -> str | None:
     job, parent, outcome = offer.job, offer.parent, result.outcome
     if (result.job, outcome.kind) != (job.id, job.kind):
         return "it answers another job"
@@ -70,55 +78,66 @@ def _fault(offer: JobOffer, result: Result, staged: Staged, store: FileStore) ->
         return "its files do not have the digests in its manifest"
     for new, old in ((child.inputs, parent.inputs), (child.heads[-1].file, parent.heads[-1].file)):
         path = staged.get(new) or store.sound_path(new.sha256)
-        if fault := tensor_fault(path, like=store.path(old.sha256)):
+        if fault := tensor_fault(path, parent=store.path(old.sha256)):
             store.sound_path(old.sha256)  # If the parent's file is damaged, that is the cause.
             return fault
     return None
 
 
 def _figures_fit(offer: JobOffer, outcome: Training | Evaluation) -> bool:
-    adapters, projections, prototypes = (
-        int(str(offer.job.settings.get(key, 1))) or 1
-        for key in ("adapters", "projections", "prototypes")
-    )
+    """Return whether the result has one figure for each subnetwork and prototype, and no more."""
+    model = ModelSummary.of(offer.job.settings)
+    subnetworks, prototypes = model.subnetworks, model.prototypes or 1
     if isinstance(outcome, Training):
-        return len(outcome.wins) == adapters * projections
-    if (found := outcome.analysis) and not (
-        offer.job.analyse and len(found.ranks) in (0, adapters * projections * prototypes)
-    ):
+        return len(outcome.wins) == subnetworks
+    allowed_ranks = (0, subnetworks * prototypes) if offer.job.analyse else ()
+    if outcome.analysis and len(outcome.analysis.ranks) not in allowed_ranks:
         return False
     shapes = {(len(score.wins), len(score.prototype_wins)) for score in outcome.scores}
-    return shapes == {(adapters * projections, prototypes)} and outcome.chosen("test") is not None
+    return shapes == {(subnetworks, prototypes)} and outcome.chosen("test") is not None
 
 
-_LONGEST_HEADER = 2**20
-_VALUES_AT_ONCE = 2**18
-
-
-def tensor_fault(path: Path, like: Path | None = None) -> str | None:
-    """Why `path` is not a file of finite float32 tensors, laid out just as `like` is."""
-    if (header := _header(path)) is None:
+def tensor_fault(path: Path, parent: Path | None = None) -> str | None:
+    """Return why `path` is not safetensors of finite float32, laid out exactly as `parent` is."""
+    with path.open("rb") as stream, (parent or path).open("rb") as parent_stream:
+        header, parent_header = raw_header(stream), raw_header(parent_stream)
+    if len(header) == _LONGEST_HEADER or (shapes := _float32_shapes(path)) is None:
         return "a file is not safetensors of float32"
-    # An equal header leaves no room for anything beside the tensors, such as text.
-    if like and header != _header(like):
+    # The library refuses spare bytes among the values. In the header it overlooks padding and
+    # unknown or repeated keys, where text could hide, so the headers' bytes are compared.
+    if header != parent_header:
         return "its tensors do not have the shapes of its parent's"
-    with path.open("rb") as stream:
-        stream.seek(8 + len(header))
-        while piece := stream.read(4 * _VALUES_AT_ONCE):
-            if not np.isfinite(np.frombuffer(piece, "<f4")).all():
-                return "it holds values that are not finite"
+    for name, shape in shapes.items():
+        for index in _slices(shape):
+            # What was read stays mapped in memory while the file is open, so each slice reopens it.
+            with safe_open(path, "numpy") as tensors:
+                if not np.isfinite(tensors.get_slice(name)[index]).all():
+                    return "it holds values that are not finite"
     return None
 
 
-def _header(path: Path) -> bytes | None:
-    """The header, if the tensors that it describes fill the rest of the file."""
-    with path.open("rb") as stream:
-        length = int.from_bytes(stream.read(8), "little")
-        header = stream.read(min(length, _LONGEST_HEADER))
+def raw_header(stream: IO[bytes]) -> bytes:
+    """Read the header of a safetensors file, unparsed, and leave `stream` at the first value."""
+    return stream.read(min(int.from_bytes(stream.read(8), "little"), _LONGEST_HEADER))
+
+
+def _float32_shapes(path: Path) -> dict[str, list[int]] | None:
+    """Return each tensor's shape, or None unless the file is safetensors with only float32."""
     try:
-        tensors = [one for name, one in json.loads(header).items() if name != "__metadata__"]
-        size = 8 + length + sum(4 * math.prod(map(int, one["shape"])) for one in tensors)
-        sound = size == path.stat().st_size and all(one["dtype"] == "F32" for one in tensors)
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+        with safe_open(path, "numpy") as tensors:
+            views = {name: tensors.get_slice(name) for name in tensors.keys()}  # noqa: SIM118
+            shapes = {name: view.get_shape() for name, view in views.items()}
+            return shapes if all(view.get_dtype() == "F32" for view in views.values()) else None
+    except SafetensorError:
         return None
-    return header if sound else None
+
+
+def _slices(shape: list[int]) -> Iterator[tuple[slice, ...]]:
+    """Yield the indices that cut a tensor into parts of at most `_VALUES_AT_ONCE` values."""
+    if math.prod(shape) <= _VALUES_AT_ONCE:
+        yield ()
+        return
+    rows = max(1, _VALUES_AT_ONCE // math.prod(shape[1:]))
+    for start in range(0, shape[0], rows):
+        for inner in _slices(shape[1:]):
+            yield (slice(start, min(start + rows, shape[0])), *inner)

@@ -1,4 +1,4 @@
-"""The coordinator's certificate authority."""
+"""The certificate authority, whose key signs the ledger and every TLS certificate."""
 
 import ipaddress
 import secrets
@@ -25,6 +25,8 @@ _MOST_BACKDATING = 3600
 
 
 class Authority:
+    """The coordinator's private key and its self-signed certificate, which members pin."""
+
     def __init__(self, key: Key, certificate: x509.Certificate) -> None:
         self._key = key
         self.certificate = certificate
@@ -33,21 +35,22 @@ class Authority:
 
     @classmethod
     def new(cls) -> Self:
+        """Create an authority with a new key."""
         key = new_key()
-        name = _named(f"Sponge authority {secrets.token_hex(4)}")
-        builder = _begun(name, name, key.public_key(), _LIFE_SECONDS, authority=True)
+        name = _common_name(f"Sponge authority {secrets.token_hex(4)}")
+        builder = _builder(name, name, key.public_key(), _LIFE_SECONDS, authority=True)
         return cls(key, builder.sign(key, hashes.SHA256()))
 
     def save(self, folder: Path) -> None:
-        if (folder / AUTHORITY_FILE).exists():
-            raise RefusedError(f"{folder / AUTHORITY_FILE} exists, and is never overwritten.")
+        """Write the key and certificate to a private file in `folder`, unless one is there."""
+        if (path := folder / AUTHORITY_FILE).exists():
+            raise RefusedError(f"{path} exists, and is never overwritten.")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(
-            folder / AUTHORITY_FILE, key_pem(self._key) + self.pem.encode(), private=True
-        )
+        write_atomically(path, key_pem(self._key) + self.pem.encode(), private=True)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Read the authority that was saved in `folder`."""
         path = folder / AUTHORITY_FILE
         try:
             content = path.read_bytes()
@@ -61,19 +64,20 @@ class Authority:
     def certify_member(
         self, holder: Identity, key: ec.EllipticCurvePublicKey, seconds: float
     ) -> x509.Certificate:
-        builder = _begun(holder.subject(), self.certificate.subject, key, seconds, authority=False)
-        return self._signed(builder, ExtendedKeyUsageOID.CLIENT_AUTH)
+        """Issue a member's TLS client certificate, which is valid for `seconds`."""
+        builder = _builder(holder.subject(), self.certificate.subject, key, seconds)
+        return self._sign(builder, ExtendedKeyUsageOID.CLIENT_AUTH)
 
     def certify_server(
         self, names: Sequence[str], key: ec.EllipticCurvePublicKey, seconds: float
     ) -> x509.Certificate:
-        """No member's certificate is good for a server, so no member can pose as this one."""
-        subject = _named("Sponge coordinator")
-        builder = _begun(subject, self.certificate.subject, key, seconds, authority=False)
-        known_as = x509.SubjectAlternativeName([_host(name) for name in names])
-        return self._signed(builder.add_extension(known_as, False), ExtendedKeyUsageOID.SERVER_AUTH)
+        """Issue the server's TLS certificate. A member's certificate cannot be used to serve."""
+        subject = _common_name("Sponge coordinator")
+        builder = _builder(subject, self.certificate.subject, key, seconds)
+        hosts = x509.SubjectAlternativeName([_host_name(name) for name in names])
+        return self._sign(builder.add_extension(hosts, False), ExtendedKeyUsageOID.SERVER_AUTH)
 
-    def _signed(
+    def _sign(
         self, builder: x509.CertificateBuilder, use: x509.ObjectIdentifier
     ) -> x509.Certificate:
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
@@ -81,24 +85,25 @@ class Authority:
         return builder.add_extension(issuer, False).sign(self._key, hashes.SHA256())
 
 
-def _named(name: str) -> x509.Name:
+def _common_name(name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
 
 
-def _host(name: str) -> x509.GeneralName:
+def _host_name(name: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(name))
     except ValueError:
         return x509.DNSName(name.encode("idna").decode())
 
 
-def _begun(
+def _builder(
     subject: x509.Name,
     issuer: x509.Name,
     key: ec.EllipticCurvePublicKey,
     seconds: float,
-    authority: bool,
+    authority: bool = False,
 ) -> x509.CertificateBuilder:
+    """Start a certificate with the fields that the authority's, server's and members' all have."""
     now = datetime.now(UTC)
     usage = x509.KeyUsage(
         digital_signature=True,

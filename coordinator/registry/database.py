@@ -1,4 +1,4 @@
-"""Transactions on the registry's SQLite file or PostgreSQL database, and its migration."""
+"""The registry's tables, as the newest migration leaves them, and transactions on them."""
 
 import errno
 import sqlite3
@@ -6,35 +6,113 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
+import sqlalchemy as sa
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, MetaData, String, Table, Text
 from sqlalchemy.exc import ArgumentError, DatabaseError
 
-from coordinator.registry.tables import SCHEMA_VERSION, metadata
 from protocol.errors import RefusedError, RunError
 
 _LOCK_WAIT_SECONDS = 60
 _WRITER_LOCK = 0x5350_4F4E_4745
+SCHEMA_VERSION = "3"
+SCHEMA = MetaData()
+
+
+def _position() -> Column[int]:
+    """Return the column that points to the ledger entry which vouches for a row."""
+    return Column("position", Integer, ForeignKey("ledger.position"), nullable=False)
+
+
+LEDGER = Table(
+    "ledger",
+    SCHEMA,
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("entry", Text, nullable=False),
+    Column("hash", String(64), nullable=False),
+    Column("signature", Text),
+)
+
+STUDIES = Table(
+    "studies",
+    SCHEMA,
+    Column("id", String(64), primary_key=True),
+    Column("submission", Text, nullable=False),
+    _position(),
+    Index("studies_position", "position"),
+)
+
+# The key allows a study one checkpoint for each sequence, so a chain cannot fork.
+CHECKPOINTS = Table(
+    "checkpoints",
+    SCHEMA,
+    Column("study", String(64), ForeignKey("studies.id"), primary_key=True),
+    Column("sequence", Text, primary_key=True),
+    Column("id", String(64), nullable=False),
+    Column("weights", String(64), nullable=False),
+    _position(),
+)
+
+JOBS = Table(
+    "jobs",
+    SCHEMA,
+    Column("id", String(64), primary_key=True),
+    Column("study", String(64), ForeignKey("studies.id"), nullable=False),
+    Column("record", Text, nullable=False),
+    _position(),
+    Index("jobs_position", "position"),
+)
+
+AMENDMENTS = Table(
+    "amendments",
+    SCHEMA,
+    Column("position", Integer, ForeignKey("ledger.position"), primary_key=True),
+    Column("study", String(64), ForeignKey("studies.id"), nullable=False),
+    Column("record", Text, nullable=False),
+)
+
+# The record of each event that has no table of its own.
+STATEMENTS = Table(
+    "statements",
+    SCHEMA,
+    Column("position", Integer, ForeignKey("ledger.position"), primary_key=True),
+    Column("record", Text, nullable=False),
+)
+
+# A row for each invitation. Times are Unix seconds. `expires` is its newest certificate's.
+MEMBERS = Table(
+    "members",
+    SCHEMA,
+    Column("enrolment", String(32), primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("invited", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("first_certificate", Text),
+    Column("revoked", Double),
+)
 
 
 class DamagedError(RefusedError):
-    """The registry is not as it was written."""
+    """The registry's database has changed since it was written, or cannot be read."""
 
 
 class Database:
+    """An SQLite file, or a PostgreSQL database by its URL. It is migrated when it is opened."""
+
     def __init__(self, place: Path | str) -> None:
-        """`place` is an SQLite file, or the URL of a PostgreSQL database."""
         self._sqlite = isinstance(place, Path)
-        self._engine = _sqlite(place) if isinstance(place, Path) else _postgresql(place)
+        self._engine = _sqlite_engine(place) if isinstance(place, Path) else _postgres_engine(place)
         self.name = str(place if self._sqlite else self._engine.url.set(query={}))
-        """For messages. It holds no password."""
+        """The database's name for messages, which holds no password."""
         self._migrate()
 
     def close(self) -> None:
+        """Close all connections to the database."""
         self._engine.dispose()
 
     @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[Connection]:
-        """One consistent view. A writer takes its lock at once, so writers go in turn."""
+    def transaction(self, write: bool = False) -> Iterator[sa.Connection]:
+        """Open one consistent view. A writer takes its lock at once, so writers go in turn."""
         if self._sqlite:
             opening = ["PRAGMA foreign_keys = ON", "BEGIN IMMEDIATE" if write else "BEGIN"]
         elif write:
@@ -53,20 +131,18 @@ class Database:
                 raise OSError(errno.ENOSPC, "No space left on device", self.name) from error
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise self.damaged(cause) from error
-            fix = (
-                "the disk and the file's permissions" if self._sqlite else "the server and the URL"
-            )
-            raise RunError(f"{self.name}: {cause}. Check {fix}.") from error
+            hint = "disk and the file's permissions" if self._sqlite else "server and the URL"
+            raise RunError(f"{self.name}: {cause}. Check the {hint}.") from error
 
     def require_unused(self) -> None:
+        """Refuse a database that already holds any row."""
         with self.transaction() as connection:
-            if any(
-                connection.execute(table.select().limit(1)).first()
-                for table in metadata.sorted_tables
-            ):
-                raise RefusedError(f"The database {self.name} is in use. Name an empty one.")
+            for table in SCHEMA.sorted_tables:
+                if connection.execute(table.select().limit(1)).first():
+                    raise RefusedError(f"The database {self.name} is in use. Name an empty one.")
 
     def damaged(self, cause: str) -> DamagedError:
+        """Return the error that tells the operator of a damaged registry, and what to do."""
         return DamagedError(
             f"The registry {self.name} is damaged: {cause}. Restore it from a backup, or run the "
             "study in a new folder."
@@ -74,7 +150,7 @@ class Database:
 
     def _migrate(self) -> None:
         with self.transaction() as connection:
-            if inspect(connection).has_table("alembic_version"):
+            if sa.inspect(connection).has_table("alembic_version"):
                 stored = connection.exec_driver_sql("SELECT version_num FROM alembic_version")
                 if stored.scalar() == SCHEMA_VERSION:
                     return
@@ -94,23 +170,23 @@ class Database:
                 ) from None
 
 
-def _sqlite(path: Path) -> Engine:
+def _sqlite_engine(path: Path) -> sa.Engine:
     # The driver would commit before each change of schema, so `transaction` begins its own.
-    return create_engine(
-        URL.create("sqlite", database=str(path.absolute())),
+    return sa.create_engine(
+        sa.URL.create("sqlite", database=str(path.absolute())),
         connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS},
     )
 
 
-def _postgresql(address: str) -> Engine:
+def _postgres_engine(address: str) -> sa.Engine:
     try:
-        url = make_url(address)
+        url = sa.make_url(address)
     except (ArgumentError, ValueError):
         url = None
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
         raise RefusedError("The database must be given as postgresql://user:password@host/name.")
     try:
-        return create_engine(
+        return sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             connect_args={"connect_timeout": 10},

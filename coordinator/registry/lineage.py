@@ -1,4 +1,4 @@
-"""Which checkpoint came from which."""
+"""Describes checkpoints for users, and draws the tree of which came from which."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,22 +12,25 @@ from protocol.records import short_id
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The summary of a checkpoint that the Python API returns."""
+
     id: str
     parents: tuple[str, ...]
     clinic: str | None
-    """Who trained it. None for the genesis and for an average."""
+    """The clinic that trained the checkpoint. None for the genesis and for an average."""
     sequence: str
-    """The clinics that trained it, in order, as in `es/en/it`. Empty for the genesis."""
+    """The clinics that led to the checkpoint, in order, as in `es/en/it`. Empty for the genesis."""
     method: str
     weights: str
     bytes: int
     status: str = "accepted"
-    """Or `unjudged`, `held` or `withdrawn`."""
+    """One of `accepted`, `unjudged`, `held` and `withdrawn`."""
     study: str | None = None
-    """The name of its arm, if that is not the first."""
+    """The name of the checkpoint's study, unless that is the first arm of its study file."""
 
     @classmethod
     def of(cls, manifest: Manifest, status: str = "accepted", study: str | None = None) -> Self:
+        """Summarise the checkpoint that `manifest` describes."""
         return cls(
             id=manifest.id,
             parents=manifest.parents,
@@ -42,24 +45,23 @@ class Checkpoint:
 
 
 def lineage_tree(checkpoints: Sequence[Checkpoint]) -> str:
-    """A line for each checkpoint, indented under its last parent. Parents come first."""
-    arms = [list(own) for _, own in groupby(checkpoints, lambda one: one.study)]
-    return "\n\n".join(f"{arm[0].study}:\n" * bool(arm[0].study) + _tree(arm) for arm in arms)
+    """Draw each checkpoint on a line under its last parent, which must be listed before it."""
+    arms = groupby(checkpoints, lambda checkpoint: checkpoint.study)
+    return "\n\n".join(_tree(study, list(arm)) for study, arm in arms)
 
 
-def _tree(checkpoints: Sequence[Checkpoint]) -> str:
+def _tree(study: str | None, checkpoints: Sequence[Checkpoint]) -> str:
     children = defaultdict(list)
     for checkpoint in checkpoints[1:]:
         children[checkpoint.parents[-1]].append(checkpoint)
-    lines, waiting = [], [(checkpoints[0], "", "")]
-    while waiting:
-        one, lead, indent = waiting.pop()
-        status = "" if one.status == "accepted" else f"  {one.status}"
-        name = one.sequence or "genesis"
-        lines.append(
-            f"{lead}{name}  id {short_id(one.id)}  weights {short_id(one.weights)}{status}"
-        )
-        for place, child in enumerate(reversed(children[one.id])):
+    lines = [f"{study}:"] if study else []
+    stack = [(checkpoints[0], "", "")]
+    while stack:
+        checkpoint, prefix, indent = stack.pop()
+        status = "" if checkpoint.status == "accepted" else f"  {checkpoint.status}"
+        digests = f"id {short_id(checkpoint.id)}  weights {short_id(checkpoint.weights)}"
+        lines.append(f"{prefix}{checkpoint.sequence or 'genesis'}  {digests}{status}")
+        for place, child in enumerate(reversed(children[checkpoint.id])):
             branch, stem = ("├─ ", "│  ") if place else ("└─ ", "   ")
-            waiting.append((child, indent + branch, indent + stem))
+            stack.append((child, indent + branch, indent + stem))
     return "\n".join(lines)

@@ -1,4 +1,8 @@
-"""The registry. Files are stored first, and then their rows and ledger entry in one transaction."""
+"""The registry: the one place where studies, results and amendments are checked and recorded.
+
+A result goes one way: `acceptance.py` checks it, its files are stored, and then `ledger.py` appends
+its entry in one transaction. `replay.py` reads the ledger back into each study's history.
+"""
 
 import tempfile
 import threading
@@ -8,15 +12,14 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from coordinator.planning import judging
 from coordinator.planning.history import FinishedJob, History
-from coordinator.registry import ledger, tables
+from coordinator.planning.judging import verdicts_due
 from coordinator.registry.acceptance import Staged, require_acceptable, require_sound_genesis
 from coordinator.registry.authority import AUTHORITY_FILE, Authority
-from coordinator.registry.averaging import averaged
-from coordinator.registry.database import Database
-from coordinator.registry.ledger_writer import LedgerWriter
-from coordinator.registry.replay import REVOKED, RegistryState, Replay
+from coordinator.registry.averaging import store_average
+from coordinator.registry.database import MEMBERS, Database
+from coordinator.registry.ledger import REVOKED, LedgerRow, LedgerWriter, RegistryState, read_rows
+from coordinator.registry.replay import replay
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError
@@ -30,89 +33,45 @@ from protocol.study.sequences import parents_of
 from protocol.study.study import Submission
 
 DATABASE_FILE = "registry.db"
+Decision = Callable[[History], Sequence[Amendment]]
 
 
 class Registry:
-    def __init__(self, folder: Path, keys: Path, database_url: str | None = None) -> None:
-        """The tables are in `folder` too, unless `database_url` names a PostgreSQL database.
+    """Checkpoint files in `folder`, and the ledger in SQLite there or at a PostgreSQL URL.
 
-        `keys` is the authority's folder, which is needed only for writing.
-        """
+    `keys` is the folder of the certificate authority, which is needed only for writing.
+    """
+
+    def __init__(self, folder: Path, keys: Path, database_url: str | None = None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.files = FileStore(folder / "files")
         self.inbox = folder / "inbox"
-        """For files that are not accepted yet."""
+        """The folder for files that are not accepted yet."""
         self.database = Database(database_url or folder / DATABASE_FILE)
         self._keys = keys
         self._authority: Authority | None = None
-        self._replay = Replay(self.database, self.files)
+        self._state = RegistryState()
         self._lock = threading.RLock()
-
-    def state(self) -> RegistryState:
-        with self._lock, self.database.transaction() as connection:
-            return self._replay.catch_up(connection)
-
-    def histories(self) -> dict[str, History]:
-        """By study id, in the order of submission."""
-        return self.state().histories
-
-    def rows(self) -> Iterator[ledger.LedgerRow]:
-        """The ledger as it is stored. It is read in pages, so that no writer waits for long."""
-        after = 0
-        while True:
-            with self.database.transaction() as connection:
-                page = ledger.rows(connection, after, limit=200)
-            if not page:
-                return
-            yield from page
-            after = page[-1].position
-
-    def is_founded(self) -> bool:
-        """Whether an authority has signed or certified anything here, and so cannot be replaced."""
-        with self._lock, self.database.transaction() as connection:
-            return self._is_founded(connection)
-
-    def authority(self) -> Authority:
-        """The one that the ledger names. A ledger that names none is given one."""
-        with self._lock:
-            if self._authority is None:
-                with self.database.transaction(write=True) as connection:
-                    authority = self._founded(connection)
-                self._authority = authority
-            return self._authority
-
-    @contextmanager
-    def writing(self) -> Iterator[LedgerWriter]:
-        signer = self.authority().signer
-        with self._lock, self.database.transaction(write=True) as connection:
-            yield LedgerWriter(connection, self._replay.catch_up(connection), signer)
-
-    @contextmanager
-    def staging(self, files: Files) -> Iterator[Staged]:
-        """Stage files that arrived in memory."""
-        self.inbox.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.inbox) as folder:
-            staged = {}
-            for content in files:
-                file = FileRef.of(content)
-                staged[file] = Path(folder, file.sha256)
-                write_atomically(staged[file], content)
-            yield staged
 
     def submit(
         self, submission: Submission, genesis: Manifest, staged: Staged, release: Release
     ) -> None:
-        """`release` is by an operator, or the authority. Doing it again changes nothing."""
+        """Check and record a study that an operator or the authority signed, unless it is known."""
         require_sound_genesis(submission, genesis, staged, release)
-        if _is_known(submission, self.histories()):
+        if _is_recorded(submission, self.state()):
             return
         self._store(genesis, staged)
-        with self.writing() as book:
-            if not _is_known(submission, book.state.histories):
-                _require_first_arm(submission, book.state.histories)
-                if release.signer != book.signer.fingerprint:
-                    _require_key(book, str(release.approval.by), "operator", release)
-                book.study(submission, genesis, release)
+        with self.writing() as ledger:
+            if _is_recorded(submission, ledger.state):
+                return
+            first_arms = (h.name for h in ledger.state.histories.values() if not h.submission.arm)
+            if submission.arm and submission.family not in first_arms:
+                raise RefusedError(
+                    f"This is an arm of '{submission.family}'. Submit that study first."
+                )
+            if release.signer != ledger.signer.fingerprint:
+                _check_or_enrol_key(ledger, str(release.approval.by), "operator", release)
+            ledger.record_study(submission, genesis, release)
 
     def accept(
         self, offer: JobOffer, result: Result, staged: Staged, release: Release, pulled: int
@@ -123,57 +82,115 @@ class Registry:
         finished = FinishedJob(job=offer.job, result=result, pulled=pulled, pushed=pushed)
         if not _is_wanted(offer, state := self.state()):
             return
-        _has_key(state, offer.job.clinic, release)
+        _refuse_another_key(state, offer.job.clinic, release)
         if child := trained_checkpoint(result):
             self._store(child, staged)
-        with self.writing() as book:
-            # Asked again under the lock: a skip or another push may have come in between.
-            if _is_wanted(offer, book.state):
-                _require_key(book, offer.job.clinic, "node", release)
-                book.job(finished, release)
+        with self.writing() as ledger:
+            # Checked again under the lock: a skip or another push may have come in between.
+            if _is_wanted(offer, ledger.state):
+                _check_or_enrol_key(ledger, offer.job.clinic, "node", release)
+                ledger.job(finished, release)
         self.judge(offer.job.study)
 
-    def amend(self, study: str, decide: Callable[[History], Sequence[Amendment]]) -> None:
-        """Record what `decide` makes of the study's history, which cannot change meanwhile."""
-        self._amend(study, decide)
+    def amend(self, study: str, decide: Decision) -> None:
+        """Record the amendments that `decide` returns. The history cannot change meanwhile."""
+        self._record_amendments(study, decide)
         self.judge(study)
 
     def judge(self, study: str) -> None:
-        """Record each verdict for which no judge is awaited, and each average that is then due."""
-        while judging.verdicts_due(self.histories()[study]):
-            self._amend(study, judging.verdicts_due)
+        """Record each judgement that awaits no judge, and then each average that is due."""
+        while verdicts_due(self.histories()[study]):
+            self._record_amendments(study, verdicts_due)
         history = self.histories()[study]
         for sequence in history.averages_due:
-            parents = [history.made[one].manifest for one in parents_of(sequence)]
-            manifest = averaged(parents, self.files)
-            with self.writing() as book:
-                if sequence in book.state.histories[study].averages_due:
-                    book.average(study, manifest)
+            parents = [history.made[parent].manifest for parent in parents_of(sequence)]
+            manifest = store_average(parents, self.files)
+            with self.writing() as ledger:
+                if sequence in ledger.state.histories[study].averages_due:
+                    ledger.record_average(study, manifest)
+
+    def state(self) -> RegistryState:
+        """Return all that the ledger says now."""
+        with self._lock, self.database.transaction() as connection:
+            return self._catch_up(connection)
+
+    def histories(self) -> dict[str, History]:
+        """Return each study's history by study id, in the order of submission."""
+        return self.state().histories
+
+    def rows(self) -> Iterator[LedgerRow]:
+        """Yield the ledger as it is stored. It is read in pages, so no writer waits for long."""
+        position = 0
+        while True:
+            with self.database.transaction() as connection:
+                page = read_rows(connection, position, limit=200)
+            if not page:
+                return
+            yield from page
+            position = page[-1].position
+
+    def is_founded(self) -> bool:
+        """Return whether an authority has signed or certified anything, so cannot be replaced."""
+        with self._lock, self.database.transaction() as connection:
+            return self._is_founded(connection)
+
+    def authority(self) -> Authority:
+        """Return the certificate authority that the ledger names, creating one if it names none."""
+        with self._lock:
+            if self._authority is None:
+                with self.database.transaction(write=True) as connection:
+                    authority = self._load_or_create_authority(connection)
+                self._authority = authority
+            return self._authority
+
+    @contextmanager
+    def writing(self) -> Iterator[LedgerWriter]:
+        """Open a transaction in which to append to the ledger, with all other writers kept out."""
+        signer = self.authority().signer
+        with self._lock, self.database.transaction(write=True) as connection:
+            yield LedgerWriter(connection, self._catch_up(connection), signer)
+
+    @contextmanager
+    def staging(self, files: Files) -> Iterator[Staged]:
+        """Write files that arrived in memory to a temporary folder, for `submit` or `accept`."""
+        self.inbox.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.inbox) as folder:
+            staged = {}
+            for content in files:
+                file = FileRef.of(content)
+                staged[file] = Path(folder, file.sha256)
+                write_atomically(staged[file], content)
+            yield staged
 
     def require_sound_files(self, history: History) -> None:
         """Read every file of every checkpoint once, and refuse the first that is damaged."""
         for digest in sorted(history.files):
             self.files.sound_path(digest)
 
-    def _amend(self, study: str, decide: Callable[[History], Sequence[Amendment]]) -> None:
-        with self.writing() as book:
-            history = book.state.histories[study]
-            for amendment in (amendments := decide(history)):
-                book.amendment(study, amendment)
+    def _catch_up(self, connection: Connection) -> RegistryState:
+        self._state = replay(self._state, connection, self.database, self.files)
+        return self._state
+
+    def _record_amendments(self, study: str, decide: Decision) -> None:
+        with self.writing() as ledger:
+            history = ledger.state.histories[study]
+            amendments = decide(history)
+            for amendment in amendments:
+                ledger.record_amendment(study, amendment)
         for amendment in amendments:
             log_event("study_amended", study=history.name, change=str(amendment))
 
     def _is_founded(self, connection: Connection) -> bool:
-        members = connection.scalar(select(tables.members.c.name).limit(1))
-        return bool(members or self._replay.catch_up(connection).authority)
+        any_member = connection.scalar(select(MEMBERS.c.name).limit(1))
+        return bool(any_member or self._catch_up(connection).authority)
 
-    def _founded(self, connection: Connection) -> Authority:
-        state, path = self._replay.catch_up(connection), self._keys / AUTHORITY_FILE
+    def _load_or_create_authority(self, connection: Connection) -> Authority:
+        state, path = self._catch_up(connection), self._keys / AUTHORITY_FILE
         if not (path.exists() or self._is_founded(connection)):
             Authority.new().save(self._keys)
         authority = Authority.load(self._keys)
         if state.authority is None:
-            LedgerWriter(connection, state, authority.signer).found(authority.pem)
+            LedgerWriter(connection, state, authority.signer).record_authority(authority.pem)
         elif state.authority != authority.pem:
             raise RefusedError(
                 f"{path} is not the authority that signed this ledger. Put that one back."
@@ -186,8 +203,8 @@ class Registry:
         self.files.put(manifest.canonical())
 
 
-def _has_key(state: RegistryState, name: str, release: Release) -> bool:
-    """Whether the member has a signing key on record. It must then be the one of `release`."""
+def _refuse_another_key(state: RegistryState, name: str, release: Release) -> None:
+    """Refuse a release if the member is revoked, or has another signing key on record."""
     if (key := state.keys.get(name)) == REVOKED:
         raise RefusedError(f"The signature was refused: '{name}' was revoked.")
     if key and key != release.signer:
@@ -195,19 +212,20 @@ def _has_key(state: RegistryState, name: str, release: Release) -> bool:
             f"The signature was refused: '{name}' enrolled with another signing key. Put that key "
             "back, or enrol again with a new token."
         )
-    return bool(key)
 
 
-def _require_key(book: LedgerWriter, name: str, role: str, release: Release) -> None:
-    # A member that enrolled before Sponge signed shows its key with the first thing that it signs.
-    if not _has_key(book.state, name, release):
-        book.enrol(name, role, release.signer)
+def _check_or_enrol_key(ledger: LedgerWriter, name: str, role: str, release: Release) -> None:
+    """Check a release's key, or record it for a member that enrolled before Sponge signed."""
+    _refuse_another_key(ledger.state, name, release)
+    if not ledger.state.keys.get(name):
+        ledger.enrol(name, role, release.signer)
 
 
-def _is_known(submission: Submission, histories: dict[str, History]) -> bool:
-    if submission.digest in histories:
+def _is_recorded(submission: Submission, state: RegistryState) -> bool:
+    """Return whether the ledger has this very study. Refuse if another study has its name."""
+    if submission.digest in state.histories:
         return True
-    for other in histories.values():
+    for other in state.histories.values():
         if other.submission.study.slug.casefold() == submission.study.slug.casefold():
             raise RefusedError(
                 f"There is a different study called '{other.name}' already. Give this one another "
@@ -216,13 +234,8 @@ def _is_known(submission: Submission, histories: dict[str, History]) -> bool:
     return False
 
 
-def _require_first_arm(submission: Submission, histories: dict[str, History]) -> None:
-    firsts = (one.name for one in histories.values() if not one.submission.arm)
-    if submission.arm and submission.family not in firsts:
-        raise RefusedError(f"This is an arm of '{submission.family}'. Submit that study first.")
-
-
 def _is_wanted(offer: JobOffer, state: RegistryState) -> bool:
+    """Return whether the job still lacks its result. Refuse if the plan no longer has the job."""
     job, history = offer.job, state.histories[offer.job.study]
     if job.id in history.results:
         return False

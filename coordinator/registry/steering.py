@@ -1,27 +1,97 @@
-"""Records an operator's request in every arm of a study that it applies to."""
+"""Turns an operator's request to pause, resume, skip, withdraw or admit into amendments."""
 
-from functools import partial
-
+from coordinator.planning.history import History
+from coordinator.planning.judging import judgements_without
 from coordinator.planning.lookup import arms_of, family_of, find_checkpoint, find_study
-from coordinator.planning.steering import amendments_for
 from coordinator.registry.registry import Registry
+from protocol.config.validation import suggestion
 from protocol.errors import RefusedError
 from protocol.rpc.sponge_v1_pb2 import Steering
+from protocol.study.amendments import Amendment
+from protocol.study.schedule import POOL
 
 
-def steer(registry: Registry, operator: str, asked: Steering) -> None:
-    """The name in a study file stands for all its arms. It is refused only if all refuse it."""
+def steer(registry: Registry, operator: str, request: Steering) -> None:
+    """Record a request in each arm that it applies to. It is refused only if all arms refuse it."""
     histories = registry.histories().values()
-    if asked.action == "admit":
-        arms = [find_checkpoint(histories, asked.study, asked.ref)[0]]
+    if request.action == "admit":
+        arms = [find_checkpoint(histories, request.study, request.ref)[0]]
     else:
-        named = find_study(histories, asked.study)
-        arms = (family_of if asked.action == "withdraw" else arms_of)(histories, named)
-    refusals = []
+        study = find_study(histories, request.study)
+        arms = (family_of if request.action == "withdraw" else arms_of)(histories, study)
+    cause, refusals = f"decided by '{operator}'", []
     for arm in arms:
         try:
-            registry.amend(arm.id, partial(amendments_for, operator=operator, asked=asked))
+            registry.amend(arm.id, lambda history: _amendments(history, request, cause))
         except RefusedError as refusal:
             refusals.append(refusal)
     if len(refusals) == len(arms):
         raise refusals[0]
+
+
+def _amendments(history: History, request: Steering, cause: str) -> list[Amendment]:
+    """Return one arm's amendments: none if it is as requested, so a command can be repeated."""
+    name, clinics = history.name, history.submission.clinics
+    if request.action in ("skip", "withdraw") and request.clinic not in clinics:
+        hint = suggestion(request.clinic, clinics)
+        raise RefusedError(f"The study has no clinic '{request.clinic}'. {hint}")
+    match request.action:
+        case "pause" if history.complete and not history.paused:
+            raise RefusedError(f"The study '{name}' is finished. There is nothing to pause.")
+        case "pause":
+            return [] if history.paused else [Amendment(action="pause", cause=cause)]
+        case "resume":
+            return [Amendment(action="resume", cause=cause)] if history.paused else []
+        case "skip":
+            return _skip(history, request.clinic, request.job, cause)
+        case "withdraw":
+            return _withdraw(history, request.clinic, cause)
+        case "admit":
+            return _admit(history, request.ref, cause)
+    raise RefusedError("The action must be pause, resume, skip, withdraw or admit.")
+
+
+def _withdraw(history: History, clinic: str, cause: str) -> list[Amendment]:
+    """Withdraw a clinic, the pooled node that trained on its notes, and its votes as a judge."""
+    plan = history.plan
+    if clinic in plan.withdrawn:
+        return []
+    if clinic in history.genesis.contributors:
+        cause += ". The genesis still holds what it taught an earlier study"
+    leaving = [clinic]
+    is_in_pool = plan.pooled and clinic in history.submission.study.trainers
+    if is_in_pool and POOL not in (clinic, *plan.withdrawn):
+        leaving.append(POOL)
+    withdrawals = [Amendment(action="withdraw", clinic=name, cause=cause) for name in leaving]
+    return [*withdrawals, *judgements_without(history, clinic)]
+
+
+def _admit(history: History, ref: str, cause: str) -> list[Amendment]:
+    """Let training go on from a held or unjudged checkpoint, whatever its judges say."""
+    checkpoint = history.find(ref)
+    sequence = checkpoint.sequence
+    if sequence in history.verdicts and history.verdicts[sequence].action == "admit":
+        return []
+    if sequence not in history.plan.held | history.unjudged:
+        raise RefusedError(
+            f"The checkpoint {checkpoint.name} is not held. `sponge study status` lists those that "
+            "are."
+        )
+    return [Amendment(action="admit", clinic=checkpoint.clinic, sequence=sequence, cause=cause)]
+
+
+def _skip(history: History, clinic: str, job: str, cause: str) -> list[Amendment]:
+    """Skip the ready job whose id starts with `job`, or with no `job` all of the clinic's work."""
+    if clinic not in history.plan.clinics:
+        return []
+    if history.finished.issuperset(history.plan.tasks(clinic)):
+        raise RefusedError(f"Clinic '{clinic}' has done all its jobs. There is nothing to skip.")
+    if not job:
+        return [Amendment(action="skip", clinic=clinic, cause=cause)]
+    matches = [offer.job for offer in history.ready(clinic) if offer.job.id.startswith(job.lower())]
+    if len(matches) != 1:
+        raise RefusedError(
+            f"{len(matches)} ready jobs of clinic '{clinic}' start with '{job[:64]}'. "
+            "Copy one job's id from `sponge study status`."
+        )
+    return [Amendment(action="skip", clinic=clinic, job=matches[0], cause=cause)]

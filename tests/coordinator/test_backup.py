@@ -1,3 +1,5 @@
+"""Backing up a serving coordinator, and restoring it on SQLite and PostgreSQL."""
+
 import stat
 import threading
 import zipfile
@@ -35,7 +37,7 @@ def test_a_backup_made_while_serving_restores_and_members_carry_on(
     assert restored.history().jobs == whole.jobs[: len(restored.history().jobs)] != ()
     live.serve(restored.path)
     for caller in (a, b):
-        caller.link.close()
+        caller.client.close()
     do_all(a, b)
     assert restored.history().checkpoints == whole.checkpoints
 
@@ -61,13 +63,13 @@ def test_a_restore_that_cannot_be_whole_makes_nothing(cli, live, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"run", "good.zip", "bad.zip"}
 
 
-def test_a_database_in_use_or_out_of_reach_is_refused_without_its_password(
+def test_a_database_in_use_or_unreachable_is_refused_without_its_password(
     cli, start, postgres, tmp_path
 ):
     url = postgres()
     start(database=url).submit(["a"])
     init = ("coordinator", "init", tmp_path / "second", "--database")
-    answers = [cli(*init, given) for given in (url, f"{url}x", f"mysql{url[10:]}")]
+    answers = [cli(*init, address) for address in (url, f"{url}x", f"mysql{url[10:]}")]
     answers[0].refused("in use")
     answers[1].refused("does not exist", status=1)
     answers[2].refused("postgresql://")

@@ -12,7 +12,7 @@ from protocol.signing.ledger import INITIAL_HASH, LedgerEntry, Receipt
 
 
 def public_copy(run, to):
-    """Without the nodes and the keys, as an auditor would be given it."""
+    """Copy a run without its nodes and keys, as an auditor would be given it."""
     shutil.rmtree(to, ignore_errors=True)
     shutil.copytree(run / "registry", to / "registry")
     shutil.copy(run / "run.json", to)
@@ -20,13 +20,14 @@ def public_copy(run, to):
 
 
 def rows_of(run):
+    """Return the rows of a run's ledger."""
     registry = RunFolder(run).registry
     with closing(registry.database):
         return list(registry.rows())
 
 
 def put_rows(run, rows):
-    """They are numbered afresh. Replay does not care which table holds a record."""
+    """Replace a run's ledger with `rows`, numbered afresh. Any table may hold any record."""
     with closing(sqlite3.connect(run / "registry/registry.db")) as database, database:
         for change in ("update", "delete"):
             database.execute(f"DROP TRIGGER IF EXISTS ledger_no_{change}")
@@ -38,7 +39,7 @@ def put_rows(run, rows):
 
 
 def rechained(rows, keys=None):
-    """With positions and hashes that fit again. With the authority's `keys`, signatures too."""
+    """Mend the rows' positions and hashes, and with the authority's `keys` their signatures."""
     signer, previous, mended = keys and Authority.load(keys).signer, INITIAL_HASH, []
     for position, row in enumerate(rows, start=1):
         changes = {
@@ -56,10 +57,12 @@ def rechained(rows, keys=None):
 
 
 def with_entry(row, **changes):
+    """Return a row with these fields of its entry changed."""
     entry = LedgerEntry.model_validate_json(row.entry).model_copy(update=changes)
     return row._replace(entry=entry.canonical().decode())
 
 
 def flipped(content, place, bits=1):
+    """Return `content` with the given bits of one byte flipped."""
     place %= len(content)
     return content[:place] + bytes([content[place] ^ bits]) + content[place + 1 :]

@@ -1,21 +1,68 @@
-"""A good push, spoilt in each way that the registry must refuse."""
+"""Pushes to a registry without any model: good results, and spoilt ones that it must refuse."""
 
 import numpy as np
 import safetensors.numpy
 
+from coordinator.run_folder import RunFolder
 from protocol.checkpoints.manifest import FileRef, HeadFile
+from protocol.signing.certificates import new_key
+from protocol.signing.signatures import Release, Signer
+from tests.support.pilot.blanks import blank_result, blank_study
+
+
+class BlankRun:
+    """A real registry with a study of random numbers, whose results are pushed by plain calls."""
+
+    def __init__(self, path, clinics, database=None, **keys):
+        self.path, self.folder = path, RunFolder(path)
+        self.folder.mark()
+        if database:
+            self.folder.settings_file.write_text(f"database: {database}")
+        self.registry = self.folder.registry
+        self.signers = {clinic: Signer(new_key()) for clinic in clinics}
+        self.study = self.submit(clinics, **keys)
+
+    @property
+    def history(self):
+        """The current history of the first study."""
+        return self.registry.histories()[self.study]
+
+    def submit(self, clinics, **keys):
+        """Submit a study, signed by the authority, and return its id."""
+        submission, genesis, files = blank_study(list(clinics), **keys)
+        release = Release.of_study(
+            submission, genesis, self.registry.authority().signer, "operator"
+        )
+        with self.registry.staging(files) as staged:
+            self.registry.submit(submission, genesis, staged, release)
+        return submission.digest
+
+    def accept(self, offer, result, files, registry=None):
+        """Sign a result with its clinic's key, and push it."""
+        registry = registry or self.registry
+        release = Release.of_result(result, self.signers[offer.job.clinic])
+        with registry.staging(files) as staged:
+            registry.accept(offer, result, staged, release, pulled=0)
+
+    def finish(self):
+        """Push a result for each job of the first study, and return this run."""
+        while offers := self.history.ready():
+            self.accept(offers[0], *blank_result(offers[0]))
+        return self
 
 
 def with_outcome(result, **changes):
+    """Return a copy of a result with these fields of its outcome changed."""
     return result.model_copy(update={"outcome": result.outcome.model_copy(update=changes)})
 
 
 def with_manifest(result, **changes):
+    """Return a copy of a training result with these fields of its manifest changed."""
     return with_outcome(result, manifest=result.outcome.manifest.model_copy(update=changes))
 
 
 def bad_pushes(result, files):
-    """Pairs of a pattern for the cause, and the result with its files."""
+    """Spoil a good push in many ways. Return pairs of a pattern for the cause, and the push."""
     inputs, head = files
     tensors, heads = safetensors.numpy.load(inputs), result.outcome.manifest.heads
     name = max(tensors)

@@ -1,3 +1,5 @@
+"""Fixtures for auditing the shared, finished run."""
+
 import pytest
 
 import sponge
@@ -7,7 +9,7 @@ from tests.support.forgery import public_copy
 
 @pytest.fixture(scope="session")
 def anchors(finished):
-    """What an auditor has from the clinics themselves."""
+    """The receipts and fingerprints that an auditor has from the clinics themselves."""
     return {
         "receipts": [node.state.folder for node in finished.nodes.values()],
         "ca": fingerprint(finished.registry.authority().certificate),
@@ -20,4 +22,5 @@ def anchors(finished):
 
 @pytest.fixture
 def copy(finished, tmp_path):
+    """A copy of the finished run that a test may change."""
     return public_copy(finished.path, tmp_path / "copy")

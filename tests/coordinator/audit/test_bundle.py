@@ -1,3 +1,5 @@
+"""Writing bundles, and refusing those that are damaged or unsafe."""
+
 import zipfile
 
 import pytest
@@ -29,9 +31,9 @@ def packed_as(path, files):
 
 
 def test_a_bundle_proves_all_that_its_run_does_and_holds_no_secret(bundle, finished, anchors):
-    found = sponge.audit_verify(bundle, **anchors)
-    assert (found.ok, found.warnings) == (True, [])
-    assert found == sponge.audit_verify(finished.path, **anchors)
+    verification = sponge.audit_verify(bundle, **anchors)
+    assert (verification.ok, verification.warnings) == (True, [])
+    assert verification == sponge.audit_verify(finished.path, **anchors)
     assert not markers_in(bundle.read_bytes())
     assert b"PRIVATE KEY" not in bundle.read_bytes()
 

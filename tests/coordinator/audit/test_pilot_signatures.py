@@ -1,3 +1,5 @@
+"""Signatures and receipts in a pilot, as members come and go."""
+
 import pytest
 
 import sponge
@@ -18,7 +20,7 @@ def test_signatures_outlast_renewal_revocation_and_a_new_key(live, tmp_path, mon
     first = live.caller("a")
     do_one(first)
     monkeypatch.setattr(enrolment, "due_for_renewal", lambda _: True)
-    assert enrolment.renew_if_due(first.link, first.folder)
+    assert enrolment.renew_if_due(first.client, first.folder)
     do_one(first)
     live.coordinator.revoke("a")
     (first.folder / "signing.pem").unlink()
@@ -33,9 +35,9 @@ def test_signatures_outlast_renewal_revocation_and_a_new_key(live, tmp_path, mon
     assert live.coordinator.members()[0].fingerprint == keys[1]
     live.server.close()
     anchors = {"ca": live.coordinator.fingerprint, "receipts": [receipt]}
-    found = sponge.audit_verify(bundle, clinics={"a": keys}, **anchors)
-    assert (found.checkpoints, found.signers) == (4, {"a": keys})
-    assert found.warnings == ["Entries that are later than every receipt: 1."]
+    verification = sponge.audit_verify(bundle, clinics={"a": keys}, **anchors)
+    assert (verification.checkpoints, verification.signers) == (4, {"a": keys})
+    assert verification.warnings == ["Entries that are later than every receipt: 1."]
     assert not sponge.audit_verify(bundle, clinics={"a": keys[1]}).ok
 
 
@@ -44,28 +46,28 @@ def test_a_result_needs_its_own_clinics_signature(live):
     a, before = live.caller("a"), live.state()
     result, files = blank_result(a.take())
     a.upload(result, a.keep(files))
-    own, foreign = (Release.of_result(result, key) for key in (a.signer, Signer(new_key())))
+    genuine, foreign = (Release.of_result(result, key) for key in (a.signer, Signer(new_key())))
     for release, cause in [
         (foreign, "another signing key"),
-        (own.model_copy(update={"manifest": foreign.manifest}), "signature of its manifest"),
-        (own.model_copy(update={"manifest": own.signature}), "signature of its manifest"),
-        (own.model_copy(update={"approval": foreign.approval}), "signature of its release"),
+        (genuine.model_copy(update={"manifest": foreign.manifest}), "signature of its manifest"),
+        (genuine.model_copy(update={"manifest": genuine.signature}), "signature of its manifest"),
+        (genuine.model_copy(update={"approval": foreign.approval}), "signature of its release"),
         (Release.of_result(result.model_copy(update={"seconds": 1}), a.signer), "something else"),
     ]:
         with pytest.raises(RefusedError, match=cause):
-            a.link.call(
-                "Finish", wire.JobResult(result=result.canonical(), release=release.canonical())
+            a.client.stub.Finish(
+                wire.JobResult(result=result.canonical(), release=release.canonical())
             )
     with pytest.raises(AccessError, match="only what is signed"):
-        a.link.call("Finish", wire.JobResult(result=result.canonical()))
+        a.client.stub.Finish(wire.JobResult(result=result.canonical()))
     assert live.state() == before
 
 
 def test_an_operator_from_afar_signs_the_genesis_with_a_key_of_their_own(live):
-    link, signer = live.member("second", "operator"), Signer.of_folder(live.folder / "second")
+    client, signer = live.member("second", "operator"), Signer.of_folder(live.folder / "second")
     with pytest.raises(RefusedError, match="another signing key"):
-        send_study(link, Signer(new_key()), *blank_study(["a"]))
-    send_study(link, signer, *blank_study(["a"]))
+        send_study(client, Signer(new_key()), *blank_study(["a"]))
+    send_study(client, signer, *blank_study(["a"]))
     assert sponge.audit_verify(live.path).signers == {"second": [signer.fingerprint]}
 
 

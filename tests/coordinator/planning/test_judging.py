@@ -8,14 +8,14 @@ from coordinator.server.absence import AbsenceWatch
 from coordinator.server.leases import Leases
 from protocol.errors import RefusedError
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.transfer import pull
+from protocol.rpc.client import pull
 from tests.support.pilot.blanks import blank_result
 from tests.support.processes import wait_until
 from tests.support.pushes import with_outcome
 
 
 def work(*callers, auroc=lambda sequence, judge: 0.9):
-    def one(caller):
+    def do_next_job(caller):
         if offer := caller.take():
             result, files = blank_result(offer)
             if offer.job.kind == "evaluate":
@@ -29,7 +29,7 @@ def work(*callers, auroc=lambda sequence, judge: 0.9):
             caller.deliver(result, caller.keep(files))
         return offer
 
-    while [caller for caller in callers if one(caller)]:
+    while [caller for caller in callers if do_next_job(caller)]:
         pass
 
 
@@ -38,7 +38,7 @@ def b_is_harmful(sequence, judge):
 
 
 def statuses(live, study="blank"):
-    return {one.sequence: one.status for one in sponge.lineage(live.path, study=study)}
+    return {c.sequence: c.status for c in sponge.lineage(live.path, study=study)}
 
 
 def latest(live, study):
@@ -87,7 +87,7 @@ def test_an_absent_judge_is_waited_for_no_longer_than_the_study_says(live):
     assert (at(1).unjudged, at(2.9).latest) == (("a",), "genesis")
     assert (at(3).latest, at(3).unjudged) == ("a", ("a/b",))
     status = at(5)
-    assert [(one.action, one.absent) for one in status.changes] == [
+    assert [(change.action, change.absent) for change in status.changes] == [
         ("pass", ("c",)),
         ("hold", ("c",)),
     ]
@@ -98,7 +98,7 @@ def test_the_server_gives_up_on_a_judge_by_itself(start):
     live = start(upkeep=True)
     live.submit(["a", "b"], judging={"wait": "0.2s"})
     a = live.caller("a")
-    assert wait_until(lambda: work(a) or live.operator.status()[0].changes, "a verdict")[0].absent
+    assert wait_until(lambda: work(a) or live.operator.status()[0].changes, "a judgement")[0].absent
 
 
 @pytest.mark.parametrize("kind", ["chain", "ring"])
@@ -110,7 +110,7 @@ def test_a_withdrawal_gives_the_weights_of_a_study_that_never_had_the_clinic(
     a, b, c = map(live.caller, "abc")
     work(a, b, c)
     shaped = live.run.history("blank").find("a/b/c")
-    pull(a.link, study, shaped.inputs, a.store)
+    pull(a.client, study, shaped.inputs, a.store)
 
     cli("study", "withdraw", live.path, "b").refused("several studies")
     cli("study", "withdraw", live.path, "blank", "bb").refused("no clinic 'bb'")
@@ -118,8 +118,8 @@ def test_a_withdrawal_gives_the_weights_of_a_study_that_never_had_the_clinic(
         assert "cannot be called back" in cli("study", "withdraw", live.path, "blank", "b").out
     assert live.operator.status("blank")[0].latest == "a"
     for attempt in (
-        lambda: pull(a.link, study, shaped.inputs, a.store),
-        lambda: a.link.call("Describe", wire.CheckpointQuery(study="blank", ref=shaped.id)),
+        lambda: pull(a.client, study, shaped.inputs, a.store),
+        lambda: a.client.stub.Describe(wire.CheckpointQuery(study="blank", ref=shaped.id)),
         lambda: sponge.export(live.path, "a/b/c", tmp_path / "model", study="blank"),
     ):
         with pytest.raises(RefusedError, match="withdrawn"):

@@ -13,15 +13,16 @@ def test_shuffled_labels_are_held_and_honest_ones_are_not(cli, backbone, tmp_pat
     clinics = {name: {"data": f"{name}.jsonl"} for name in "abc"}
     model = {
         "dimensions": 96,
-        "epochs": 5,
+        "epochs": 4,
         "head_lr": 0.05,
         "input_lr": 0.003,
         "batch_size": 4,
         "prototypes": 1,
         "replay_notes": 0,
+        "calibrate": False,
     }
     study = write_study(tmp_path, backbone, model, clinics=clinics, compare=[])
-    rows = [json.loads(line) for line in synthetic_datasets(1, 900, 0)[0].jsonl.splitlines()]
+    rows = [json.loads(line) for line in synthetic_datasets(1, 600, 0)[0].jsonl.splitlines()]
     for place, name in enumerate("abc"):
         codes = [row["codes"] for row in rows[place::3]]
         if name == "b":

@@ -8,8 +8,7 @@ import safetensors.numpy
 from mlflow import MlflowClient
 
 import sponge
-from coordinator.audit.averages import is_mean
-from coordinator.audit.evidence import RunEvidence
+from coordinator.audit.evidence import RunEvidence, is_mean
 from coordinator.mlflow_sync.targets import sync_mlflow
 from coordinator.registry.steering import steer
 from coordinator.report.gains import gains
@@ -24,7 +23,7 @@ ROUND = "south+north+east"
 
 
 def write(folder, backbone, *names):
-    return write_study(
+    study = write_study(
         folder,
         backbone,
         {"replay_notes": 0, "calibrate": False},
@@ -33,6 +32,10 @@ def write(folder, backbone, *names):
         compare=[{"kind": "local", "order": "south"}, "pooled"],
         evaluations={"everywhere": "final", "judges": 0},
     )
+    for name, count in (("south", 30), ("north", 45), ("east", 30)):
+        notes = folder / f"{name}.jsonl"
+        notes.write_text("".join(notes.read_text("utf-8").splitlines(True)[:count]), "utf-8")
+    return study
 
 
 @pytest.fixture(scope="module")
@@ -44,15 +47,19 @@ def run(tmp_path_factory, backbone):
 def test_an_average_is_its_parents_mean_by_their_notes(run):
     average = run.history.latest
     parents = [run.history.find(parent) for parent in average.parents]
-    assert [one.name for one in parents] == [f"{ROUND}/{name}" for name in ROUND.split("+")]
-    assert len({one.train_notes for one in parents}) > 1
+    assert [manifest.name for manifest in parents] == [
+        f"{ROUND}/{name}" for name in ROUND.split("+")
+    ]
+    assert len({manifest.train_notes for manifest in parents}) > 1
     assert [head.name for head in average.heads] == ["genesis", "(average)"]
-    for file_of in (lambda one: one.inputs, lambda one: one.heads[-1].file):
-        contents = (run.registry.files.get(file_of(one).sha256) for one in (*parents, average))
-        *each, mean = map(safetensors.numpy.load, contents)
+    for file_of in (lambda manifest: manifest.inputs, lambda manifest: manifest.heads[-1].file):
+        contents = (
+            run.registry.files.get(file_of(manifest).sha256) for manifest in (*parents, average)
+        )
+        *trained, mean = map(safetensors.numpy.load, contents)
         for name, tensor in mean.items():
-            weights = [one.train_notes for one in parents]
-            expected = np.average([own[name] for own in each], axis=0, weights=weights)
+            weights = [manifest.train_notes for manifest in parents]
+            expected = np.average([tensors[name] for tensors in trained], axis=0, weights=weights)
             np.testing.assert_allclose(tensor, expected, atol=1e-6, rtol=1e-5)
 
 
@@ -86,16 +93,18 @@ def test_a_coordinator_cannot_pass_other_weights_off_as_the_mean(run, tmp_path):
     forged = average_of(pair, pair[0].inputs, pair[0].heads[-1].file, {})
     assert not is_mean(RunEvidence(copy.folder), pair, forged)
     assert FileRef.of(files.get(files.put(forged.canonical()))).sha256 == forged.id
-    with copy.registry.writing() as book:
-        book.average(history.id, forged)
+    with copy.registry.writing() as ledger:
+        ledger.record_average(history.id, forged)
     assert "not the mean of its parents" in sponge.audit_verify(copy.path).broken
 
 
-def test_a_withdrawal_reaches_every_arm_and_gives_a_study_without_it(run, backbone, tmp_path):
+def test_a_withdrawal_applies_to_every_arm_and_gives_a_study_without_it(run, backbone, tmp_path):
     study = run.path.with_name("study.yaml")
     copy = DirectRun(study, shutil.copytree(run.path, tmp_path / "run"))
     steer(copy.registry, "operator", Steering(action="withdraw", clinic="north"))
-    found = weights_of(DirectRun(study, copy.path).finish().path)
+    weights = weights_of(DirectRun(study, copy.path).finish().path)
     never = DirectRun(write(tmp_path, backbone, "south", "east"), tmp_path / "never").finish()
-    assert found == {k: v for k, v in weights_of(never.path).items() if not k.endswith(": pooled")}
+    assert weights == {
+        k: v for k, v in weights_of(never.path).items() if not k.endswith(": pooled")
+    }
     assert sponge.audit_bundle(copy.path, tmp_path / "bundle.zip").ok

@@ -1,5 +1,4 @@
-import tempfile
-from pathlib import Path
+"""The ledger's hash chain, and the database's refusal to change it."""
 
 import pytest
 from hypothesis import given
@@ -7,26 +6,29 @@ from hypothesis import strategies as st
 
 from coordinator.registry import ledger
 from coordinator.registry.database import Database
-from coordinator.registry.ledger_writer import LedgerWriter
-from coordinator.registry.replay import RegistryState
+from coordinator.registry.ledger import LedgerWriter, RegistryState
 from protocol.errors import RunError
 from protocol.records import sha256
 from protocol.signing.certificates import new_key
 from protocol.signing.signatures import Signer
 
 
-def written(database, clinics):
+def enrol_all(database, clinics):
     with database.transaction(write=True) as connection:
-        book = LedgerWriter(connection, RegistryState(), Signer(new_key()))
+        writer = LedgerWriter(connection, RegistryState(), Signer(new_key()))
         for clinic in clinics:
-            book.enrol(clinic, "node", None)
-        return ledger.rows(connection)
+            writer.enrol(clinic, "node", None)
+        return ledger.read_rows(connection)
 
 
-@given(clinics=st.lists(st.sampled_from(["a", "ñ", "c"]), min_size=2, max_size=8), data=st.data())
-def test_any_change_to_the_past_is_found(clinics, data):
-    with tempfile.TemporaryDirectory() as folder:
-        rows = written(Database(Path(folder, "registry.db")), clinics)
+@pytest.fixture(scope="module")
+def all_rows(tmp_path_factory):
+    return enrol_all(Database(tmp_path_factory.mktemp("ledger") / "registry.db"), "añcaañcñ")
+
+
+@given(length=st.integers(2, 8), data=st.data())
+def test_any_change_to_the_past_is_found(all_rows, length, data):
+    rows = all_rows[:length]
     assert ledger.first_broken(rows) is None
     place = data.draw(st.integers(0, len(rows) - 2))
     before, row, after = rows[:place], rows[place], rows[place + 1 :]
@@ -43,7 +45,7 @@ def test_any_change_to_the_past_is_found(clinics, data):
 @pytest.mark.parametrize("statement", ["DELETE FROM ledger", "UPDATE ledger SET hash = ''"])
 def test_the_database_only_appends(tmp_path, database, statement):
     database = Database(database or tmp_path / "registry.db")
-    rows = written(database, ["a"])
+    rows = enrol_all(database, ["a"])
     with pytest.raises(RunError, match="append-only"), database.transaction(True) as connection:
         connection.exec_driver_sql(statement)
-    assert written(database, []) == rows
+    assert enrol_all(database, []) == rows

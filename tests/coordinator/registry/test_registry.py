@@ -1,27 +1,28 @@
+"""What the registry accepts and refuses, on SQLite and on PostgreSQL."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from coordinator.registry import tables
+from coordinator.registry.database import SCHEMA
 from coordinator.run_folder import RunFolder
 from protocol.errors import RefusedError
-from protocol.signing.release import Release
 from protocol.study.amendments import Amendment
-from tests.support.direct import DirectRun
-from tests.support.pushes import bad_pushes
+from tests.support.pilot.blanks import blank_result
+from tests.support.pushes import BlankRun, bad_pushes
 
 
 @pytest.fixture
-def run(study, tmp_path, database):
-    return DirectRun(study, tmp_path / "run", database)
+def run(tmp_path, database):
+    return BlankRun(tmp_path / "run", ["south", "north"], database)
 
 
 def test_a_bad_push_is_refused_and_changes_nothing(run):
     before, offer = run.history, run.history.ready()[0]
     stored = set(run.registry.files.folder.iterdir())
-    for cause, push in bad_pushes(*run.run_job(offer)):
+    for cause, push in bad_pushes(*blank_result(offer)):
         with pytest.raises(RefusedError, match=f"'south' was refused: .*({cause})"):
             run.accept(offer, *push)
     assert (run.history, set(run.registry.files.folder.iterdir())) == (before, stored)
@@ -29,13 +30,10 @@ def test_a_bad_push_is_refused_and_changes_nothing(run):
 
 def test_a_push_made_many_times_at_once_counts_once(run):
     offer = run.history.ready()[0]
-    result, files = run.run_job(offer)
-    release = Release.of_result(result, run.nodes["south"].state.signer())
+    result, files = blank_result(offer)
 
     def push(_):
-        registry = RunFolder(run.path).registry
-        with registry.staging(files) as staged:
-            registry.accept(offer, result, staged, release, pulled=0)
+        run.accept(offer, result, files, RunFolder(run.path).registry)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(push, range(8)))
@@ -44,22 +42,24 @@ def test_a_push_made_many_times_at_once_counts_once(run):
 
 def test_a_push_that_a_skip_overtook_is_refused(run):
     offer = run.history.ready()[0]
-    made = run.run_job(offer)
+    push = blank_result(offer)
     skip = Amendment(action="skip", clinic="south", cause="a test")
     RunFolder(run.path).registry.amend(run.history.id, lambda _: [skip])
     with pytest.raises(RefusedError, match="gone on without it"):
-        run.accept(offer, *made)
+        run.accept(offer, *push)
     assert (run.history.jobs, run.history.changes) == ((), (skip,))
 
 
-def test_a_whole_study_reads_back_the_same(run, finished):
+def test_a_whole_study_reads_back_the_same(run, tmp_path):
     assert RunFolder(run.finish().path).history() == run.history
-    assert run.history.checkpoints == finished.history.checkpoints
+    on_sqlite = BlankRun(tmp_path / "other", ["south", "north"]).finish()
+    assert run.history.checkpoints == on_sqlite.history.checkpoints
+    assert (len(run.history.jobs), run.history.complete) == (8, True)
 
 
 def test_the_migrations_give_the_declared_schema(run):
     with run.registry.database.transaction() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), SCHEMA) == []
 
 
 @pytest.mark.parametrize(
@@ -71,15 +71,16 @@ def test_the_migrations_give_the_declared_schema(run):
     ],
 )
 def test_a_changed_database_is_refused(run, statement, message):
-    run.step()
+    offer = run.history.ready()[0]
+    run.accept(offer, *blank_result(offer))
     with run.registry.database.transaction(write=True) as connection:
         connection.exec_driver_sql(statement)
     with pytest.raises(RefusedError, match=message):
         RunFolder(run.path).history()
 
 
-def test_a_database_that_is_not_one_is_named(study, tmp_path):
-    run = DirectRun(study, tmp_path / "run")
+def test_a_database_that_is_not_one_is_named(tmp_path):
+    run = BlankRun(tmp_path / "run", ["south"])
     (run.path / "registry/registry.db").write_bytes(b"junk" * 100)
     with pytest.raises(RefusedError, match=r"registry\.db is damaged"):
         RunFolder(run.path).history()
@@ -89,11 +90,12 @@ def test_checkpoints_are_found_by_every_kind_of_ref(finished):
     history = finished.history
     last = history.checkpoints["south", "north"]
     assert {history.find(ref).id for ref in ("latest", "south/north", last.id[:8])} == {last.id}
-    assert [one.name for one in history.ancestry(last)] == ["genesis", "south", "south/north"]
+    assert [step.name for step in history.ancestry(last)] == ["genesis", "south", "south/north"]
     with pytest.raises(RefusedError, match="Did you mean 'south/north'"):
         history.find("south/nort")
 
 
-def test_two_runs_cannot_share_a_folder(run):
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    run = BlankRun(tmp_path / "run", ["south"])
     with run.folder.running(), pytest.raises(RefusedError, match="at work"):
         RunFolder(run.path).running().__enter__()

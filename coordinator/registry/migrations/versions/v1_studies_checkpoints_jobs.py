@@ -1,4 +1,4 @@
-"""Studies, checkpoints, finished jobs and the ledger."""
+"""Version 1 of the schema: studies, checkpoints, finished jobs and the ledger."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Create the first tables, and the triggers that keep the ledger append-only."""
     digest = sa.String(64)
     op.create_table(
         "ledger",

@@ -1,4 +1,4 @@
-"""A pilot's members, and amendments to running studies."""
+"""Version 2 of the schema: a pilot's members, and amendments to running studies."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "1"
 
 
 def upgrade() -> None:
+    """Create the tables `amendments` and `members`."""
     op.create_table(
         "amendments",
         sa.Column("position", sa.Integer, sa.ForeignKey("ledger.position"), primary_key=True),

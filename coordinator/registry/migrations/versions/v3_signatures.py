@@ -1,4 +1,4 @@
-"""The ledger's signatures, and the records of its events that no other table holds."""
+"""Version 3 of the schema: the ledger's signatures, and records that no other table holds."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "2"
 
 
 def upgrade() -> None:
+    """Add the column `signature`, two indexes and the table `statements`."""
     op.add_column("ledger", sa.Column("signature", sa.Text))
     op.create_index("studies_position", "studies", ["position"])
     op.create_index("jobs_position", "jobs", ["position"])

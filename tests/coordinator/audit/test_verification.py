@@ -1,3 +1,5 @@
+"""`sponge audit verify` on a real run and on exported models, untouched and tampered with."""
+
 import json
 import shutil
 from datetime import timedelta
@@ -13,7 +15,12 @@ from protocol.signing.ledger import LedgerEntry
 from protocol.signing.release import Release
 from protocol.signing.signatures import Signer
 from tests.support.direct import DirectRun
-from tests.support.forgery import flipped, public_copy, put_rows, rechained, rows_of, with_entry
+from tests.support.forgery import flipped, put_rows, rechained, rows_of, with_entry
+
+
+@pytest.fixture(scope="module")
+def rows(finished):
+    return tuple(rows_of(finished.path))
 
 
 def options(anchors):
@@ -51,35 +58,35 @@ def test_any_changed_byte_of_a_file_or_manifest_is_named(copy, anchors, data):
     changes = [flipped(content, place, bits), content[:place], content + bytes([bits])]
     path.write_bytes(data.draw(st.sampled_from(changes)))
     try:
-        found = sponge.audit_verify(copy, receipts=anchors["receipts"])
+        verification = sponge.audit_verify(copy, receipts=anchors["receipts"])
     finally:
         path.write_bytes(content)
-    assert not found.ok
-    assert path.name in found.broken
+    assert not verification.ok
+    assert path.name in verification.broken
 
 
 @settings(max_examples=150)
 @given(data=st.data(), skill=st.sampled_from(["none", "hashes", "the authority's key"]))
 def test_any_edited_dropped_swapped_or_added_entry_fails_with_a_receipt(
-    finished, anchors, tmp_path, data, skill
+    finished, rows, copy, anchors, data, skill
 ):
-    copy, rows = public_copy(finished.path, tmp_path / "copy"), rows_of(finished.path)
-    one, other = data.draw(st.permutations(range(len(rows))))[:2]
+    rows = list(rows)
+    place, other = data.draw(st.permutations(range(len(rows))))[:2]
     match data.draw(st.sampled_from(["time", "record", "drop", "cut", "swap", "add"])):
         case "time":
-            time = LedgerEntry.model_validate_json(rows[one].entry).time
-            rows[one] = with_entry(rows[one], time=time - timedelta(seconds=1))
+            time = LedgerEntry.model_validate_json(rows[place].entry).time
+            rows[place] = with_entry(rows[place], time=time - timedelta(seconds=1))
         case "record":
-            rows[one] = rows[one]._replace(record=f"{rows[one].record} ")
+            rows[place] = rows[place]._replace(record=f"{rows[place].record} ")
         case "drop":
-            del rows[one]
+            del rows[place]
         case "cut":
-            del rows[one:]
+            del rows[place:]
         case "swap":
-            rows[one], rows[other] = rows[other], rows[one]
+            rows[place], rows[other] = rows[other], rows[place]
         case "add":
             # Whoever has the key may add at the end: that is how a ledger grows.
-            rows.insert(one + (skill != "the authority's key"), rows[other])
+            rows.insert(place + (skill != "the authority's key"), rows[other])
     if skill != "none":
         rows = rechained(rows, finished.path / "keys" if skill != "hashes" else None)
     put_rows(copy, rows)
@@ -87,8 +94,8 @@ def test_any_edited_dropped_swapped_or_added_entry_fails_with_a_receipt(
 
 
 @given(data=st.data(), column=st.sampled_from(["entry", "hash", "signature", "record"]))
-def test_any_changed_character_of_a_row_names_its_entry(finished, copy, data, column):
-    rows = rows_of(finished.path)
+def test_any_changed_character_of_a_row_names_its_entry(rows, copy, data, column):
+    rows = list(rows)
     row = data.draw(st.sampled_from(rows))
     text = getattr(row, column).encode()
     place, bits = data.draw(st.integers(0, len(text) - 1)), data.draw(st.sampled_from([1, 2, 32]))
@@ -138,7 +145,9 @@ def test_the_authority_cannot_change_a_result_or_strip_the_signatures(finished, 
     unsigned = [with_entry(row, format_version=1)._replace(signature="") for row in old]
     put_rows(copy, rechained(unsigned))
     assert "no maker vouches" in sponge.audit_verify(copy).warnings[-1]
-    assert not any(sponge.audit_verify(copy, **{kind: one}).ok for kind, one in anchors.items())
+    assert not any(
+        sponge.audit_verify(copy, **{kind: anchor}).ok for kind, anchor in anchors.items()
+    )
 
 
 def test_wrong_anchors_and_lost_files(cli, copy, anchors, finished, tmp_path):
@@ -192,7 +201,9 @@ def test_a_changed_model_is_no_checkpoint(copy, model, tmp_path, data):
     assert not sponge.audit_verify(copy, model=changed).ok
 
 
-def test_another_checkpoints_papers_do_not_fit_a_model(finished, copy, model, tmp_path):
+def test_another_checkpoints_manifest_and_provenance_do_not_fit_a_model(
+    finished, copy, model, tmp_path
+):
     sponge.export(finished.path, "north", other := tmp_path / "other")
     for name in ("manifest.json", "provenance.json"):
         shutil.copy(model / name, other)

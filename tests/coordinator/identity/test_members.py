@@ -1,3 +1,5 @@
+"""Tokens, certificates, revocation and the rights of each role, over real TLS."""
+
 import json
 import stat
 import time
@@ -13,8 +15,8 @@ from protocol.errors import AccessError, RefusedError, TransportError
 from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.credentials import Credentials
-from protocol.rpc.methods import METHODS
 from protocol.signing.certificates import PEM, Identity, key_pem, new_key, signing_request
+from tests.support.pilot.caller import METHODS, call_with_empty_request
 from tests.support.processes import wait_until
 
 
@@ -22,7 +24,7 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
-def certified(authority, like, holder, seconds=600):
+def certify(authority, like, holder, seconds=600):
     key = new_key()
     pem = authority.certify_member(holder, key.public_key(), seconds).public_bytes(PEM).decode()
     return like.model_copy(update={"certificate": pem, "key": key_pem(key).decode()})
@@ -37,14 +39,14 @@ def test_an_authority_is_never_overwritten(cli, live):
 def test_keys_and_tokens_are_private_and_neither_sent_nor_logged(cli, live, tmp_path, caplog):
     caplog.set_level("DEBUG", "sponge")
     token, node = tmp_path / "token", tmp_path / "node"
-    said = cli(
+    invited = cli(
         "coordinator", "invite", live.path, "Больница имени Сеченова номер семь", "--out", token
     )
     enrolled = cli("node", "enroll", node, token)
     assert live.coordinator.fingerprint in enrolled.out
     private = [token, node / "identity.json", live.path / "keys/authority.pem"]
     assert ([mode(path) for path in private], mode(node)) == ([0o600] * 3, 0o700)
-    seen = f"{said}{enrolled}{caplog.text}".encode() + b"".join(m for _, m in live.messages)
+    seen = f"{invited}{enrolled}{caplog.text}".encode() + b"".join(m for _, m in live.messages)
     seen += (live.path / "registry/registry.db").read_bytes()
     keys = [Credentials.load(node, "node").key, Credentials.from_token(token.read_text()).key]
     for secret in (token.read_text()[20:80], *(key.splitlines()[1] for key in keys)):
@@ -54,8 +56,8 @@ def test_keys_and_tokens_are_private_and_neither_sent_nor_logged(cli, live, tmp_
 
 def test_a_token_works_once_but_a_lost_reply_can_be_asked_for_again(cli, live, tmp_path):
     token = live.coordinator.invite("a")
-    link, key = live.link(Credentials.from_token(token)), new_key()
-    replies = [link.call("Enroll", wire.SigningRequest(pem=signing_request(key))) for _ in "12"]
+    client, key = live.client(Credentials.from_token(token)), new_key()
+    replies = [client.stub.Enroll(wire.SigningRequest(pem=signing_request(key))) for _ in "12"]
     assert replies[0] == replies[1]
     cli("node", "enroll", tmp_path / "thief", token).refused("used already")
     assert not (tmp_path / "thief/identity.json").exists()
@@ -85,17 +87,17 @@ def test_a_token_pins_its_authority(cli, live, tmp_path):
 
 
 def test_the_server_itself_refuses_foreign_expired_and_missing_certificates(live):
-    own = live.caller("a").link.credentials
-    foreign = certified(Authority.new(), own, own.identity)
-    expired = certified(Authority.load(live.run.keys), own, own.identity, seconds=0.001)
+    genuine = live.caller("a").client.credentials
+    foreign = certify(Authority.new(), genuine, genuine.identity)
+    expired = certify(Authority.load(live.run.keys), genuine, genuine.identity, seconds=0.001)
     time.sleep(1.1)
     for credentials, cause in ((foreign, "foreign"), (expired, "expired")):
         with pytest.raises(AccessError, match=cause):
-            live.link(credentials).call("Hello", wire.Empty())
+            live.client(credentials).stub.Hello(wire.Empty())
     live.messages.clear()
-    for pems in [(one.key.encode(), one.certificate.encode()) for one in (foreign, expired)] + [()]:
-        tls = grpc.ssl_channel_credentials(own.authority.encode(), *pems)
-        with grpc.secure_channel(own.address, tls, [("grpc.enable_http_proxy", 0)]) as channel:
+    for pems in [(bad.key.encode(), bad.certificate.encode()) for bad in (foreign, expired)] + [()]:
+        tls = grpc.ssl_channel_credentials(genuine.authority.encode(), *pems)
+        with grpc.secure_channel(genuine.address, tls, [("grpc.enable_http_proxy", 0)]) as channel:
             hello = channel.unary_unary(f"/{limits.SERVICE}/Hello")
             with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
                 hello(b"", timeout=30)
@@ -104,16 +106,18 @@ def test_the_server_itself_refuses_foreign_expired_and_missing_certificates(live
 
 def test_revocation_and_expiry_act_on_open_connections(live):
     a, b = live.caller("a"), live.caller("b")
-    own = b.link.credentials
-    brief = live.link(certified(Authority.load(live.run.keys), own, own.identity, seconds=7))
-    for link in (a.link, brief):
-        link.call("Hello", wire.Empty())
+    genuine = b.client.credentials
+    brief = live.client(
+        certify(Authority.load(live.run.keys), genuine, genuine.identity, seconds=7)
+    )
+    for client in (a.client, brief):
+        client.stub.Hello(wire.Empty())
     live.coordinator.revoke("a")
     with pytest.raises(AccessError, match="revoked"):
         a.beat()
     wait_until(lambda: datetime.now(UTC) > brief.credentials.parsed.not_valid_after_utc, "expiry")
     with pytest.raises(AccessError, match="certificate has expired"):
-        brief.call("Hello", wire.Empty())
+        brief.stub.Hello(wire.Empty())
     assert b.beat().next_seconds == 0.1
 
 
@@ -132,7 +136,7 @@ def test_certificates_of_node_and_server_renew_before_they_expire(start, study, 
     wait_until(lambda: datetime.now(UTC) > first.parsed.not_valid_after_utc, "expiry")
     renewed = Credentials.load(live.folder / "north", "node")
     assert (renewed.identity, renewed.key != first.key) == (first.identity, True)
-    assert live.link(renewed).call("Hello", wire.Empty()).software
+    assert live.client(renewed).stub.Hello(wire.Empty()).software
     live.coordinator.revoke("north")
     with pytest.raises(AccessError, match="revoked"):
         future.result(60)
@@ -171,36 +175,32 @@ ALLOWED = {
 
 @pytest.mark.parametrize("role", ALLOWED)
 def test_each_role_has_its_own_calls_and_no_others(live, role):
-    link = {
-        "invited": lambda: live.link(Credentials.from_token(live.coordinator.invite("a"))),
-        "node": lambda: live.caller("a").link,
+    client = {
+        "invited": lambda: live.client(Credentials.from_token(live.coordinator.invite("a"))),
+        "node": lambda: live.caller("a").client,
     }.get(role, lambda: live.member("a", role))()
 
     def admitted(name):
-        method = METHODS[name]
-        request = iter([method.request()]) if name == "Push" else method.request()
         try:
-            list(link.stream(name, request)) if method.shape == "unary_stream" else link.call(
-                name, request
-            )
+            call_with_empty_request(client, name)
         except RefusedError as error:
             return "may not do this" not in str(error)
         return True
 
-    assert RIGHTS.keys() == METHODS.keys()
+    assert set(RIGHTS) == set(METHODS)
     assert set(filter(admitted, METHODS)) == ALLOWED[role]
 
 
 def test_a_members_certificate_cannot_serve(live):
-    own, server = live.caller("a").link.credentials, grpc.server(None)
-    posing = certified(Authority.load(live.run.keys), own, Identity("a", "node", "localhost"))
+    genuine, server = live.caller("a").client.credentials, grpc.server(None)
+    posing = certify(Authority.load(live.run.keys), genuine, Identity("a", "node", "localhost"))
     tls = grpc.ssl_server_credentials([(posing.key.encode(), posing.certificate.encode())])
     port = server.add_secure_port("127.0.0.1:0", tls)
     server.start()
     try:
         with pytest.raises(TransportError, match="foreign"):
-            live.link(own.model_copy(update={"address": f"localhost:{port}"})).call(
-                "Hello", wire.Empty()
+            live.client(genuine.model_copy(update={"address": f"localhost:{port}"})).stub.Hello(
+                wire.Empty()
             )
     finally:
         server.stop(0)

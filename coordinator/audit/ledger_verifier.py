@@ -1,0 +1,249 @@
+"""Verifies every checkpoint of a ledger, from the first entry on, and stops at the first fault.
+
+A checkpoint is verified when all of these hold:
+1. Its ledger entry follows the entry before it, and is signed by the certificate authority.
+2. Its job follows from the study, and was done once, on a parent that is verified already.
+3. Its manifest differs from its parent's only as training or averaging allows.
+4. Each of its files has the size and digest in the manifest. An average is its parents' mean.
+5. The next entry is its *release*: the signature of its maker, by the key enrolled just then.
+
+`trust.py` checks the keys, and `evidence.py` the files. Two other checks serve other parties. On
+arrival, `registry/acceptance.py` checks one result for the coordinator, tensors included. Before
+training, `protocol/signing/chain.py` checks one ancestry for a node, which lacks the ledger.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TypeVar
+
+from coordinator.audit.evidence import Evidence, VerificationError, file_fault, is_mean
+from coordinator.audit.trust import SignatureVerifier, Trust
+from coordinator.planning.history import FinishedJob
+from coordinator.registry import ledger
+from coordinator.registry.acceptance import genesis_fault
+from coordinator.registry.ledger import Adoption, AuthorityRecord, LedgerRow, Membership
+from protocol.checkpoints.derivation import average_fault, child_fault
+from protocol.checkpoints.manifest import FileRef, Manifest
+from protocol.records import Record, sha256, short_id
+from protocol.signing.ledger import LedgerEntry
+from protocol.signing.release import Release, trained_checkpoint
+from protocol.study.amendments import Amendment
+from protocol.study.job import job_seed
+from protocol.study.sequences import ClinicSequence, contributors
+from protocol.study.study import Study, Submission
+
+RecordType = TypeVar("RecordType", bound=Record)
+_MISMATCH = "its record is of another event"
+_AFTER_WITHDRAWAL = "it comes after the withdrawal of a clinic that shaped it"
+
+
+@dataclass
+class VerifiedStudy:
+    """What is verified of a study so far. To save memory, manifests are read again when needed."""
+
+    definition: Study
+    checkpoints: set[str] = field(default_factory=set)
+    jobs: set[tuple[str, str, str]] = field(default_factory=set)
+    withdrawn: set[str] = field(default_factory=set)
+    held: set[ClinicSequence] = field(default_factory=set)
+
+
+class LedgerVerifier:
+    """Checks a ledger entry by entry, and collects the checkpoints with the files of `model`."""
+
+    def __init__(self, evidence: Evidence, trust: Trust, model: Manifest | None = None) -> None:
+        self.evidence = evidence
+        self.signatures = SignatureVerifier(trust)
+        self.model = model
+        self.matches: list[tuple[VerifiedStudy, Manifest]] = []
+        self.studies: dict[str, VerifiedStudy] = {}
+        self.file_sizes: dict[str, int] = {}
+        """The size of each verified file, by digest."""
+        self.entries = 0
+        self._unreleased: tuple[LedgerEntry, str] | None = None
+        """The entry whose release must come next, and the digest that the release must approve."""
+        self._ever_withdrawn: defaultdict[str, set[str]] = defaultdict(set)
+        self._manifest = lru_cache(maxsize=64)(self._read_manifest)
+
+    def run(self) -> None:
+        """Verify the whole ledger, and raise `VerificationError` at the first fault."""
+        self.signatures.check_receipts()
+        self._note_withdrawals()
+        previous = None
+        for row in self.evidence.rows():
+            where = f"Entry {self.entries + 1}"
+            try:
+                entry = ledger.linked_entry(row, previous)
+                where += f" ({' '.join(filter(None, (entry.event, entry.clinic)))})"
+                self._check_entry(entry, row)
+            except ValueError as fault:
+                raise VerificationError(f"{where} of the ledger is broken: {fault}.") from None
+            self.entries += 1
+            previous = row
+        self.signatures.check_end(self.entries)
+        if self._unreleased:
+            raise VerificationError(
+                f"The ledger was cut short: entry {self.entries} lacks its release."
+            )
+        self.evidence.check_no_surplus(self.file_sizes)
+
+    def _note_withdrawals(self) -> None:
+        """Look ahead for withdrawals, whose weights may be deleted. Each is checked in its turn."""
+        for row in self.evidence.rows():
+            if '"withdraw"' in row.entry:
+                with suppress(ValueError):
+                    entry = LedgerEntry.model_validate_json(row.entry)
+                    if entry.event == "withdraw" and entry.clinic:
+                        self._ever_withdrawn[entry.study].add(entry.clinic)
+
+    def _check_entry(self, entry: LedgerEntry, row: LedgerRow) -> None:
+        """Check an entry's record and signature, and then the rules for its kind of event."""
+        _require(sha256(row.record.encode()) == entry.record, "its record is missing or changed")
+        if entry.event == "authority":
+            self.signatures.set_authority(_parse(AuthorityRecord, row).certificate)
+        self.signatures.check_entry(entry, row)
+        unreleased, self._unreleased = self._unreleased, None
+        is_release = entry.event == "release"
+        _require(is_release == bool(unreleased), "each result must have one release")
+        if unreleased:
+            self._check_release(entry, _parse(Release, row), *unreleased)
+        elif entry.event in ("enrol", "revoke"):
+            _require(_parse(Membership, row).name == entry.clinic, "its record is of another")
+            self.signatures.note_membership(entry)
+        elif entry.event == "study":
+            self._check_study(entry, _parse(Submission, row))
+        elif entry.event != "authority":
+            _require(entry.study in self.studies, "its study is not in the ledger")
+            if entry.event in ("train", "evaluate"):
+                self._check_job(entry, _parse(FinishedJob, row))
+            elif entry.event == "average":
+                self._check_average(entry, _parse(Manifest, row))
+            else:
+                self._check_adoption_or_amendment(entry, row)
+
+    def _check_study(self, entry: LedgerEntry, submission: Submission) -> None:
+        _require(entry.study == entry.record and entry.clinic is None, _MISMATCH)
+        _require(entry.study not in self.studies, "its study is in the ledger twice")
+        genesis = self._manifest(entry.checkpoint)
+        _raise_if(genesis_fault(submission, genesis))
+        self.studies[entry.study] = VerifiedStudy(submission.study)
+        self._check_files(entry, genesis)
+        self._expect_release(entry, entry.study)
+
+    def _check_job(self, entry: LedgerEntry, finished: FinishedJob) -> None:
+        study, job, result = self.studies[entry.study], finished.job, finished.result
+        child = trained_checkpoint(result)
+        _require((entry.study, entry.clinic) == (job.study, job.clinic), _MISMATCH)
+        _require(entry.event == job.kind == result.outcome.kind, _MISMATCH)
+        _require(entry.checkpoint == (child.id if child else job.parent), _MISMATCH)
+        _require(result.job == job.id, _MISMATCH)
+        _require(job.parent in study.checkpoints, "its parent is not in the study")
+        _require((job.kind, job.parent, job.clinic) not in study.jobs, "its job was done before")
+        study.jobs.add((job.kind, job.parent, job.clinic))
+        parent, definition = self._manifest(job.parent), study.definition
+        unplanned = "its job does not follow from the study"
+        _require(job.clinic in definition.clinics, unplanned)
+        _require(job.settings == definition.model, unplanned)
+        _require(job.seed == job_seed(definition.seed, parent.weights, job.clinic), unplanned)
+        _require(definition.analyses or not job.analyse, unplanned)
+        clinics = contributors((*parent.sequence, job.clinic))
+        _require(study.withdrawn.isdisjoint(clinics), _AFTER_WITHDRAWAL)
+        if child:
+            _raise_if(child_fault(job, parent, child))
+            self._check_files(entry, child)
+        self._expect_release(entry, result.digest)
+
+    def _check_average(self, entry: LedgerEntry, child: Manifest) -> None:
+        study = self.studies[entry.study]
+        _require((entry.checkpoint, entry.clinic) == (entry.record, None), _MISMATCH)
+        _require(study.definition.schedule.averages, "its study averages nothing")
+        _require(entry.checkpoint not in study.checkpoints, "it was made before")
+        _require(study.checkpoints.issuperset(child.parents), "its parents are not in the study")
+        parents = [self._manifest(parent) for parent in child.parents]
+        _raise_if(average_fault(parents, child))
+        _require(study.withdrawn.isdisjoint(contributors(child.sequence)), _AFTER_WITHDRAWAL)
+        self._check_files(entry, child)
+        # The mean cannot be checked once a withdrawal has deleted some of the weights.
+        if all(file.sha256 in self.file_sizes for m in (*parents, child) for file in m.files):
+            _require(is_mean(self.evidence, parents, child), "it is not the mean of its parents")
+        self._expect_release(entry, entry.checkpoint)
+
+    def _check_adoption_or_amendment(self, entry: LedgerEntry, row: LedgerRow) -> None:
+        study = self.studies[entry.study]
+        _require(entry.checkpoint in study.checkpoints, "its checkpoint is not in the study")
+        if entry.event == "adopt":
+            _require(_parse(Adoption, row).checkpoint == entry.checkpoint, "it adopts another")
+            return
+        amendment = _parse(Amendment, row)
+        _require(amendment.action == entry.event and amendment.clinic == entry.clinic, _MISMATCH)
+        if amendment.action == "withdraw":
+            study.withdrawn.add(str(amendment.clinic))
+        elif amendment.action == "hold" and amendment.sequence:
+            study.held.add(amendment.sequence)
+        else:
+            study.held.discard(amendment.sequence)
+
+    def _check_files(self, entry: LedgerEntry, manifest: Manifest) -> None:
+        """Check each file of a checkpoint that is not checked yet, and add it to its study."""
+        manifest_file = FileRef.of(manifest.canonical())
+        _require(manifest_file.sha256 == entry.checkpoint, "its manifest is not in canonical form")
+        withdrawn = self._ever_withdrawn[entry.study].intersection(contributors(manifest.sequence))
+        heads = [f"head '{head.name}'" for head in manifest.heads]
+        parts = ("manifest", "labels", "titles", "whitening", "inputs", *heads)
+        for part, file in zip(parts, (manifest_file, *manifest.files), strict=True):
+            may_be_gone = withdrawn and file != manifest_file
+            deleted = may_be_gone and self.evidence.size(file.sha256) is None
+            if self.file_sizes.get(file.sha256) != file.size and not deleted:
+                if fault := file_fault(self.evidence, file):
+                    where = f"checkpoint {manifest.name} ({short_id(entry.checkpoint)})"
+                    raise ValueError(f"the {part} of {where}, in the file {file.sha256}, {fault}")
+                self.file_sizes[file.sha256] = file.size
+        self.studies[entry.study].checkpoints.add(entry.checkpoint)
+        if self.model and manifest.same_model_as(self.model):
+            self.matches.append((self.studies[entry.study], manifest))
+
+    def _expect_release(self, entry: LedgerEntry, subject: str) -> None:
+        if entry.format_version > 1:
+            self._unreleased = entry, subject
+        else:
+            self.signatures.note_unsigned()
+
+    def _check_release(
+        self, entry: LedgerEntry, release: Release, released: LedgerEntry, subject: str
+    ) -> None:
+        named, expected = ((e.study, e.clinic, e.checkpoint, e.signer) for e in (entry, released))
+        _require(named == expected and entry.signer == release.signer, _MISMATCH)
+        checkpoint = None if released.event == "evaluate" else entry.checkpoint
+        _raise_if(release.fault(subject, checkpoint))
+        self.signatures.check_signer(entry.clinic, release)
+
+    def _read_manifest(self, digest: str) -> Manifest:
+        where = f"the manifest in the file {digest}"
+        size = self.evidence.size(digest) if digest else None
+        _require(size is not None, f"{where} is missing")
+        with self.evidence.open(digest) as stream:
+            content = stream.read(min(size or 0, ledger.LONGEST_RECORD))
+        _require(sha256(content) == digest, f"{where} does not have its digest")
+        try:
+            return Manifest.model_validate_json(content)
+        except ValueError:
+            raise ValueError(f"{where} cannot be read") from None
+
+
+def _parse(record_type: type[RecordType], row: LedgerRow) -> RecordType:
+    try:
+        return record_type.model_validate_json(row.record)
+    except ValueError:
+        raise ValueError("its record cannot be read, or is from a newer Sponge") from None
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _raise_if(fault: str | None) -> None:
+    if fault:
+        raise ValueError(fault)
