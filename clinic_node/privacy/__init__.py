@@ -14,8 +14,8 @@ has set `release: automatic`; in a simulation, release is automatic. A result ho
 
 `protocol/jobs/results.py` declares every field. Only the following leaves without a release:
 
-- Requests for a certificate, the public signing key, and the names of the studies accepted and of
-  the files pulled.
+- Requests for a certificate, the signing key's fingerprint, and the names of the studies
+  accepted and of the files pulled.
 - Heartbeats, with each job's phase, its progress to 5%, and how long the node has held it.
 - For a stuck or declined job, one of six fixed reasons (`StuckReason`), and no text.
 - In a Flower simulation only, a failed job's message, if it is known to quote no note.

@@ -52,10 +52,9 @@ def run_entries(history: History) -> list[RunEntry]:
     for finished in history.jobs:
         entries.append(_job_entry(finished, by_id[finished.job.parent], history, scores))
         if averages and (child := entries[-1].checkpoint):
-            child_id = child.id
-            entered.add(child_id)
+            entered.add(child.id)  # An average follows the last of its parents.
             for average in averages:
-                if child_id in average.parents and entered.issuperset(average.parents):
+                if child.id in average.parents and entered.issuperset(average.parents):
                     parents = tuple(by_id[parent] for parent in average.parents)
                     entries.append(_jobless_entry(average, parents, history, scores))
     return entries
@@ -126,8 +125,8 @@ def _job_entry(done: FinishedJob, parent: Manifest, history: History, scores: _S
         tags["sponge.reading"] = outcome.best
         tags |= _release_tags(history.releases.get(done.result.digest))
         metrics |= _test_metrics(outcome) | _all_metrics(outcome)
-        gone = not history.plan.withdrawn.isdisjoint(contributors((*parent.sequence, job.clinic)))
-        status = "withdrawn" if gone else "accepted"
+        clinics = contributors((*parent.sequence, job.clinic))
+        status = "accepted" if history.plan.withdrawn.isdisjoint(clinics) else "withdrawn"
     return RunEntry(
         key=job.id,
         name=name[:250],
