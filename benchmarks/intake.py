@@ -1,4 +1,4 @@
-"""`data import mimic` on invented files of MIMIC-IV's layout and size, beside only parsing them.
+"""Time `data import mimic` against plain `csv`, on invented files of MIMIC-IV's size.
 
 python -m benchmarks.intake
 """
@@ -47,12 +47,11 @@ for path in sys.argv[1:]:
 
 
 def write_mimic(folder: Path, notes: int) -> None:
-    draw, pool = random.Random(0), _lines(random.Random(1))
+    """Write invented summaries and diagnoses to `folder`, in MIMIC-IV's layout."""
+    rng, pool = random.Random(0), _lines(random.Random(1))
 
     def summary() -> str:
-        starts = (
-            (name, words, draw.randrange(len(pool) - 50)) for name, words in _SECTIONS.items()
-        )
+        starts = ((name, words, rng.randrange(len(pool) - 50)) for name, words in _SECTIONS.items())
         return "".join(
             f"{name}:\n{''.join(pool[at : at + n // 11 + 1])} \n" for name, n, at in starts
         )
@@ -64,44 +63,48 @@ def write_mimic(folder: Path, notes: int) -> None:
         table.writerows(
             (f"{n}-DS-1", n // 2, 20_000_000 + n, "DS", 1, summary()) for n in range(notes)
         )
-    icd10 = [(code, 10) for code in draw.sample(sorted(default_map().categories), 19_000)]
+    icd10 = [(code, 10) for code in rng.sample(sorted(default_map().categories), 19_000)]
     versions = ([(code, 9) for code in _ICD9], icd10)
     with gzip.open(folder / "diagnoses_icd.csv.gz", "wt", 1, newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["subject_id", "hadm_id", "seq_num", "icd_code", "icd_version"])
         for n in range(int(notes * _ADMISSIONS_A_NOTE)):
-            codes = enumerate(draw.choices(versions[n % 2], k=_CODES_AN_ADMISSION), start=1)
+            codes = enumerate(rng.choices(versions[n % 2], k=_CODES_AN_ADMISSION), start=1)
             table.writerows((n // 2, 20_000_000 + n, place, *code) for place, code in codes)
 
 
-def _lines(draw: random.Random) -> list[str]:
-    """Of eleven made-up words. One in eight starts as a heading would, like `HEENT:`."""
-    words = ["".join(draw.choices("etaoinshrdlcum", k=draw.randint(2, 7))) for _ in range(5000)]
-    often = [1 / rank for rank in range(1, len(words) + 1)]
-    lines = (draw.choices(words, often, k=11) for _ in range(20_000))
-    return [f"{first}{':' * (draw.random() < 1 / 8)} {' '.join(rest)}\n" for first, *rest in lines]
+def _lines(rng: random.Random) -> list[str]:
+    """Return lines of eleven made-up words. One in eight starts like a heading, as `HEENT:`."""
+    words = ["".join(rng.choices("etaoinshrdlcum", k=rng.randint(2, 7))) for _ in range(5000)]
+    weights = [1 / rank for rank in range(1, len(words) + 1)]
+    lines = (rng.choices(words, weights, k=11) for _ in range(20_000))
+    return [
+        f"{first}{':' if rng.random() < 1 / 8 else ''} {' '.join(rest)}\n" for first, *rest in lines
+    ]
 
 
 def main() -> None:
+    """Print the times and the peak memory, at a tenth of the size and at the whole size."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--notes", type=int, default=330_000)
     parser.add_argument("--rounds", type=int, default=1)
-    given, rows = parser.parse_args(), []
-    for notes in (given.notes // 10, given.notes):
+    arguments = parser.parse_args()
+    rows = []
+    for notes in (arguments.notes // 10, arguments.notes):
         with tempfile.TemporaryDirectory() as work:
             folder, out = Path(work, "mimic"), Path(work, "notes.jsonl")
             call = f"from benchmarks.intake import *; write_mimic(Path(sys.argv[1]), {notes})"
             once([sys.executable, "-c", call, folder])
-            found = in_turns(
+            timings = in_turns(
                 {
                     "parse": [sys.executable, "-c", _ONLY_PARSE, *folder.iterdir()],
                     "import": [*SPONGE, "data", "import", "mimic", folder, "--out", out],
                 },
-                given.rounds,
+                arguments.rounds,
             )
-        plain, ours = found["parse"].seconds, found["import"].seconds
+        plain, ours = timings["parse"].seconds, timings["import"].seconds
         figures = (f"{value:.1f}" for value in (plain, ours, ours / plain))
-        rows.append((notes, *figures, f"{found['import'].peak_bytes / 1e6:.0f}"))
+        rows.append((notes, *figures, f"{timings['import'].peak_bytes / 1e6:.0f}"))
     print_table([("notes", "csv alone, s", "import, s", "ratio", "peak MB"), *rows])
 
 

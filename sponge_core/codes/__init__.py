@@ -1,1 +1,1 @@
-"""Code systems: CCSR, ICD-10 and the public titles of their codes."""
+"""Code systems and label spaces: ICD, CCSR and MedDRA, and the public titles of their codes."""

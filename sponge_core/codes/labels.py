@@ -1,4 +1,4 @@
-"""The categories that a model predicts."""
+"""Label spaces: the categories that a model predicts, which are CCSR's or a study's own."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from sponge_core.codes.ccsr import CcsrMap, ccsr_map, default_map
 from sponge_core.codes.ontology import titled_codes
 from sponge_core.codes.parsing import normalize_code
-from sponge_core.codes.resolver import Resolver, Scheme, ccsr_scheme, own_scheme
+from sponge_core.codes.resolver import Resolver, Scheme, ccsr_scheme, custom_scheme
 from sponge_core.errors import InputError, suggestion
 
 CUSTOM_LABELS = "own"
@@ -22,7 +22,7 @@ MOST_LABELS = 20_000
 
 
 class LabelSpace(BaseModel):
-    """Categories with their titles, in the order of a head's rows, and the map that leads there."""
+    """The categories and their titles, in the order of a head's rows, and their code map's name."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -34,7 +34,7 @@ class LabelSpace(BaseModel):
 
     @classmethod
     def of_ccsr(cls, categories: Iterable[str] | None = None, ccsr: CcsrMap | None = None) -> Self:
-        """All of CCSR, or the categories named."""
+        """Return the space of all CCSR categories, or of those named."""
         ccsr = ccsr or default_map()
         known = ccsr.titles
         chosen = sorted(known if categories is None else {c.strip().upper() for c in categories})
@@ -50,20 +50,21 @@ class LabelSpace(BaseModel):
 
     @classmethod
     def of_own(cls, titles: Mapping[str, str]) -> Self:
-        """A study's own categories. Their version is a digest of them."""
+        """Return the space of a study's own categories, whose version is a digest of them."""
         titles = dict(sorted(titles.items()))
         version = hashlib.sha256(json.dumps(titles).encode()).hexdigest()[:12]
         return cls(name=CUSTOM_LABELS, version=version, code_map=CUSTOM_LABELS, titles=titles)
 
     @classmethod
     def of_table(cls, path: Path) -> Self:
-        """From a table of codes and titles."""
-        titles, first = dict[str, str](), dict[str, tuple[str, int]]()
+        """Read a study's own categories from a table of codes and titles."""
+        titles: dict[str, str] = {}
+        first_seen: dict[str, tuple[str, int]] = {}
         for number, code, _, title, _ in titled_codes(path, any_code=True):
             code, title = code.strip(), " ".join(title.split())
             if not (normalize_code(code) and title):
                 raise InputError(f"{path}, row {number}: a label needs both a code and a title.")
-            earlier, row = first.setdefault(normalize_code(code), (code, number))
+            earlier, row = first_seen.setdefault(normalize_code(code), (code, number))
             if titles.setdefault(earlier, title) != title and row != number:
                 raise InputError(
                     f"{path}, row {number}: the code of row {row}, but another title. Keep one."
@@ -77,30 +78,30 @@ class LabelSpace(BaseModel):
 
     @cached_property
     def rows(self) -> dict[str, int]:
-        """Each category's row."""
+        """The row of each category in a head."""
         return {category: row for row, category in enumerate(self.titles)}
 
     def __len__(self) -> int:
         return len(self.titles)
 
     def targets(self, labelled: Sequence[Iterable[str]]) -> NDArray[np.bool_]:
-        """`[notes, categories]`: which apply to each note. Categories outside are passed over."""
+        """Return which categories each note has, `[notes, categories]`, ignoring any others."""
         targets = np.zeros((len(labelled), len(self)), dtype=np.bool_)
         for target, categories in zip(targets, labelled, strict=True):
             target[[self.rows[c] for c in categories if c in self.rows]] = True
         return targets
 
     def scheme(self, ccsr_file: Path | None) -> Scheme:
-        """What labels notes for this space. It refuses any map but the one it was made with."""
+        """Return the scheme that labels notes, refusing any CCSR map but the space's own."""
         if self.code_map == CUSTOM_LABELS:
-            return own_scheme(tuple(self.titles))
+            return custom_scheme(tuple(self.titles))
         ccsr = ccsr_map(ccsr_file)
         require_same_map(self.version, self.code_map, ccsr)
         return ccsr_scheme(ccsr)
 
 
 def require_same_map(version: str, name: str, ccsr: CcsrMap) -> None:
-    """The name holds a digest of the content, so a renamed copy of AHRQ's file will do."""
+    """Refuse a CCSR map other than the study's. A renamed copy of AHRQ's file is the same map."""
     if name == ccsr.name:
         return
     if name.startswith("all-categories"):

@@ -1,7 +1,7 @@
 """Public terminology: titles of codes, from the built-in ICD-10-CM or from a table."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.metadata import distribution
 from importlib.resources import files
@@ -9,30 +9,44 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from sponge_core.codes.icd_index import IndexReader, is_index
 from sponge_core.codes.parsing import normalize_code
 from sponge_core.codes.resolver import Resolver, Scheme
 from sponge_core.errors import InputError
 from sponge_core.tables.files import InputFile
 from sponge_core.tables.reader import read_rows
-from sponge_core.tables.rows import Dialect, ExpectedHeader, normalize_headers
+from sponge_core.tables.rows import Dialect, ExpectedHeader
 
 BUILT_IN = "icd10cm"
 
 _CODE_COLUMNS = ("code", "icd10", "icd10cm", "icdcode", "category", "label", "id")
 _TITLE_COLUMNS = ("term", "title", "description", "name")
 _ASIDES = re.compile(r"\([^)]*\)|\bNOS\b|[\[\]]")
+# The columns of ICD-10-CM's alphabetical indexes, and what each column of codes adds to a phrase.
+_INDEX_COLUMNS = {"level", "term", "nonessmodif"}
+_INDEX_ENDINGS = {
+    "code": "",
+    "malignantprimary": ", malignant",
+    "malignantsecondary": ", secondary malignant",
+    "cainsitu": ", in situ",
+    "benign": ", benign",
+    "uncertainbehavior": ", of uncertain behavior",
+    "unspecifiedbehavior": ", of unspecified behavior",
+}
 
 
 class CategoryTitle(NamedTuple):
+    """A title of a code, with a category that the code belongs to."""
+
     code: str
     category: str
     language: str
-    """A language, or the column of a table that names none."""
+    """The title's language, or its column if the table names no language."""
     title: str
 
 
 class TitledCode(NamedTuple):
+    """A title of a code as a terminology gives it, with its row there."""
+
     row: int
     code: str
     language: str
@@ -41,11 +55,11 @@ class TitledCode(NamedTuple):
 
 
 def read_ontology(source: str, resolver: Resolver | None = None) -> list[CategoryTitle]:
-    """The titles in `source`, which is `icd10cm` or a file, whose codes have a category."""
+    """Return the titles whose codes have a category. `source` is `icd10cm` or a file."""
     resolver = resolver or Resolver()
     if source == BUILT_IN:
         return _built_in(resolver.scheme)
-    if not (terms := _resolved((row[1:4] for row in titled_codes(Path(source))), resolver)):
+    if not (terms := _with_categories((row[1:4] for row in titled_codes(Path(source))), resolver)):
         raise InputError(
             f"{source}: no row has a title for an ICD-10 code or a category of the study. Give a "
             "table with the columns code and title, or with no header and the code first."
@@ -54,22 +68,24 @@ def read_ontology(source: str, resolver: Resolver | None = None) -> list[Categor
 
 
 def read_synonyms(resolver: Resolver | None = None) -> list[CategoryTitle]:
-    """The headings and inclusion terms of ICD-10-CM's tabular list, which read more like notes."""
+    """Return the headings and inclusion terms of ICD-10-CM, which are worded more like notes."""
     return _synonyms((resolver or Resolver()).scheme)
 
 
-def _resolved(rows: Iterator[tuple[str, str, str]], resolver: Resolver) -> list[CategoryTitle]:
+def _with_categories(
+    rows: Iterable[tuple[str, str, str]], resolver: Resolver
+) -> list[CategoryTitle]:
     return [
         CategoryTitle(normalize_code(code), category, language, " ".join(title.split()))
         for code, language, title in rows
-        if title.strip() and (found := resolver.resolve(code))
-        for category in found.categories
+        if title.strip() and (match := resolver.resolve(code))
+        for category in match.categories
     ]
 
 
 @lru_cache(maxsize=2)
 def _built_in(scheme: Scheme) -> list[CategoryTitle]:
-    return _resolved(_icd10cm(), Resolver(scheme))
+    return _with_categories(_icd10cm(), Resolver(scheme))
 
 
 @lru_cache(maxsize=2)
@@ -78,23 +94,23 @@ def _synonyms(scheme: Scheme) -> list[CategoryTitle]:
     return [
         CategoryTitle(normalize_code(code), category, "en", title)
         for code, title in _tabular_terms()
-        if (found := resolver.resolve(code)) and found.way != "ancestor"
-        for category in found.categories
+        if (match := resolver.resolve(code)) and match.way != "ancestor"
+        for category in match.categories
     ]
 
 
 def built_in_codes() -> Iterator[TitledCode]:
-    """The titles of ICD-10-CM's codes, and then its headings and inclusion terms."""
+    """Yield the titles of ICD-10-CM's codes, and then its headings and inclusion terms."""
     yield from (TitledCode(0, *row, preferred=True) for row in _icd10cm())
     yield from (TitledCode(0, code, "en", title) for code, title in _tabular_terms())
 
 
 @cache
 def headings() -> dict[str, str]:
-    """The title of each entry of the tabular list, by its bare code."""
+    """Return the title of each entry of ICD-10-CM's tabular list, by its normalized code."""
     return {
-        normalize_code(one.findtext("name", "")): one.findtext("desc", "")
-        for one in _tabular_list()
+        normalize_code(entry.findtext("name", "")): entry.findtext("desc", "")
+        for entry in _tabular_list()
     }
 
 
@@ -112,9 +128,11 @@ def _tabular_terms() -> list[tuple[str, str]]:
         code = entry.findtext("name", "")
         notes = [*entry.findall("inclusionTerm/note"), *entry.findall("includes/note")]
         is_heading = entry.find("diag") is not None and len(normalize_code(code)) <= 4
-        for note in notes + entry.findall("desc") * is_heading:
+        if is_heading:
+            notes += entry.findall("desc")
+        for note in notes:
             title = " ".join(_ASIDES.sub("", note.text or "").split())
-            # A longer one is an instruction to coders, and so is one that names a code.
+            # A long note is an instruction to coders, and so is a note that names a code.
             if 0 < len(title) < 80 and not re.search(r"[A-Z]\d\d", title):
                 terms.append((code, title))
     return terms
@@ -128,10 +146,10 @@ def _icd10cm() -> Iterator[tuple[str, str, str]]:
 
 
 def titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
-    """Each title of a table.
+    """Yield each title in a table of codes and titles, or in an ICD-10-CM alphabetical index.
 
-    A table with no header starts with an ICD-10 or CCSR code. With `any_code` it is one of labels,
-    and only its first title counts.
+    A table with no header must start with an ICD-10 or CCSR code. With `any_code` the table is one
+    of labels, and only the first title of a row counts.
     """
 
     def implied(cells: Sequence[str]) -> Sequence[str] | None:
@@ -141,7 +159,7 @@ def titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
     def fits(names: Sequence[str]) -> bool:
         titled = any(name in names for name in _TITLE_COLUMNS)
         coded = any(name in names for name in _CODE_COLUMNS[: None if titled else 1])
-        return len(names) > 1 and (coded or is_index(names))
+        return len(names) > 1 and (coded or _INDEX_COLUMNS.issubset(names))
 
     file = InputFile.at(path)
     with file.open() as stream:
@@ -151,13 +169,11 @@ def titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
         quotes=b"\t" not in start or start.lstrip(b"\xef\xbb\xbf")[:1] == b'"', ragged=True
     )
     wanted = "'code' and 'title', and no row that starts with a code. Give it those two columns."
-    index = IndexReader()
+    terms_above: list[str] = []
     for row in read_rows(file, ExpectedHeader(fits, wanted, implied), dialect):
-        named = dict(
-            zip(normalize_headers(row.names), (str(c or "") for c in row.cells), strict=False)
-        )
-        if is_index([*named]):
-            yield from (TitledCode(row.number, c, "en", own) for c, own in index.phrases(named))
+        named = {name: str(cell or "") for name, cell in row.by_header().items()}
+        if _INDEX_COLUMNS.issubset(named):
+            yield from _index_titles(row.number, named, terms_above)
             continue
         code = named.pop(next((name for name in _CODE_COLUMNS if name in named), ""), "")
         language = named.pop("language", "").strip().lower()
@@ -165,3 +181,15 @@ def titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
         preferred = named.get("preferred", "").strip().lower() in ("1", "true", "yes", "y")
         for place, title in enumerate(titles[:1] if any_code else titles):
             yield TitledCode(row.number, code, language or f"column {place}", title, preferred)
+
+
+def _index_titles(number: int, row: Mapping[str, str], above: list[str]) -> Iterator[TitledCode]:
+    """Yield the codes of an index's row, whose term only qualifies the terms `above` it."""
+    level = int(row["level"]) if row["level"].strip().isdecimal() else 0
+    del above[level:]
+    phrase = " ".join([*above, row["term"]])
+    # "Neoplasm, neoplastic" is one word in two forms.
+    above.append(row["term"].partition(", ")[0])
+    for column, ending in _INDEX_ENDINGS.items():
+        if code := row.get(column, "").strip().rstrip("-."):
+            yield TitledCode(number, code, "en", phrase + ending)

@@ -1,10 +1,11 @@
-"""Codes as people type them into a cell."""
+"""Parsing a cell into diagnosis codes, in the many ways that people type them."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+# The values of `Code.version` besides 9 and 10.
 UNKNOWN_VERSION, ANOTHER_SYSTEM, FREE_TEXT = 0, -1, -2
 
 ICD10 = re.compile(r"[A-Z][0-9][0-9A-Z]{1,5}")
@@ -12,79 +13,80 @@ ICD9 = re.compile(r"[0-9]{3,5}|V[0-9]{2,4}|E[0-9]{3,4}")
 
 _PREFIX = re.compile(r"([A-Za-z][\w-]*):(?=\S)")
 _VERSION = re.compile(r"(?:icd|cie|cim|mkb)?(9|10)(?:0|cm|gm|am|ca|es|who|se)?")
-_BETWEEN = re.compile(r"""[;,|\n\r\t\[\]{}'"]+""")
+_SEPARATOR = re.compile(r"""[;,|\n\r\t\[\]{}'"]+""")
 _AFTER_A_SIGN = re.compile(r"(?<=\d[†‡+*!/])(?=[A-Za-z]\d|\d{3})")
 _DECIMAL_COMMA = re.compile(r"(?<=\b[^\W\d_]\d\d),(?=\d{1,2}\b)")
 _MARKS = re.compile(r"\(?(?:[AGVZ][LRB]?|[LRB][AGVZ]?)\)?", re.IGNORECASE)
 BLANKS = frozenset(("NA", "N/A", "NAN", "NULL", "NONE", "\\N", "#N/A", "<NA>"))
-# Russian and Greek keyboards have letters that look the same.
+# Russian and Greek keyboards have letters that look like Latin ones.
 _LATIN = str.maketrans("АВСЕНКМОРТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABCEHKMOPTXYABEZHIKMNOPTYX")
 
 
 class Code(NamedTuple):
+    """A code as it was typed, without any mark that stood apart from it."""
+
     text: str
-    """As it was typed, without any mark that stood apart from it."""
     version: int = UNKNOWN_VERSION
-    """9 or 10, if the file says."""
     ruled_out: bool = False
 
-    def written(self) -> str:
-        """So that it is read back as this code, whatever else the file holds."""
+    def self_contained(self) -> str:
+        """Return text that reads back as this code, whatever else its file holds."""
         prefix = {9: "ICD9:", 10: "ICD10:", ANOTHER_SYSTEM: "OTHER:"}.get(self.version, "")
         needless = self.version == 10 and normalize_code(self.text)[:1] not in "EV0123456789"
-        return f"{'' if needless else prefix}{self.text}{' A' * self.ruled_out}"
+        return f"{'' if needless else prefix}{self.text}{' A' if self.ruled_out else ''}"
 
 
 def normalize_code(code: str) -> str:
-    """A code in Latin capitals, without its dot or any dagger, asterisk or dash."""
+    """Return a code in Latin capitals, without its dot or any dagger, asterisk or dash."""
     plain = code.strip().upper().replace(".", "").strip("†‡*+!-–()/ ")
     return plain[0].translate(_LATIN) + plain[1:] if plain[1:2].isdigit() else plain
 
 
-def icd_version(said: str) -> int | None:
-    """Of `9`, `ICD-10-GM` and the like. None if it is neither version."""
-    found = _VERSION.fullmatch(re.sub(r"[\W_]+", "", said).lower())
-    return int(found[1]) if found else None
+def icd_version(name: str) -> int | None:
+    """Return 9 or 10 for a name such as `9` or `ICD-10-GM`, and None for any other name."""
+    match = _VERSION.fullmatch(re.sub(r"[\W_]+", "", name).lower())
+    return int(match[1]) if match else None
 
 
-def parse_codes(cell: str, version: int, is_own: Callable[[str], bool]) -> Iterator[Code]:
-    """`is_own` knows the codes that have no usual shape: a clinic's own, or a study's labels."""
+def parse_codes(cell: str, version: int, is_known: Callable[[str], bool]) -> Iterator[Code]:
+    """Yield a cell's codes. `is_known` recognizes those of any shape, such as a clinic's own."""
     cell = unicodedata.normalize("NFKC", cell).strip()
-    for piece in [cell] if is_own(cell) else _BETWEEN.split(_DECIMAL_COMMA.sub(".", cell)):
-        if is_own(piece := piece.strip()):
+    for piece in [cell] if is_known(cell) else _SEPARATOR.split(_DECIMAL_COMMA.sub(".", cell)):
+        if is_known(piece := piece.strip()):
             yield Code(piece, version)
         elif piece.upper() not in BLANKS and any(map(str.isalnum, piece)):
-            yield from _codes_in_piece(piece, version, is_own)
+            yield from _codes_in_piece(piece, version, is_known)
 
 
-def _codes_in_piece(piece: str, version: int, is_own: Callable[[str], bool]) -> list[Code]:
+def _codes_in_piece(piece: str, version: int, is_known: Callable[[str], bool]) -> list[Code]:
     codes: list[Code] = []
     words = _AFTER_A_SIGN.sub(" ", piece).split()
     for place, word in enumerate(words):
-        if is_own(word) or any(map(str.isdigit, word)):
-            prefix = None if is_own(word) else _PREFIX.match(word)
-            said = (icd_version(prefix[1]) or ANOTHER_SYSTEM) if prefix else version
-            codes.append(Code(word[prefix.end() :] if prefix else word.rstrip(":"), said))
-        elif codes and _MARKS.fullmatch(word) and not _is_description(words[place + 1 :]):
-            codes[-1] = _marked(codes[-1], word.upper().strip("()"))
+        if is_known(word) or any(map(str.isdigit, word)):
+            prefix = None if is_known(word) else _PREFIX.match(word)
+            code_version = (icd_version(prefix[1]) or ANOTHER_SYSTEM) if prefix else version
+            codes.append(Code(word[prefix.end() :] if prefix else word.rstrip(":"), code_version))
+        elif codes and _MARKS.fullmatch(word) and not _continues_title(words[place + 1 :]):
+            codes[-1] = _with_marks(codes[-1], word.upper().strip("()"))
         elif any(map(str.isalpha, word)):
             # What follows a code is its title, whose "B12" or "type 2" is no code.
-            return codes or _after_a_title(piece, version)
+            return codes or _codes_after_title(piece, version)
     return codes
 
 
-def _is_description(rest: list[str]) -> bool:
-    """Whether a lone letter before these words is only the start of a title."""
+def _continues_title(rest: list[str]) -> bool:
+    """Return whether a lone letter before these words starts a title, and so is no mark."""
     return bool(rest) and rest[0].isalpha() and rest[0].islower() and len(rest[0]) > 2
 
 
-def _after_a_title(piece: str, version: int) -> list[Code]:
+def _codes_after_title(piece: str, version: int) -> list[Code]:
+    """Return the codes in brackets, as in `Asthma (J45)`, or else the whole piece as one code."""
     inside = re.findall(r"\(([A-Za-z]\d\d(?:\.\w{1,4})?|[EV]?\d{2,3}\.\d{1,2})\)", piece)
     return [Code(code, version) for code in inside] or [Code(piece, version)]
 
 
-def _marked(code: Code, marks: str) -> Code:
-    """German marks: G, V and Z say how sure, L, R and B which side, and A that it is ruled out."""
+def _with_marks(code: Code, marks: str) -> Code:
+    """Apply German marks: A rules a code out, G, V and Z give certainty, L, R and B the side."""
     if len(normalize_code(code.text)) == 6 and len(marks) == 1:
         # No German code is that long, so this is ICD-10-CM's seventh character.
         return code._replace(text=code.text + marks)
@@ -92,8 +94,8 @@ def _marked(code: Code, marks: str) -> Code:
 
 
 def codes_as_fields(codes: Sequence[Code]) -> dict[str, object]:
-    """The fields of a note that give its codes, so that they read back as they are."""
+    """Return the JSON fields that hold a note's codes, so that the codes read back unchanged."""
     if len(versions := {code.version for code in codes}) == 1 and versions <= {9, 10}:
         plain = [f"{code.text} A" if code.ruled_out else code.text for code in codes]
         return {"codes": plain, "icd_version": versions.pop()}
-    return {"codes": [code.written() for code in codes]}
+    return {"codes": [code.self_contained() for code in codes]}

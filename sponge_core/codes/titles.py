@@ -1,4 +1,4 @@
-"""The public titles that a genesis is made from and that clinics replay."""
+"""Choosing the public code titles that pre-train a genesis, and that clinics replay."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -23,7 +23,7 @@ class Titles(BaseModel):
     def choose(
         cls, labels: LabelSpace, ontologies: Iterable[Sequence[CategoryTitle]], per_language: int
     ) -> Self:
-        """Up to `per_language` titles of each category from each language of each ontology.
+        """Choose up to `per_language` titles of each category, per language of each ontology.
 
         No seed takes part, so studies that differ only in their seed share the titles' encodings.
         """
@@ -38,13 +38,13 @@ class Titles(BaseModel):
         return cls(by_category={c: tuple(dict.fromkeys(titles)) for c, titles in chosen.items()})
 
     def distinct(self) -> list[str]:
-        """Every title once, shortest first."""
+        """Return every title once, shortest first."""
         titles = {title for group in self.by_category.values() for title in group}
         return sorted(titles, key=lambda title: (len(title), title))
 
 
 def _most_varied_first(terms: list[CategoryTitle]) -> list[str]:
-    """One title from each four-character stem, then a second from each, and so on.
+    """Order titles: one from each four-character stem, then a second from each, and so on.
 
     Most codes differ from a neighbour only in side or encounter, so an even draw from all of them
     would fill a category with one condition.

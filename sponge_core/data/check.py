@@ -1,13 +1,15 @@
-"""What a file of notes holds, as every other command will read it."""
+"""`sponge data check`: a summary of a file of notes, as every other command will read it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.data.labelling import WAYS, WAYS_OF_WORDS, CodeLabel
+from sponge_core.data.labelling import CODE_WAYS, PHRASE_WAYS, CodeLabel
 from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.split_names import SPLITS
@@ -18,6 +20,8 @@ ROWS_SHOWN = 10
 
 @dataclass(frozen=True)
 class ReadAs:
+    """How a file was read: its format, and the columns that were used and ignored."""
+
     format: str
     encoding: str | None
     separator: str | None
@@ -26,14 +30,15 @@ class ReadAs:
     unit: str
     """What the numbers in `left_out` and `shared_texts` count: lines, rows, records or texts."""
     columns: dict[str, list[str]]
-    """The headers that were taken for each plain name."""
+    """The headers that were taken for each field of a note."""
     ignored: list[str]
 
 
 @dataclass(frozen=True)
 class CodeCheck:
+    """How one code, as it was typed, was resolved, and how many notes have it."""
+
     code: str
-    """As it was typed."""
     icd_version: int | None
     way: str
     categories: tuple[str, ...]
@@ -42,77 +47,80 @@ class CodeCheck:
 
 @dataclass(frozen=True)
 class Rows:
+    """A number of notes, and the rows of the first few."""
+
     notes: int
     rows: list[int]
-    """The first few."""
 
 
 @dataclass(frozen=True)
 class DataCheck:
+    """What a file of notes holds. It has no note's text or id."""
+
     notes: int
-    """Those with text and at least one known code. `left_out` has the others."""
+    """The number of notes with text and a known code. `left_out` has the others."""
     patients: int
     splits: dict[str, int]
     labels: dict[str, int]
-    """The notes of each category, commonest first."""
+    """The number of notes in each category, commonest first."""
     unmapped: dict[str, int]
-    """The notes of each code, as typed, that has no category."""
+    """The number of notes with each code, as typed, that has no category."""
     warnings: list[str]
     read_as: ReadAs
     split_is_given: bool
     lengths: dict[str, int]
-    """In characters."""
+    """The shortest, median, 95th percentile and longest note, in characters."""
     languages: dict[str, int]
     titles: dict[str, str]
     rare: list[str]
     resolved: dict[str, int]
-    """How many of the notes' codes went each way."""
+    """How many of the notes' codes were resolved in each way."""
     codes: list[CodeCheck]
     left_out: dict[str, Rows]
     shared_texts: list[dict[str, Rows]]
     """Each text that stands in several splits, with its notes in each."""
     in_words: dict[str, int]
-    """Of the diagnoses in words, which no other field holds: how many went each way."""
+    """How many diagnoses in words were labelled in each way. No other field counts them."""
 
 
-def check_notes(
-    path: Path, reading: ReadOptions | None = None, labels: LabelSpace | None = None
+def check_data(
+    notes: str | PathLike[str], *, labels: str | PathLike[str] | None = None, **reading: Any
 ) -> DataCheck:
-    file = NoteFile(path, reading, labels, keep_texts=False)
+    """Report what a file of notes holds and what would be left out.
+
+    `labels` is a table of a study's own labels, and `reading` are the fields of `ReadOptions`.
+    """
+    options = ReadOptions.of(**reading)
+    space = None if labels is None else LabelSpace.of_table(Path(labels))
+    file = NoteFile(Path(notes), options, space, keep_texts=False)
+    return _summarize(file, space.titles if space else {})
+
+
+def _summarize(file: NoteFile, study_titles: Mapping[str, str]) -> DataCheck:
+    titles = {**ccsr_map(file.reading.ccsr_file).titles, **study_titles}
     notes, usable = file.notes, [note for note in file.notes if note.usable]
     splits = {str(split): sum(note.split == split for note in usable) for split in SPLITS}
     categories = _commonest_first(c for note in usable for c in note.categories)
-    titles = labels.titles if labels else {}
-    titles = {**ccsr_map(file.reading.ccsr_file).titles, **titles}
-    codes, shared = _codes(notes), _shared_texts(usable)
+    shared = _shared_texts(usable)
     reasons = {
         "empty": [note for note in notes if not note.length],
         "no code": [note for note in notes if note.length and not note.codes],
         "no usable code": [n for n in notes if n.length and n.codes and not n.usable],
     }
-    warnings, ways = file.warnings(), Counter(one.way for note in notes for one in note.labelled)
-    warnings += [
-        f"The {s} split is empty. A clinic that trains needs it." for s in SPLITS if not splits[s]
-    ]
+    ways = Counter(label.way for note in notes for label in note.labelled)
+    warnings = file.warnings()
+    empty = (split for split in SPLITS if not splits[split])
+    warnings += [f"The {name} split is empty. A clinic that trains needs it." for name in empty]
     if shared:
         warnings.append(
             f"Texts that stand in several splits, which flatters scores: {len(shared)}."
         )
-    unmapped = (
-        text
-        for note in notes
-        for text in {
-            c.text
-            for c, one in zip(note.codes, note.labelled, strict=True)
-            if one.way == "unmapped"
-        }
-    )
     return DataCheck(
         notes=len(usable),
         patients=len({note.patient_id for note in usable}),
         splits=splits,
         labels=categories,
-        unmapped=_commonest_first(unmapped),
+        unmapped=_commonest_first(code for note in notes for code in _unmapped_codes(note)),
         warnings=warnings,
         read_as=_read_as(file),
         split_is_given=file.split_is_given,
@@ -120,44 +128,48 @@ def check_notes(
         languages=_commonest_first(note.language for note in usable if note.language),
         titles={category: titles[category] for category in categories},
         rare=[category for category, count in categories.items() if count < RARE_BELOW],
-        resolved={way: sum(one.notes for one in codes if one.way == way) for way in WAYS},
-        codes=codes,
-        left_out={reason: _rows(own) for reason, own in reasons.items() if own},
+        resolved={way: ways[way] for way in CODE_WAYS},
+        codes=_code_checks(notes),
+        left_out={reason: _rows(group) for reason, group in reasons.items() if group},
         shared_texts=shared,
-        in_words={way: ways[way] for way in WAYS_OF_WORDS if file.reading.term_model},
+        in_words={way: ways[way] for way in PHRASE_WAYS if file.reading.term_model},
     )
 
 
 def _read_as(file: NoteFile) -> ReadAs:
-    facts, readers = file.source.facts, file.source.readers
-    columns = {key: own for reader in reversed(readers) for key, own in reader.columns.items()}
-    used = {header for reader in readers for own in reader.columns.values() for header in own}
+    info, readers = file.source.info, file.source.readers
+    columns = {key: names for reader in reversed(readers) for key, names in reader.columns.items()}
+    used = {name for reader in readers for names in reader.columns.values() for name in names}
     ignored = [name for reader in readers for name in reader.headers if name and name not in used]
-    about = (facts.format, facts.encoding, facts.separator, facts.sheet)
-    return ReadAs(*about, file.rows, facts.unit, columns, ignored)
+    written_as = (info.format, info.encoding, info.separator, info.sheet)
+    return ReadAs(*written_as, file.rows, info.unit, columns, ignored)
 
 
-def _codes(notes: Sequence[Note]) -> list[CodeCheck]:
+def _unmapped_codes(note: Note) -> set[str]:
+    labelled = zip(note.codes, note.labelled, strict=True)
+    return {code.text for code, label in labelled if label.way == "unmapped"}
+
+
+def _code_checks(notes: Sequence[Note]) -> list[CodeCheck]:
     counts: Counter[tuple[str, CodeLabel]] = Counter()
     for note in notes:
         counts.update(zip((code.text for code in note.codes), note.labelled, strict=True))
     ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     return [
-        CodeCheck(text, one.version or None, one.way, one.categories, count)
-        for (text, one), count in ordered
-        if one.way not in WAYS_OF_WORDS
+        CodeCheck(text, label.version or None, label.way, label.categories, count)
+        for (text, label), count in ordered
+        if label.way not in PHRASE_WAYS
     ]
 
 
 def _shared_texts(notes: Sequence[Note]) -> list[dict[str, Rows]]:
     counts = Counter(note.digest for note in notes)
-    copies: defaultdict[bytes, defaultdict[str, list[Note]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    copies: defaultdict[bytes, dict[str, list[Note]]] = defaultdict(dict)
     for note in notes:
         if counts[note.digest] > 1:
-            copies[note.digest][str(note.split)].append(note)
-    return [{s: _rows(own) for s, own in one.items()} for one in copies.values() if len(one) > 1]
+            copies[note.digest].setdefault(str(note.split), []).append(note)
+    shared = (by_split for by_split in copies.values() if len(by_split) > 1)
+    return [{split: _rows(group) for split, group in by_split.items()} for by_split in shared]
 
 
 def _rows(notes: Sequence[Note]) -> Rows:

@@ -1,56 +1,49 @@
-"""Categories for diagnoses in words, from the clinic's own term model and its corrections."""
+"""Labelling diagnoses in words with a clinic's term model, and keeping its file of corrections."""
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
-from sponge_core.codes.resolver import Resolver
-from sponge_core.data.corrections import Corrections
+from sponge_core.codes.parsing import UNKNOWN_VERSION, parse_codes
+from sponge_core.codes.resolver import Categories, Resolver
 from sponge_core.data.labelling import CORRECTED, MODEL_LABELLED, UNSURE, CodeLabel
 from sponge_core.data.read_options import ReadOptions
-from sponge_core.tables.files import STANDARD_INPUT
+from sponge_core.errors import InputError
+from sponge_core.tables.files import InputFile
+from sponge_core.tables.reader import read_rows
+from sponge_core.tables.rows import ExpectedHeader, normalize_header
+from sponge_core.tables.writing import write_table
 from sponge_core.term_normalization.files import TermFiles, read_term_model_info
 from sponge_core.term_normalization.spelling import fold_spelling
 
-
-class _Guess(NamedTuple):
-    code: str
-    title: str
-    score: float
-
-
-def corrections_of(notes: Path, reading: ReadOptions) -> Path | None:
-    """By default beside the notes, so that every command and the node find the same."""
-    if reading.corrections or str(notes) == STANDARD_INPUT:
-        return reading.corrections
-    return (whole := notes.resolve()).with_name(f"{whole.name}.corrections.csv")
+_NO_DIAGNOSIS = "none"
+_COLUMNS = ("term", "code", "suggestion", "title", "score", "notes")
 
 
 def label_phrases(
-    phrases: Mapping[str, int], notes: Path, reading: ReadOptions, resolver: Resolver
+    note_counts: Mapping[str, int], notes: Path, reading: ReadOptions, resolver: Resolver
 ) -> dict[str, CodeLabel]:
-    """`phrases` has the number of notes of each. New ones that are unsure go to the corrections."""
+    """Label each phrase in `note_counts`, and list the unsure ones for the clinic to correct."""
     assert reading.term_model is not None
-    about = read_term_model_info(reading.term_model)
-    corrections = Corrections(corrections_of(notes, reading), resolver)
+    model_info = read_term_model_info(reading.term_model)
+    corrections = _Corrections(reading.corrections_for(notes), resolver)
     counts, spellings = Counter[str](), dict[str, str]()
-    for phrase in sorted(phrases):
-        counts[spellings.setdefault(fold_spelling(phrase), phrase)] += phrases[phrase]
+    for phrase in sorted(note_counts):
+        counts[spellings.setdefault(fold_spelling(phrase), phrase)] += note_counts[phrase]
     backbone = reading.term_backbone and str(reading.term_backbone)
-    guesses = _guesses(reading.term_model, str(about.digests), backbone, tuple(counts))
-    found, unsure = {}, []
-    for (key, phrase), guess in zip(spellings.items(), guesses, strict=True):
-        if key in corrections.given:
-            found[key] = CodeLabel(CORRECTED, corrections.given[key] or ())
-        elif guess.score >= about.threshold and (resolved := resolver.resolve(guess.code)):
-            found[key] = CodeLabel(MODEL_LABELLED, resolved.categories)
+    guesses = _guess_codes(reading.term_model, str(model_info.digests), backbone, tuple(counts))
+    labels, unsure = {}, []
+    for (key, phrase), (code, title, score) in zip(spellings.items(), guesses, strict=True):
+        if key in corrections.categories:
+            labels[key] = CodeLabel(CORRECTED, corrections.categories[key] or ())
+        elif score >= model_info.threshold and (resolved := resolver.resolve(code)):
+            labels[key] = CodeLabel(MODEL_LABELLED, resolved.categories)
         else:
-            found[key] = CodeLabel(UNSURE)
-            row = {"term": phrase, "suggestion": guess.code, "title": guess.title}
-            unsure.append({**row, "score": round(guess.score, 2), "notes": counts[phrase]})
+            labels[key] = CodeLabel(UNSURE)
+            row = {"term": phrase, "suggestion": code, "title": title}
+            unsure.append({**row, "score": round(score, 2), "notes": counts[phrase]})
     try:
         corrections.add(sorted(unsure, key=lambda row: -counts[str(row["term"])]))
     except OSError as error:
@@ -59,14 +52,18 @@ def label_phrases(
             "(--corrections).",
             error.strerror,
         )
-    return {phrase: found[fold_spelling(phrase)] for phrase in phrases}
+    return {phrase: labels[fold_spelling(phrase)] for phrase in note_counts}
 
 
 @lru_cache(maxsize=4)
-def _guesses(
+def _guess_codes(
     folder: Path, digests: str, backbone: str | None, phrases: tuple[str, ...]
-) -> list[_Guess]:
-    """A node reads its notes for every job. On one thread, every process finds the same."""
+) -> list[tuple[str, str, float]]:
+    """Return each phrase's best code, with its title and score.
+
+    A node reads its notes for every job, so the result is cached by the model's `digests`. The
+    model runs on one thread, so that every process finds the same scores.
+    """
     from sponge_core.backbone.hardware import using_threads
     from sponge_core.term_normalization.model import TermModel
 
@@ -77,6 +74,56 @@ def _guesses(
         scores, rows = model.best(phrases, 1)
     concepts = model.files.concepts
     codes = (concepts.codes[row] for row in rows[:, 0])
-    return [
-        _Guess(c, concepts.titles[c], float(s)) for c, s in zip(codes, scores[:, 0], strict=True)
-    ]
+    return [(c, concepts.titles[c], float(s)) for c, s in zip(codes, scores[:, 0], strict=True)]
+
+
+class _Corrections:
+    """The CSV in which a clinic gives codes to unsure phrases. Sponge only ever adds rows to it."""
+
+    def __init__(self, path: Path | None, resolver: Resolver) -> None:
+        self._path = path
+        self._rows: list[dict[str, object]] = []
+        self.categories: dict[str, Categories | None] = {}
+        """The categories of each corrected phrase, folded. None means that it is no diagnosis."""
+        if path and path.exists():
+            self._read(path, resolver)
+
+    def add(self, unsure: Iterable[Mapping[str, object]]) -> None:
+        """Append the phrases that the file lacks, keeping its rows and any further columns."""
+        listed = set(map(_folded_term, self._rows))
+        new_rows = [row for row in unsure if _folded_term(row) not in listed]
+        if new_rows and self._path:
+            columns = dict.fromkeys((*_COLUMNS, *(name for row in self._rows for name in row)))
+            write_table(self._path, list(columns), [*self._rows, *new_rows], private=True)
+
+    def _read(self, path: Path, resolver: Resolver) -> None:
+        wanted = "'term' and 'code'. Give the file of corrections those two columns."
+        first_rows: dict[str, int] = {}
+        for row in read_rows(InputFile.at(path), ExpectedHeader({"term", "code"}.issubset, wanted)):
+            names = (key if (key := normalize_header(n)) in _COLUMNS else n for n in row.names)
+            cells = dict(zip(names, row.cells, strict=False))
+            self._rows.append(cells)
+            if typed := str(cells.get("code") or "").strip():
+                term, where = _folded_term(cells), f"{path}, row {row.number}"
+                categories = _typed_categories(typed, resolver, where)
+                first = first_rows.setdefault(term, row.number)
+                if self.categories.setdefault(term, categories) != categories:
+                    raise InputError(
+                        f"{where}: the term of row {first}, but another code. Keep one."
+                    )
+
+
+def _folded_term(row: Mapping[str, object]) -> str:
+    return fold_spelling(str(row.get("term") or ""))
+
+
+def _typed_categories(typed: str, resolver: Resolver, where: str) -> Categories | None:
+    if typed.lower() == _NO_DIAGNOSIS:
+        return None
+    categories = resolver.categories_of(parse_codes(typed, UNKNOWN_VERSION, resolver.is_known))
+    if categories is None:
+        raise InputError(
+            f"{where}: the code has no category. Give an ICD code or a category, or "
+            f"{_NO_DIAGNOSIS}, or leave it blank."
+        )
+    return categories

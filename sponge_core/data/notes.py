@@ -1,4 +1,4 @@
-"""A file of notes, read the same way by every command."""
+"""Reading a file into labelled, split notes, in the same way for every command."""
 
 import hashlib
 from collections import Counter
@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sponge_core.codes.ccsr import ccsr_map
-from sponge_core.codes.custom_map import read_own_table
+from sponge_core.codes.custom_map import read_own_codes
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.parsing import FREE_TEXT, Code
 from sponge_core.codes.resolver import Resolver, ccsr_scheme
-from sponge_core.data.entries import Entry, few_enough
-from sponge_core.data.free_text import corrections_of, label_phrases
+from sponge_core.data.entries import Entry, distinct_codes
+from sponge_core.data.free_text import label_phrases
 from sponge_core.data.labelling import MODEL_LABELLED, UNSURE, CodeLabel, Labeller
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.data.source import NoteSource
@@ -24,47 +24,50 @@ from sponge_core.split_names import SPLITS, Split
 
 @dataclass(repr=False, slots=True)
 class Note:
-    """It has no `repr`, so that no traceback or log can show what it holds."""
+    """One clinical note. It has no `repr`, so that no traceback or log can show what it holds."""
 
     id: str
     patient_id: str
     text: str
-    """Empty too if the file was read without its texts."""
+    """Empty if the file was read without its texts. `length` is the true length even then."""
     length: int
     digest: bytes
-    """Of the text, whatever its spaces and line breaks."""
+    """A hash of the text that ignores its spacing and line breaks."""
     codes: tuple[Code, ...]
     split: Split | None
     line: int
     language: str | None = None
     group: str | None = None
     labelled: Sequence[CodeLabel] = ()
-    """For each of its codes."""
+    """The label of each of `codes`."""
 
     @property
     def categories(self) -> frozenset[str]:
-        return frozenset(category for one in self.labelled for category in one.categories)
+        """The categories of all the note's codes."""
+        return frozenset(category for label in self.labelled for category in label.categories)
 
     @property
     def given_patient_id(self) -> str | None:
-        """None if the file has none, and `patient_id` only stands in for one."""
+        """The patient id in the file, or None if `patient_id` only stands in for a missing one."""
         return None if self.patient_id.startswith("\0") else self.patient_id
 
     @property
     def is_model_labelled(self) -> bool:
-        return any(one.way == MODEL_LABELLED for one in self.labelled)
+        """Whether a term model gave the note any of its categories."""
+        return any(label.way == MODEL_LABELLED for label in self.labelled)
 
     @property
     def usable(self) -> bool:
-        """Whether a model can be trained or scored on it."""
-        return bool(self.length) and any(one.known for one in self.labelled)
+        """Whether the note has text and a known code, so that it can be trained or scored on."""
+        return bool(self.length) and any(label.known for label in self.labelled)
 
 
 class NoteFile:
-    """Its notes, in the file's order. Rows with one id are one note.
+    """The notes of a file, in its order. Rows with the same id are one note.
 
-    Labelled notes all have a split, if they are usable: the file's own, or one made by patient.
-    Without `keep_texts` memory does not follow the texts' size, and `with_texts` reads them again.
+    If `labelled`, notes get the categories of `labels` (CCSR by default), and every usable note has
+    a split: the file's own, or one made by patient. Without `keep_texts`, memory does not follow
+    the size of the texts, and `with_texts` reads them again.
     """
 
     def __init__(
@@ -75,106 +78,97 @@ class NoteFile:
         labelled: bool = True,
         keep_texts: bool = True,
     ) -> None:
-        """With no `labels`, the categories are those of CCSR."""
-        self.reading = reading = reading or ReadOptions()
-        resolver = resolver_for(reading, labels) if labelled else None
-        self.source = NoteSource(path, reading, resolver)
+        self.reading = reading or ReadOptions()
+        resolver = resolver_for(self.reading, labels) if labelled else None
+        self.source = NoteSource(path, self.reading, resolver)
         self.rows = 0
-        self._firsts: list[int] = []
-        """Which of the rows each note starts at."""
-        self.notes = self._gathered(labelled, keep_texts)
+        self._by_first_row: dict[int, Note] = {}
+        self.notes = self._gather_notes(labelled, keep_texts)
         self.split_is_given = any(note.split for note in self.notes)
         if resolver:
-            codes = Counter(code for note in self.notes for code in note.codes)
-            words = {code.text: n for code, n in codes.items() if code.version == FREE_TEXT}
-            phrases = label_phrases(words, path, reading, resolver) if reading.term_model else {}
-            labeller = Labeller(resolver, codes, phrases)
-            for note in self.notes:
-                note.labelled = labeller.label(note.codes, self.source.where(note.line))
-            self._require_sound_split() if self.split_is_given else self._make_split()
+            self._label_notes(resolver)
+            if self.split_is_given:
+                self._check_given_split()
+            else:
+                self._make_split()
 
     def with_texts(self) -> Iterator[Note]:
-        notes = dict(zip(self._firsts, self.notes, strict=True))
-        for place, entry in enumerate(self.source.entries()):
-            if note := notes.pop(place, None):
+        """Read the file again, and yield each note with its text."""
+        waiting = dict(self._by_first_row)
+        for row, entry in enumerate(self.source.entries(), start=1):
+            if note := waiting.get(row):
                 if _digest(entry.text or "") != note.digest:
                     break
-                yield replace(note, text=entry.text or "")
-        else:
-            if not notes:
-                return
-        raise InputError(
-            f"{self.source.name}: it changed while it was read. Run the command again."
-        )
+                yield replace(waiting.pop(row), text=entry.text or "")
+        if waiting:
+            raise InputError(
+                f"{self.source.name}: it changed while it was read. Run the command again."
+            )
 
     def read_again(self, chosen: Sequence[Note], task: str, progress: Progress) -> Iterator[Note]:
-        """Some of its notes with their texts, one at a time."""
+        """Yield the chosen notes with their texts, one at a time, reporting progress as `task`."""
         ids = {note.id for note in chosen}
         texts = (note for note in self.with_texts() if note.id in ids)
         return (note for _, note in zip(track(chosen, task, progress), texts, strict=True))
 
     def warnings(self, notes: Sequence[Note] | None = None) -> list[str]:
-        """What was guessed or left out, of all notes or of some. They give counts alone."""
-        notes, origin = self.notes if notes is None else notes, self.source
-        ways = Counter(one.way for note in notes for one in note.labelled)
+        """Return sentences that count what was guessed or left out, in `notes` or in the file."""
+        notes = self.notes if notes is None else notes
+        ways = Counter(label.way for note in notes for label in note.labelled)
+        empty = sum(not note.length for note in notes)
         unnamed = sum(note.given_patient_id is None for note in notes)
-        corrections = corrections_of(origin.path, self.reading) or "a file of `corrections`"
+        corrections = self.reading.corrections_for(self.source.path) or "a file of `corrections`"
+        unsure = f"Diagnoses in words that are unsure, ignored until {corrections} has their code"
+        diagnoses = self.source.diagnoses
         counts = {
-            "Empty notes, left out": sum(not note.length for note in notes),
-            "Notes with no usable code, left out": sum(
-                bool(n.length) and not n.usable for n in notes
-            ),
+            "Empty notes, left out": empty,
+            "Notes with no usable code, left out": sum(not note.usable for note in notes) - empty,
             "Codes with no category, ignored": ways["unmapped"],
             "Codes marked as ruled out, ignored": ways["ruled out"],
             "Diagnoses in words that are model-labelled": ways[MODEL_LABELLED],
-            f"Diagnoses in words that are unsure, ignored until {corrections} has their code": ways[
-                UNSURE
-            ],
+            unsure: ways[UNSURE],
             "Short codes read as their unspecified completion": ways["unspecified"],
             "Unknown codes read as their nearest ancestor": ways["ancestor"],
-            "Notes with no patient_id, each taken as a patient": unnamed * (unnamed < len(notes)),
-            "Ids that have codes and no note": origin.diagnoses.unused if origin.diagnoses else 0,
+            "Notes with no patient_id, each taken as a patient": unnamed
+            if unnamed < len(notes)
+            else 0,
+            "Ids that have codes and no note": diagnoses.unused if diagnoses else 0,
         }
-        return [
-            f"{what}: {count}." for what, count in counts.items() if count
-        ] + self.format_warnings()
+        sentences = [f"{what}: {count}." for what, count in counts.items() if count]
+        return sentences + self.format_warnings()
 
     def format_warnings(self) -> list[str]:
-        facts = [self.source.facts, *(one.facts for one in self.source.readers)]
-        said = [
-            f"The text is not UTF-8, and was read as {one.encoding}. If that is wrong, set "
+        """Return the warnings about how the files are written, such as a guessed encoding."""
+        tables = [self.source.info, *(reader.info for reader in self.source.readers)]
+        sentences = [
+            f"The text is not UTF-8, and was read as {table.encoding}. If that is wrong, set "
             "`encoding` (--encoding)."
-            for one in facts
-            if one.guessed
+            for table in tables
+            if table.guessed
         ]
-        return list(dict.fromkeys([*said, *(warning for one in facts for warning in one.warnings)]))
+        sentences += [warning for table in tables for warning in table.warnings]
+        return list(dict.fromkeys(sentences))
 
-    def _gathered(self, labelled: bool, keep_texts: bool) -> list[Note]:
+    def _gather_notes(self, labelled: bool, keep_texts: bool) -> list[Note]:
         notes: dict[str, Note] = {}
-        with_id, last = set(), None
+        has_id, previous = set(), None
         for entry in self.source.entries():
             self.rows += 1
-            with_id.add(entry.id is not None)
-            self._require_whole(entry, labelled, len(with_id) > 1)
-            text, name = entry.text or "", entry.id or str(len(notes) + 1)
-            digest = _digest(text)
-            # With no id at all the text stands for the patient, so that row order decides no split.
-            patient = entry.patient_id or f"\0{entry.id or digest.hex()}"
-            about = (entry.codes or (), entry.split, entry.number, entry.language, entry.group)
-            note = Note(name, patient, text if keep_texts else "", len(text), digest, *about)
-            if entry.id is None and last and _goes_on(last, note):
-                name = last.id
-            if name in notes:
-                self._join(notes[name], note)
+            has_id.add(entry.id is not None)
+            self._require_fields(entry, labelled, ids_are_mixed=len(has_id) > 1)
+            note = _new_note(entry, entry.id or str(len(notes) + 1), keep_texts)
+            if entry.id is None and previous and _adds_a_code(previous, note):
+                note.id = previous.id
+            if note.id in notes:
+                self._merge(notes[note.id], note)
             else:
-                notes[name] = note
-                self._firsts.append(self.rows - 1)
-            last = notes[name] if len(note.codes) == 1 else None
+                notes[note.id] = self._by_first_row[self.rows] = note
+            previous = notes[note.id] if len(note.codes) == 1 else None
         if not notes:
             raise InputError(f"{self.source.name}: the file has no notes. Add a row for each.")
         return list(notes.values())
 
-    def _require_whole(self, entry: Entry, labelled: bool, ids_are_mixed: bool) -> None:
+    def _require_fields(self, entry: Entry, labelled: bool, ids_are_mixed: bool) -> None:
         if entry.text is None:
             fault = "there is no 'text'. Name it with `columns` (--column text=NAME)"
         elif labelled and entry.codes is None:
@@ -188,29 +182,39 @@ class NoteFile:
             return
         raise InputError(f"{self.source.where(entry.number)}: {fault}.")
 
-    def _join(self, first: Note, again: Note) -> None:
-        """A later row may leave blank what the first has given, as merged cells do."""
-        where = self.source.where(again.line)
+    def _merge(self, first: Note, later: Note) -> None:
+        """Add a later row's codes to its note. The row may leave blanks, as merged cells do."""
+        where = self.source.where(later.line)
         differing = {
-            "text": again.length and again.digest != first.digest,
-            "patient_id": again.given_patient_id and again.patient_id != first.patient_id,
-            "split": again.split and again.split != first.split,
+            "text": later.length and later.digest != first.digest,
+            "patient_id": later.given_patient_id and later.patient_id != first.patient_id,
+            "split": later.split and later.split != first.split,
         }
-        if column := next((column for column, differs in differing.items() if differs), None):
+        if column := next(filter(differing.get, differing), None):
             raise InputError(
-                f"{where}: the same id as {self.source.facts.unit} {first.line}, but another "
+                f"{where}: the same id as {self.source.info.unit} {first.line}, but another "
                 f"{column}. Give each note its own id, or name that column with `columns` "
                 "(--column id=NAME)."
             )
-        first.codes = few_enough(first.codes + again.codes, where)
+        first.codes = distinct_codes(first.codes + later.codes, where)
+
+    def _label_notes(self, resolver: Resolver) -> None:
+        codes = Counter(code for note in self.notes for code in note.codes)
+        phrases = {}
+        if self.reading.term_model:
+            counts = {code.text: n for code, n in codes.items() if code.version == FREE_TEXT}
+            phrases = label_phrases(counts, self.source.path, self.reading, resolver)
+        labeller = Labeller(resolver, codes, phrases)
+        for note in self.notes:
+            note.labelled = labeller.label(note.codes, self.source.where(note.line))
 
     def _make_split(self) -> None:
-        usable = [note for note in self.notes if note.usable]
-        splits = split_notes(usable, self.reading.split_seed)
+        splits = split_notes([note for note in self.notes if note.usable], self.reading.split_seed)
         for note in self.notes:
             note.split = splits.get(note.patient_id)
 
-    def _require_sound_split(self) -> None:
+    def _check_given_split(self) -> None:
+        """Refuse a usable note with no split, and a patient who is in two splits."""
         first_seen: dict[str, Note] = {}
         for note in self.notes:
             if note.split is None and note.usable:
@@ -221,36 +225,36 @@ class NoteFile:
             first = first_seen.setdefault(note.patient_id, note) if note.split else note
             if first.split != note.split:
                 raise InputError(
-                    f"{self.source.where(note.line)}: the patient of {self.source.facts.unit} "
+                    f"{self.source.where(note.line)}: the patient of {self.source.info.unit} "
                     f"{first.line} is in both {first.split} and {note.split}. Keep each patient in "
                     "one split, or remove the split column."
                 )
 
 
 def resolver_for(reading: ReadOptions, labels: LabelSpace | None) -> Resolver:
-    scheme = (
-        labels.scheme(reading.ccsr_file) if labels else ccsr_scheme(ccsr_map(reading.ccsr_file))
-    )
-    own = read_own_table(reading.own_codes, scheme) if reading.own_codes else None
-    return Resolver(scheme, own)
+    """Return the resolver for `labels` (CCSR by default), with any codes of the clinic's own."""
+    ccsr_file = reading.ccsr_file
+    scheme = labels.scheme(ccsr_file) if labels else ccsr_scheme(ccsr_map(ccsr_file))
+    own_codes = read_own_codes(reading.own_codes, scheme) if reading.own_codes else None
+    return Resolver(scheme, own_codes)
 
 
 def read_notes(path: Path) -> list[Note]:
-    """Labelled with CCSR, and with no settings."""
+    """Read a file's notes with the default options, labelled with CCSR."""
     return NoteFile(path).notes
 
 
 def split_notes(notes: Sequence[Note], seed: int) -> dict[str, Split]:
-    """A split for each of their patients."""
+    """Return a split for each patient of these notes."""
     patients: dict[str, list[frozenset[str]]] = {}
     for note in notes:
-        # A note with none of a study's own labels must be dealt too.
+        # A note with none of a study's own labels needs a split too, so it gets a blank category.
         patients.setdefault(note.patient_id, []).append(note.categories or frozenset([""]))
     return split_patients(patients, seed)
 
 
 def notes_in_split(notes: list[Note], split: str | None, path: object) -> list[Note]:
-    """The notes of one split, or all of them. There must be some."""
+    """Return the notes of one split, or all if `split` is None. Refuse an empty result."""
     if split is not None and split not in SPLITS:
         raise InputError(f"There is no split '{split}'. Choose train, dev or test.")
     chosen = [note for note in notes if split in (None, note.split)]
@@ -263,11 +267,20 @@ def notes_in_split(notes: list[Note], split: str | None, path: object) -> list[N
     return chosen
 
 
+def _new_note(entry: Entry, note_id: str, keep_text: bool) -> Note:
+    text = entry.text or ""
+    digest = _digest(text)
+    # With no id at all the text stands for the patient, so that row order decides no split.
+    patient_id = entry.patient_id or f"\0{entry.id or digest.hex()}"
+    from_row = (entry.codes or (), entry.split, entry.number, entry.language, entry.group)
+    return Note(note_id, patient_id, text if keep_text else "", len(text), digest, *from_row)
+
+
 def _digest(text: str) -> bytes:
     return hashlib.sha256(b" ".join(text.encode().split())).digest()[:16]
 
 
-def _goes_on(last: Note, note: Note) -> bool:
-    """Whether, with no id, a row only adds one more code to the note above it."""
-    same = (last.digest, last.patient_id, last.split) == (note.digest, note.patient_id, note.split)
-    return same and len(note.codes) == 1 and note.codes[0] not in last.codes
+def _adds_a_code(above: Note, row: Note) -> bool:
+    """Return whether a row with no id only adds one more code to the note above it."""
+    same = (above.digest, above.patient_id, above.split) == (row.digest, row.patient_id, row.split)
+    return same and len(row.codes) == 1 and row.codes[0] not in above.codes

@@ -1,31 +1,25 @@
-"""Dealing a corpus's patients to clinics. These are pure functions of its notes and a seed."""
+"""Assigning a corpus's patients to clinics, by pure functions of its notes and a seed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
-from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.notes import Note, split_notes
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLITS, Split
 
-if TYPE_CHECKING:
-    pass
-
-
 Skew = Literal["none", "diagnoses", "sizes"]
 Patients = Mapping[str, Sequence[Note]]
 
+MOST_CLINICS = 200
 FEWEST_PATIENTS = 10
-"""That a skew leaves to a clinic, if there are enough."""
+"""The patients that every clinic gets before any skew applies, if there are enough."""
 
 
 def by_patient(notes: Sequence[Note]) -> dict[str, list[Note]]:
-    """In an order that does not depend on the file's."""
+    """Group notes by patient, in an order that does not depend on the file's."""
     patients = defaultdict(list)
     for note in notes:
         patients[note.patient_id].append(note)
@@ -33,7 +27,11 @@ def by_patient(notes: Sequence[Note]) -> dict[str, list[Note]]:
 
 
 def deal(patients: Patients, clinics: int, skew: Skew, alpha: float, seed: int) -> dict[str, int]:
-    """Each patient's clinic. Every clinic gets some of each split that has enough patients."""
+    """Return each patient's clinic. Every clinic gets some of each split that has enough patients.
+
+    With a skew, the other patients go by shares drawn from Dirichlet(`alpha`): one draw for each
+    leading category if the skew is `diagnoses`, and one for all patients if it is `sizes`.
+    """
     if len(patients) < len(SPLITS) * clinics:
         raise InputError(
             f"There are {len(patients)} patients, and each clinic needs one for each split. Give "
@@ -47,10 +45,10 @@ def deal(patients: Patients, clinics: int, skew: Skew, alpha: float, seed: int) 
     if skew == "none":
         return _in_turn([p for split in sorted(by_split) for p in by_split[split]], clinics)
     share = min(1, FEWEST_PATIENTS * clinics / len(names))
-    counts = {s: max(1, int(share * len(own) / clinics)) * clinics for s, own in by_split.items()}
+    counts = {s: max(1, int(share * len(by_split[s]) / clinics)) * clinics for s in by_split}
     dealt = _in_turn([p for s in sorted(by_split) for p in by_split[s][: counts[s]]], clinics)
     leading = _leading_categories(patients) if skew == "diagnoses" else dict.fromkeys(names, "")
-    shares = {one: random.dirichlet([alpha] * clinics) for one in sorted(set(leading.values()))}
+    shares = {key: random.dirichlet([alpha] * clinics) for key in sorted(set(leading.values()))}
     for patient in shuffled:
         if patient not in dealt:
             dealt[patient] = int(random.choice(clinics, p=shares[leading[patient]]))
@@ -58,18 +56,21 @@ def deal(patients: Patients, clinics: int, skew: Skew, alpha: float, seed: int) 
 
 
 def by_group(patients: Patients) -> dict[str, str]:
-    """A patient with notes in several groups goes, whole, to the one that has most of them."""
-    counts = {p: Counter(n.group for n in own if n.group) for p, own in patients.items()}
-    return {p: min(own, key=lambda g: (-own[g], g)) for p, own in counts.items() if own}
+    """Return the group that has most of each patient's notes, for the patients who have one."""
+    groups = {}
+    for patient, notes in patients.items():
+        if counts := Counter(note.group for note in notes if note.group):
+            groups[patient] = max(sorted(counts), key=counts.__getitem__)
+    return groups
 
 
 def splits_of(notes: Sequence[Note], keep: bool, seed: int) -> dict[str, Split]:
-    """For one clinic's patients. Given splits are kept if asked, unless one of them is empty."""
-    given = {note.patient_id: note.split for note in notes if note.split}
-    if keep and set(given.values()) == set(SPLITS):
-        return given
-    if len(given) < len(SPLITS):
-        return dict.fromkeys(given, "test")
+    """Split one clinic's patients. With `keep`, their splits stay unless a split is empty."""
+    current = {note.patient_id: note.split for note in notes if note.split}
+    if keep and set(current.values()) == set(SPLITS):
+        return current
+    if len(current) < len(SPLITS):
+        return dict.fromkeys(current, "test")
     return split_notes(notes, seed)
 
 
@@ -78,19 +79,13 @@ def _in_turn(patients: Sequence[str], clinics: int) -> dict[str, int]:
 
 
 def _leading_categories(patients: Patients) -> dict[str, str]:
-    """Of each patient's categories, the commonest in the corpus."""
-    own = {p: frozenset().union(*(n.categories for n in notes)) for p, notes in patients.items()}
-    counts = Counter(category for categories in own.values() for category in categories)
-    return {p: max(one, key=lambda c: (counts[c], c), default="") for p, one in own.items()}
+    """Return, of each patient's categories, the one that most patients in the corpus have."""
+    held = {p: {c for note in notes for c in note.categories} for p, notes in patients.items()}
+    counts = Counter(category for categories in held.values() for category in categories)
+    return {p: max(held[p], key=lambda c: (counts[c], c), default="") for p in held}
 
 
-MOST_CLINICS = 200
-
-
-def label_space(table: str | PathLike[str] | None) -> LabelSpace | None:
-    return None if table is None else LabelSpace.of_table(Path(table))
-
-
-def require_within(option: str, given: int, least: int, most: int) -> None:
-    if not least <= given <= most:
-        raise InputError(f"--{option} is {given}. Give a number from {least} to {most:,}.")
+def require_within(option: str, value: int, least: int, most: int) -> None:
+    """Refuse a value of the flag `--option` that is out of range."""
+    if not least <= value <= most:
+        raise InputError(f"--{option} is {value}. Give a number from {least} to {most:,}.")

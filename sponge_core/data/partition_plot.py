@@ -16,19 +16,18 @@ _STYLE = {"font.size": 9, "text.parse_math": False, "figure.constrained_layout.u
 
 
 def mix_png(clinics: Mapping[str, Sequence[Note]], titles: Mapping[str, str]) -> bytes:
-    """Each clinic's notes, and the share of them that has each of the commonest categories."""
-    counts = {name: Counter(c for n in own for c in n.categories) for name, own in clinics.items()}
+    """Draw each clinic's number of notes, and its share of each common category, as a PNG."""
+    counts = {name: Counter(c for n in clinics[name] for c in n.categories) for name in clinics}
     overall = sum(counts.values(), Counter[str]())
     common = sorted(overall, key=lambda c: (-overall[c], c))[:_CATEGORIES] or [""]
-    shares = [[counts[name][c] / len(own) for name, own in clinics.items()] for c in common]
+    shares = [[counts[name][c] / len(clinics[name]) for name in clinics] for c in common]
     stream, places = io.BytesIO(), range(len(clinics))
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type, unused-ignore]
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure((6 + 0.35 * max(8, len(clinics)), 3 + 0.25 * len(common)))
         sizes, grid = figure.subplots(2, sharex=True, height_ratios=(6, 2 + len(common)))
-        sizes.bar_label(
-            sizes.bar(places, list(map(len, clinics.values())), color="#0b7285"), size=7
-        )
+        bars = sizes.bar(places, list(map(len, clinics.values())), color="#0b7285")
+        sizes.bar_label(bars, size=7)
         sizes.set_ylabel("notes")
         sizes.spines[["top", "right"]].set_visible(False)
         cells = grid.imshow(shares, aspect="auto", cmap="GnBu", vmin=0, interpolation="nearest")

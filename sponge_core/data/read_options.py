@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from sponge_core.codes.parsing import UNKNOWN_VERSION, icd_version
 from sponge_core.errors import InputError, suggestion
+from sponge_core.tables.files import STANDARD_INPUT
 from sponge_core.tables.rows import Dialect
 from sponge_core.tables.text import require_encoding
 
@@ -94,6 +95,12 @@ class ReadOptions:
     def dialect(self) -> Dialect:
         """The options that apply to any table, whatever it holds."""
         return Dialect(self.encoding, self.separator, self.quotes, self.sheet)
+
+    def corrections_for(self, notes: Path) -> Path | None:
+        """Return the file of corrections. By default it is beside the notes, for all to find."""
+        if self.corrections or str(notes) == STANDARD_INPUT:
+            return self.corrections
+        return Path(f"{notes.resolve()}.corrections.csv")
 
 
 PATH_OPTIONS = tuple(option.name for option in fields(ReadOptions) if option.type == Path | None)

@@ -1,4 +1,4 @@
-"""Where a clinic's notes lie: in one table, in two, or in a folder of texts with a table."""
+"""Finding a clinic's notes and codes: in one table, in two, or in a folder of texts and a table."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,19 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from sponge_core.codes.resolver import Resolver
-from sponge_core.data.columns import require_overrides
-from sponge_core.data.entries import Entry, EntryReader, few_enough, note_text
+from sponge_core.data.entries import (
+    LONGEST_NOTE,
+    Entry,
+    EntryReader,
+    distinct_codes,
+    normalize_note,
+)
 from sponge_core.data.read_options import ReadOptions
-from sponge_core.errors import InputError
+from sponge_core.errors import InputError, suggestion
 from sponge_core.tables.files import STANDARD_INPUT, InputFile, list_files
-from sponge_core.tables.limits import LONGEST_NOTE
-from sponge_core.tables.reader import TABLE_SUFFIXES
-from sponge_core.tables.rows import NoHeaderError, TableInfo
-from sponge_core.tables.text import whole_text
+from sponge_core.tables.reader import SEPARATORS, TABLE_SUFFIXES
+from sponge_core.tables.rows import NoHeaderError, TableInfo, normalize_header, normalize_headers
+from sponge_core.tables.text import read_text
 
 
 class DiagnosisTables:
-    """Codes from tables of their own, with any patients and splits that those give."""
+    """Tables that give codes, and perhaps a patient and a split, to notes that are elsewhere."""
 
     def __init__(
         self, files: Iterable[InputFile], reading: ReadOptions, resolver: Resolver
@@ -31,18 +35,18 @@ class DiagnosisTables:
                 self._add(entry, reader.where(entry.number))
 
     def _add(self, entry: Entry, where: str) -> None:
-        if not (key := (entry.id if entry.join is None else entry.join) or ""):
+        if not entry.join_key:
             raise InputError(f"{where}: the id is blank. Give every row its note's id.")
-        earlier = self._by_key.setdefault(key.removesuffix(".txt"), entry)
+        key = entry.join_key.removesuffix(".txt")
+        earlier = self._by_key.setdefault(key, entry)
+        if (earlier.patient_id, earlier.split) != (entry.patient_id, entry.split):
+            raise InputError(f"{where}: an earlier row has this id, but another patient or split.")
         if earlier is not entry:
-            if (earlier.patient_id, earlier.split) != (entry.patient_id, entry.split):
-                raise InputError(
-                    f"{where}: an earlier row has this id, but another patient or split."
-                )
-            codes = few_enough((*(earlier.codes or ()), *(entry.codes or ())), where)
-            self._by_key[key.removesuffix(".txt")] = earlier._replace(codes=codes)
+            codes = distinct_codes((*(earlier.codes or ()), *(entry.codes or ())), where)
+            self._by_key[key] = earlier._replace(codes=codes)
 
-    def joined(self, entry: Entry, *keys: str) -> Entry:
+    def join(self, entry: Entry, *keys: str) -> Entry:
+        """Return a note's entry with what the tables give for the first of `keys` in them."""
         keys = tuple(key.removesuffix(".txt") for key in keys)
         if (key := next((key for key in keys if key in self._by_key), None)) is None:
             return entry._replace(codes=entry.codes or ())
@@ -58,145 +62,129 @@ class DiagnosisTables:
 
     @property
     def unused(self) -> int:
+        """The number of ids that no note has been joined to."""
         return len(self._by_key) - len(self._used)
 
-    def require_some_used(self, notes: object) -> None:
+    def require_some_used(self, notes_name: str) -> None:
+        """Refuse tables that matched no note, which means that the wrong column was joined."""
         if self._by_key and not self._used:
-            reader = self.readers[0]
+            where = self.readers[0].where(next(iter(self._by_key.values())).number)
             raise InputError(
-                f"{reader.where(next(iter(self._by_key.values())).number)}: no id here is that of "
-                f"a note in {notes}. Name the column that both have with `columns` "
-                "(--column join=NAME)."
+                f"{where}: no id here is that of a note in {notes_name}. Name the column that both "
+                "have with `columns` (--column join=NAME)."
             )
 
 
 class NoteSource:
-    """Its entries can be gone through again and again."""
+    """The files that hold a set of notes. Without a `resolver`, their codes are not read."""
 
     def __init__(self, path: Path, reading: ReadOptions, resolver: Resolver | None) -> None:
-        """With no `resolver`, no codes are read."""
-        self.path, self.reading = path, reading
-        files, tables = list_files(path), [InputFile.at(one) for one in reading.diagnoses]
-        self.texts: list[InputFile] = []
-        self.reader: EntryReader | None = None
+        self.path, self._reading, self._resolver = path, reading, resolver
+        files = list_files(path)
+        code_tables = [InputFile.at(table) for table in reading.diagnoses]
+        self._texts: list[InputFile] = []
         if path.is_dir() or path.suffix.lower() == ".zip":
-            self._sort_out(files, tables, resolver)
-        else:
-            self.reader = EntryReader(files[0], reading, resolver)
-        self.name = self.reader.file.name if self.reader else str(path)
-        self.diagnoses = DiagnosisTables(tables, reading, resolver) if tables and resolver else None
-        self._encodings: Counter[tuple[str | None, bool]] = Counter()
-
-    def _sort_out(
-        self, files: list[InputFile], tables: list[InputFile], resolver: Resolver | None
-    ) -> None:
-        found = [file for file in files if file.suffix in TABLE_SUFFIXES]
-        self.texts = texts_among(files, exclude=tables)
-        if not self.texts and len(found) == 1:
-            self.reader = EntryReader(found[0], self.reading, resolver)
-        elif not self.texts:
+            self._texts = note_files(files, exclude=code_tables)
+            files = [file for file in files if file.suffix in TABLE_SUFFIXES]
+        if not self._texts and len(files) != 1:
             raise InputError(
-                f"{self.path}: it holds no .txt files, and {len(found)} tables. Name the file of "
-                "notes itself, or use `sponge data import`."
+                f"{path}: it holds no .txt files, and {len(files)} tables. Name the file of notes "
+                "itself, or use `sponge data import`."
             )
-        elif resolver and not tables:
-            if len(found) != 1:
+        if self._texts and resolver and not code_tables:
+            if len(files) != 1:
                 raise InputError(
-                    f"{self.path}: it holds {len(found)} tables beside its texts. Name the one "
-                    "with their codes as `diagnoses` (--diagnoses), or use `sponge data import`."
+                    f"{path}: it holds {len(files)} tables beside its texts. Name the one with "
+                    "their codes as `diagnoses` (--diagnoses), or use `sponge data import`."
                 )
-            tables += found
+            code_tables = files
+        self._table = None if self._texts else EntryReader(files[0], reading, resolver)
+        self.name = self._table.file.name if self._table else str(path)
+        self.info = self._table.info if self._table else TableInfo("folder of texts", unit="text")
+        self.readers = [self._table] if self._table else []
+        self.diagnoses = None
+        if code_tables and resolver:
+            self.diagnoses = DiagnosisTables(code_tables, reading, resolver)
+            self.readers += self.diagnoses.readers
 
     def where(self, number: int) -> str:
-        return self.reader.where(number) if self.reader else text_place(self.path, number)
-
-    @property
-    def facts(self) -> TableInfo:
-        if self.reader:
-            return self.reader.facts
-        encodings = sorted({str(encoding) for encoding, _ in self._encodings})
-        return TableInfo(
-            "folder of texts", ", ".join(encodings), any(g for _, g in self._encodings), unit="text"
-        )
-
-    @property
-    def readers(self) -> list[EntryReader]:
-        others = self.diagnoses.readers if self.diagnoses else []
-        return [*([self.reader] if self.reader else []), *others]
+        """Name a row, or a text in the folder, for a message."""
+        return self._table.where(number) if self._table else text_place(self.path, number)
 
     def entries(self) -> Iterator[Entry]:
-        for count, (entry, keys) in enumerate(
-            self._of_table() if self.reader else self._of_texts()
-        ):
-            if not count:
-                headers = [header for reader in self.readers for header in reader.headers]
-                asked = {
-                    k: v for k, v in self.reading.columns.items() if k != "codes" or self._labelled
-                }
-                require_overrides(headers, asked if self.readers else {}, self.where(entry.number))
+        """Read the files anew, and yield each row or text joined to its diagnoses."""
+        entries = self._table_entries(self._table) if self._table else self._text_entries()
+        for place, (entry, keys) in enumerate(entries):
+            if place == 0 and self.readers:
+                self._require_chosen_columns(self.where(entry.number))
             if self.diagnoses and not any(keys):
                 raise InputError(
                     f"{self.where(entry.number)}: there is no id to find its codes by. Name the "
                     "column with `columns` (--column id=NAME)."
                 )
-            yield self.diagnoses.joined(entry, *keys) if self.diagnoses else entry
+            yield self.diagnoses.join(entry, *keys) if self.diagnoses else entry
         if self.diagnoses:
             self.diagnoses.require_some_used(self.name)
 
-    @property
-    def _labelled(self) -> bool:
-        return any(reader.resolver for reader in self.readers)
+    def _require_chosen_columns(self, where: str) -> None:
+        """Refuse a header in the `columns` setting that none of the tables has."""
+        headers = [header for reader in self.readers for header in reader.headers]
+        for key, chosen in self._reading.columns.items():
+            for header in chosen if key != "codes" or self._resolver else ():
+                if normalize_header(header) not in normalize_headers(headers):
+                    raise InputError(
+                        f"{where}: there is no column '{header}', which was given for '{key}'."
+                        f"{suggestion(header, headers) or ' Check its spelling.'}"
+                    )
 
-    def _of_table(self) -> Iterator[tuple[Entry, Sequence[str]]]:
-        assert self.reader is not None
+    def _table_entries(self, table: EntryReader) -> Iterator[tuple[Entry, Sequence[str]]]:
         try:
-            for entry in self.reader.notes():
-                yield entry, [(entry.id if entry.join is None else entry.join) or ""]
+            yield from ((entry, [entry.join_key]) for entry in table.notes())
         except NoHeaderError:
-            if (text := self._as_one_note(self.reader)) is None:
+            if (text := self._as_one_note(table.file)) is None:
                 raise
             yield Entry(1, text=text), []
 
-    def _as_one_note(self, reader: EntryReader) -> str | None:
-        """Plain text that is given to a model. What starts like a table is never taken for it."""
-        file = reader.file
-        plain = file.suffix == ".txt" or str(self.path) == STANDARD_INPUT
-        if reader.resolver or self.reading.columns or not plain or reader.facts.format:
+    def _as_one_note(self, file: InputFile) -> str | None:
+        """Return a plain text that is given to a model, unless it starts like a table."""
+        is_plain = file.suffix == ".txt" or str(self.path) == STANDARD_INPUT
+        if self._resolver or self._reading.columns or not is_plain or self.info.format:
             return None
-        text = read_text(file, self.reading, reader.facts)
-        first, _, rest = text.partition("\n")
-        widths = ([len(cell.split()) for cell in first.split(one)] for one in ",;\t|")
-        if rest and any(len(own) > 1 and max(own) <= 2 for own in widths):
-            return None
-        if not reader.facts.warnings:
-            reader.facts.warnings.append("It has no header with 'text', so all of it is one note.")
+        text = read_note(file, self._reading, self.info)
+        first_line, _, rest = text.partition("\n")
+        for cells in map(first_line.split, SEPARATORS):
+            if rest and len(cells) > 1 and all(len(cell.split()) <= 2 for cell in cells):
+                return None
+        self.info.warnings = ["It has no header with 'text', so all of it is one note."]
         return text
 
-    def _of_texts(self) -> Iterator[tuple[Entry, Sequence[str]]]:
-        stems = Counter(file.stem for file in self.texts)
-        for number, file in enumerate(self.texts, start=1):
-            facts, whole = TableInfo(), str(file.place.with_name(file.stem))
-            text = read_text(replace(file, name=self.where(number)), self.reading, facts)
-            self._encodings[facts.encoding, facts.guessed] += 1
-            name = file.stem if stems[file.stem] == 1 else whole
-            yield Entry(number, name, text), [whole, name]
+    def _text_entries(self) -> Iterator[tuple[Entry, Sequence[str]]]:
+        stems = Counter(file.stem for file in self._texts)
+        encodings = set()
+        for number, file in enumerate(self._texts, start=1):
+            info = TableInfo()
+            text = read_note(replace(file, name=self.where(number)), self._reading, info)
+            encodings.add(str(info.encoding))
+            self.info.guessed |= info.guessed
+            in_folder = str(file.place.with_name(file.stem))
+            note_id = file.stem if stems[file.stem] == 1 else in_folder
+            yield Entry(number, note_id, text), [in_folder, note_id]
+        self.info.encoding = ", ".join(sorted(encodings))
 
 
-def texts_among(files: Iterable[InputFile], exclude: Sequence[InputFile] = ()) -> list[InputFile]:
-    others = {Path(file.name).absolute() for file in exclude}
-    about = ("readme", "license", "licence", "source")
-    return [
-        file
-        for file in files
-        if file.suffix == ".txt" and file.stem.lower() not in about
-        if Path(file.name).absolute() not in others
-    ]
+def note_files(files: Iterable[InputFile], exclude: Sequence[InputFile]) -> list[InputFile]:
+    """Return the `.txt` files that are notes, which a README or a licence is not."""
+    excluded = {Path(file.name).absolute() for file in exclude}
+    not_notes = ("readme", "license", "licence", "source")
+    texts = (file for file in files if file.suffix == ".txt" and file.stem.lower() not in not_notes)
+    return [file for file in texts if Path(file.name).absolute() not in excluded]
 
 
 def text_place(folder: object, number: int) -> str:
-    """A text's file name is its note's id, so no message may give it."""
+    """Name a text by its place in a folder. Its file name is an id, which no message may give."""
     return f"{folder}, text {number} in order of name"
 
 
-def read_text(file: InputFile, reading: ReadOptions, facts: TableInfo) -> str:
-    return note_text(whole_text(file, reading.encoding, facts, 2 * LONGEST_NOTE), file.name)
+def read_note(file: InputFile, reading: ReadOptions, info: TableInfo) -> str:
+    """Return the normalized text of a file that is one note."""
+    return normalize_note(read_text(file, reading.encoding, info, 2 * LONGEST_NOTE), file.name)

@@ -1,4 +1,4 @@
-"""Iterative stratification by patient (after Sechidis, Tsoumakas and Vlahavas, 2011)."""
+"""Splitting patients by iterative stratification (after Sechidis, Tsoumakas and Vlahavas, 2011)."""
 
 import hashlib
 from collections import Counter
@@ -12,32 +12,35 @@ SHARES: dict[Split, float] = {"train": 0.7, "dev": 0.15, "test": 0.15}
 def split_patients(
     patients: Mapping[str, Sequence[frozenset[str]]], seed: int = 0
 ) -> dict[str, Split]:
-    """A split for each patient, given the categories of each of their notes.
+    """Return a split for each patient, given the categories of each of their notes.
 
     The rarest category is dealt first, each patient to the split that lacks it most. The result
     depends on the content and `seed`, not on row order or a study's own seed, so every command and
     every study holds out the same patients.
     """
     counts = {p: Counter(c for note in notes for c in note) for p, notes in patients.items()}
-    holders: dict[str, list[str]] = {}
+    patients_with: dict[str, list[str]] = {}
     totals: Counter[str] = Counter()
     salt = f"{seed} " if seed else ""
     for patient in sorted(patients, key=lambda p: hashlib.sha256(f"{salt}{p}".encode()).digest()):
         totals.update(counts[patient])
         for category in counts[patient]:
-            holders.setdefault(category, []).append(patient)
+            patients_with.setdefault(category, []).append(patient)
 
-    notes = sum(len(own) for own in patients.values())
+    notes = sum(map(len, patients.values()))
+    # How many more notes each split should get, in all and of each category.
     room = {split: share * notes for split, share in SHARES.items()}
     lack = {split: {c: share * n for c, n in totals.items()} for split, share in SHARES.items()}
     splits: dict[str, Split] = {}
+    # Unary plus drops the categories that have no patient left.
     while totals := +totals:
         category = min(totals, key=lambda c: (totals[c], c))
-        for patient in holders[category]:
+        for patient in patients_with[category]:
             if patient in splits:
                 continue
             # Rare categories all lean to train, which would otherwise grow past its share.
             choices = [split for split in SHARES if room[split] > 0] or list(SHARES)
+            # The last patients go to any splits that are still empty.
             unused = [split for split in SHARES if room[split] == SHARES[split] * notes]
             if 0 < len(patients) - len(splits) <= len(unused):
                 choices = unused
@@ -45,6 +48,6 @@ def split_patients(
             splits[patient] = split
             room[split] -= len(patients[patient])
             totals.subtract(counts[patient])
-            for own, count in counts[patient].items():
-                lack[split][own] -= count
+            for other, count in counts[patient].items():
+                lack[split][other] -= count
     return splits

@@ -19,6 +19,8 @@ _NEGATION_RATE = 0.4
 
 
 class _Frames(BaseModel):
+    """One language's sentence templates, by their part in a note."""
+
     opening: list[str]
     present: list[str]
     sign: list[str]
@@ -27,12 +29,16 @@ class _Frames(BaseModel):
 
 
 class _Phrases(BaseModel):
+    """`phrases.yaml`: templates, and each code's name, abbreviation and sign, by language."""
+
     frames: dict[str, _Frames]
     diagnoses: dict[str, dict[str, tuple[str, str, str]]]
 
 
 @dataclass(frozen=True)
 class SyntheticSet:
+    """One invented clinic's notes, as the content of a JSON Lines file."""
+
     language: str
     notes: int
     jsonl: bytes
@@ -45,13 +51,13 @@ def _phrases() -> _Phrases:
 
 
 def synthetic_categories() -> list[str]:
-    """The categories that synthetic notes can have."""
-    found = (Resolver().resolve(code) for code in _phrases().diagnoses)
-    return sorted({one.categories[0] for one in found if one})
+    """Return the categories that synthetic notes can have."""
+    matches = (Resolver().resolve(code) for code in _phrases().diagnoses)
+    return sorted({match.categories[0] for match in matches if match})
 
 
 def synthetic_datasets(count: int, largest: int, seed: int) -> list[SyntheticSet]:
-    """Sets of notes with sizes from `largest` down to a third of it, in turn by language."""
+    """Invent `count` sets of notes, from `largest` to a third of it, in each language in turn."""
     languages = list(_phrases().frames)
     sizes = np.geomspace(largest, largest / 3, count).round().astype(int).tolist()
     sets = []
@@ -60,7 +66,8 @@ def synthetic_datasets(count: int, largest: int, seed: int) -> list[SyntheticSet
         mix = random.dirichlet([_MIX_CONCENTRATION] * len(_phrases().diagnoses)) + 0.01
         lines, patient = [], 0
         for number in range(1, size + 1):
-            patient += number == 1 or random.random() >= _RETURN_RATE
+            if number == 1 or random.random() >= _RETURN_RATE:
+                patient += 1
             text, codes = _invent_note(language, mix / mix.sum(), random)
             ids = {"id": f"synthetic-{place}-{number}", "patient_id": f"invented-{place}-{patient}"}
             lines.append(json.dumps({**ids, "text": text, "codes": codes}, ensure_ascii=False))
@@ -81,9 +88,9 @@ def _invent_note(
     sentences = [str(s) for s in random.choice(frames.filler, size=2, replace=False)]
     for code in codes:
         # Often only an abbreviation or a sign is given, which no ontology's title teaches.
-        way = random.integers(3)
-        frame = pick(frames.sign if way == 2 else frames.present)
-        sentences.append(frame.format(diagnoses[code][language][way]))
+        wording = random.integers(3)
+        frame = pick(frames.sign if wording == 2 else frames.present)
+        sentences.append(frame.format(diagnoses[code][language][wording]))
     if random.random() < _NEGATION_RATE:
         sentences.append(pick(frames.absent).format(diagnoses[denied][language][0]))
     random.shuffle(sentences)

@@ -1,1 +1,4 @@
-"""Rows from any kind of table. Messages give a file and a row, and never what a cell holds."""
+"""Readers and writers of CSV, JSON, Parquet and xlsx tables.
+
+`reader.read_rows` reads any of them. A message names a file and a row, and never quotes a cell.
+"""

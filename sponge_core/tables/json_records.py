@@ -1,214 +1,225 @@
-"""JSON Lines and JSON, read one object at a time."""
+"""Reading JSON one record at a time: JSON Lines with `json`, and any other document with ijson."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
+
+import ijson
 
 from sponge_core.errors import InputError
 from sponge_core.tables.files import InputFile
-from sponge_core.tables.limits import DEEPEST_JSON, LONGEST_ROW
-from sponge_core.tables.rows import (
-    Dialect,
-    ExpectedHeader,
-    Number,
-    Row,
-    TableInfo,
-    normalize_headers,
+from sponge_core.tables.rows import LONGEST_ROW, ExpectedHeader, Number, Row, TableInfo
+from sponge_core.tables.text import split_lines
+
+DEEPEST_JSON = 100
+
+_BROKEN = (
+    "not a whole JSON object. Check its quotation marks, commas and brackets, and that the file is "
+    "not cut off."
 )
-from sponge_core.tables.text import chunks_of
+_NOT_AN_OBJECT = "not a JSON object. Give one for each row, on lines of their own or in one list."
+_TOO_DEEP = f"the JSON is nested over {DEEPEST_JSON} deep, which is the limit. Flatten it."
+_TOO_LONG = f"a record has over {LONGEST_ROW:,} characters, which is the limit. Split it up."
 
-_BLANK = re.compile(r"[\s\ufeff\x1e]*")
-
-
-class Object(dict[str, Any]):
-    repeated: tuple[str, ...] = ()
-    """Keys that it had twice."""
-
-    @classmethod
-    def of(cls, pairs: list[tuple[str, Any]]) -> "Object":
-        found = cls(pairs)
-        if len(found) < len(pairs):
-            keys = [key for key, _ in pairs]
-            found.repeated = tuple(key for key in found if keys.count(key) > 1)
-        return found
+_BLANK = " \t\r\n\ufeff\x1e"
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_UP_TO_LAST_COMMA = re.compile(rf'(?:(?:{_STRING}|[^",]++)*+,)*+')
+_STRING_OR_NAN = re.compile(rf"({_STRING})|NaN|-?Infinity")
 
 
-# Numbers stay as they were written, because ids and codes are text.
+class JsonObject(dict[str, Any]):
+    """A JSON object that remembers which of its keys occurred twice."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.repeated: list[str] = []
+        if len(self) < len(pairs):
+            counts = Counter(key for key, _ in pairs)
+            self.repeated = [key for key in self if counts[key] > 1]
+
+
+# Numbers stay as they were written, because ids and codes are text. NaN becomes None.
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=Object.of, parse_int=Number, parse_float=Number, parse_constant=lambda _: None
+    object_pairs_hook=JsonObject,
+    parse_int=Number,
+    parse_float=Number,
+    parse_constant=lambda _: None,
 )
 
 
 def json_rows(
-    file: InputFile, header: ExpectedHeader, dialect: Dialect, facts: TableInfo
+    file: InputFile, chunks: Iterator[str], header: ExpectedHeader, info: TableInfo
 ) -> Iterator[Row]:
-    """Objects on lines, in a list, or in a list under one key; or columns, as pandas writes."""
-    facts.format = "JSON"
-    for place, (number, found) in enumerate(json_objects(file, dialect.encoding, facts)):
-        records = [found] if place else _unwrapped(found, header)
-        facts.unit = "record" if len(records) > 1 else facts.unit
-        for count, record in enumerate(records, start=1):
+    """Yield the rows of JSON Lines, of a list of records, or of one object that holds a table."""
+    info.format = "JSON"
+    for place, (number, top) in enumerate(json_objects(file, chunks, info)):
+        records = _unwrap(top, header) if place == 0 else [top]
+        if len(records) > 1:
+            info.unit, number = "record", 1
+        for offset, record in enumerate(records):
             names = (*record, *getattr(record, "repeated", ()))
-            yield Row(
-                count if len(records) > 1 else number, names, [record[name] for name in names]
-            )
+            yield Row(number + offset, names, [record[name] for name in names])
 
 
 def json_objects(
-    file: InputFile, encoding: str | None, facts: TableInfo
-) -> Iterator[tuple[int, Object]]:
-    """Each at the top with its line, or in a list at the top with its place in that.
-
-    An object that is too long to be a record is taken for a wrapper, and those in its lists are
-    given in its place.
-    """
-    cursor = _Cursor(file, chunks_of(file, encoding, facts))
-    while first := cursor.peek():
-        if first == "[":
-            facts.unit = "record"
-            yield from cursor.items()
-            continue
-        try:
-            yield cursor.line, cursor.record()
-        except _TooLongError:
-            facts.unit = "record"
-            yield from cursor.items_within()
+    file: InputFile, chunks: Iterator[str], info: TableInfo
+) -> Iterator[tuple[int, JsonObject]]:
+    """Yield each object at the top of a file, or in a list there, with its line or its place."""
+    first = next(chunks, "")
+    chunks = chain([first], chunks)
+    if _starts_with_one_line_object(first):
+        for number, line in enumerate(split_lines(file, chunks), start=1):
+            yield from ((number, record) for record in _parse_line(line, f"{file}, line {number}"))
+    else:
+        yield from _Document(file, chunks, info).records()
 
 
-def _unwrapped(top: Object, header: ExpectedHeader) -> list[dict[str, Any]]:
+def _unwrap(top: JsonObject, header: ExpectedHeader) -> list[dict[str, Any]]:
+    """Return the records of the table that `top` holds, or `top` alone if it is itself a record."""
     values = list(top.values())
-    lists = [one for one in values if isinstance(one, list) and one and isinstance(one[0], dict)]
-    for records in (*lists, values):
-        are_objects = records and all(isinstance(one, dict) for one in records)
-        if (
-            are_objects
-            and header.fits(normalize_headers([*records[0]]))
-            and not _is_record(top, header)
-        ):
-            # Records that are filed under their ids.
-            return records if records is not values else [{"id": k, **top[k]} for k in top]
-    if values and all(isinstance(one, dict) for one in values):
-        return [{name: top[name].get(key) for name in top} for key in values[0]]
-    if all(isinstance(one, list) for one in values) and len(set(map(len, values))) == 1:
+
+    def are_records(items: object) -> bool:
+        objects = items if isinstance(items, list) else []
+        return all(isinstance(o, dict) for o in objects or [None]) and header.matches([*objects[0]])
+
+    if not header.matches([key for key in top if isinstance(top[key], str)]):
+        # The records may be in a list under one key, or each under its id.
+        if records := next(filter(are_records, values), None):
+            return list(records)
+        if are_records(values):
+            return [{"id": key, **record} for key, record in top.items()]
+    # Or each key may be a column, whose cells pandas writes by index or as a list.
+    if values and all(isinstance(column, dict) for column in values):
+        return [{name: top[name].get(index) for name in top} for index in values[0]]
+    if all(isinstance(column, list) for column in values) and len(set(map(len, values))) == 1:
         return [dict(zip(top, cells, strict=True)) for cells in zip(*values, strict=True)]
     return [top]
 
 
-def _is_record(top: Object, header: ExpectedHeader) -> bool:
-    return header.fits(
-        normalize_headers([key for key, value in top.items() if isinstance(value, str)])
-    )
+def _starts_with_one_line_object(chunk: str) -> bool:
+    line = chunk.lstrip(_BLANK).partition("\n")[0]
+    try:
+        return line.startswith("{") and len(line) <= LONGEST_ROW and bool(_DECODER.raw_decode(line))
+    except (ValueError, RecursionError):
+        return False
 
 
-class _TooLongError(InputError):
-    pass
-
-
-class _Cursor:
-    def __init__(self, file: InputFile, chunks: Iterator[str]) -> None:
-        self.file, self.chunks = file, chunks
-        self.text, self.at, self.line = "", 0, 1
-        self.items_read = 0
-
-    def peek(self) -> str:
-        """The next character that is not blank, or nothing at the end."""
-        while True:
-            blank = _BLANK.match(self.text, self.at)
-            self._advance(blank.end() if blank else self.at)
-            if self.at < len(self.text) or not self._more():
-                return self.text[self.at : self.at + 1]
-
-    def items(self) -> Iterator[tuple[int, Object]]:
-        self._expect("[")
-        while self.peek() != "]":
-            self.items_read += 1
-            yield self.items_read, self.record()
-            if self.peek() != "]":
-                self._expect(",")
-        self._expect("]")
-
-    def items_within(self) -> Iterator[tuple[int, Object]]:
-        self._expect("{")
-        while self.peek() != "}":
-            self._value()
-            self._expect(":")
-            if self.peek() == "[" and re.match(r"\[\s*\{", self._ahead()):
-                yield from self.items()
-            else:
-                self._value()
-            if self.peek() != "}":
-                self._expect(",")
-        self._expect("}")
-
-    def record(self) -> Object:
-        line, found = self.line, self._value()
-        if not isinstance(found, Object):
-            raise InputError(
-                f"{self.file}, line {line}: not a JSON object. Give one object for each note, on "
-                "lines of their own or in one list."
-            )
-        return found
-
-    def _value(self) -> object:
-        self.peek()
-        while True:
-            try:
-                found, end = _DECODER.raw_decode(self.text, self.at)
-                if end < len(self.text) or not self._more():
-                    break
-            except RecursionError:
-                raise self._too_deep() from None
-            except json.JSONDecodeError as error:
-                cut_off = error.msg.startswith("Unterminated") or error.pos > len(self.text) - 13
-                if cut_off and len(self.text) - self.at > LONGEST_ROW:
-                    raise _TooLongError(
-                        f"{self.file}, line {self.line}: a record has over {LONGEST_ROW:,} "
-                        "characters, which is the limit. Write one object for each note."
-                    ) from None
-                if not (cut_off and self._more()):
-                    raise self._invalid() from None
-        brackets = self.text.count("[", self.at, end) + self.text.count("{", self.at, end)
-        if brackets > DEEPEST_JSON and _depth(found) > DEEPEST_JSON:
-            raise self._too_deep()
-        self._advance(end)
-        return found
-
-    def _ahead(self) -> str:
-        if len(self.text) - self.at < 1000:
-            self._more()
-        return self.text[self.at : self.at + 1000]
-
-    def _expect(self, character: str) -> None:
-        if self.peek() != character:
-            raise self._invalid()
-        self.at += 1
-
-    def _advance(self, to: int) -> None:
-        self.line += self.text.count("\n", self.at, to)
-        self.at = to
-
-    def _more(self) -> bool:
-        if chunk := next(filter(None, self.chunks), ""):
-            self.text, self.at = self.text[self.at :] + chunk, 0
-        return bool(chunk)
-
-    def _invalid(self) -> InputError:
-        return InputError(
-            f"{self.file}, line {self.line}: not a whole JSON object. Check its quotation marks, "
-            "commas and brackets, and that the file is not cut off."
-        )
-
-    def _too_deep(self) -> InputError:
-        return InputError(
-            f"{self.file}, line {self.line}: the JSON is nested over {DEEPEST_JSON} deep, which is "
-            "the limit. Flatten it."
-        )
+def _parse_line(line: str, where: str) -> Iterator[JsonObject]:
+    """Yield a line's object. It has two where files without a last line break were joined."""
+    while line := line.lstrip(_BLANK):
+        try:
+            record, end = _DECODER.raw_decode(line)
+        except (ValueError, RecursionError) as error:
+            fault = _BROKEN if isinstance(error, ValueError) else _TOO_DEEP
+            raise InputError(f"{where}: {fault}") from None
+        if not isinstance(record, JsonObject):
+            raise InputError(f"{where}: {_NOT_AN_OBJECT}")
+        if line.count("[") + line.count("{") > DEEPEST_JSON and _depth(record) > DEEPEST_JSON:
+            raise InputError(f"{where}: {_TOO_DEEP}")
+        yield record
+        line = line[end:]
 
 
 def _depth(value: object) -> int:
     depth, level = 0, [value]
-    while level := [one for one in level if isinstance(one, dict | list)]:
+    while containers := [item for item in level if isinstance(item, dict | list)]:
         depth += 1
-        level = [x for one in level for x in (one.values() if isinstance(one, dict) else one)]
+        level = [item for c in containers for item in (c.values() if isinstance(c, dict) else c)]
     return depth
+
+
+class _Document:
+    """A JSON document of any size, whose records are built from ijson's events within limits."""
+
+    def __init__(self, file: InputFile, chunks: Iterable[str], info: TableInfo) -> None:
+        self._file, self._info = file, info
+        source = ijson.from_iter(self._without_nan(chunks))
+        self._events = ijson.basic_parse(source, multiple_values=True)
+        self._number = 1
+        self._characters = 0
+
+    def records(self) -> Iterator[tuple[int, JsonObject]]:
+        """Yield each object at the top of the document, or in a list there, with its place."""
+        try:
+            for event, _ in self._events:
+                if event not in ("start_array", "start_map"):
+                    raise self._error(_NOT_AN_OBJECT)
+                for record in self._top_object() if event == "start_map" else self._top_list():
+                    if not isinstance(record, JsonObject):
+                        raise self._error(_NOT_AN_OBJECT)
+                    yield self._number, record
+                    self._number += 1
+                    self._info.unit = "record"
+        except (ijson.JSONError, UnicodeError, ArithmeticError, SystemError):
+            # ijson's own message quotes the document. The last two come from absurd numbers.
+            raise self._error(_BROKEN) from None
+
+    def _top_list(self) -> Iterator[object]:
+        self._info.unit = "record"
+        return (self._build(event, 1, self._characters) for event in self._until("end_array"))
+
+    def _top_object(self) -> Iterator[JsonObject]:
+        """Yield the object that has just started, or the objects in its lists if it is too long.
+
+        An object that is too long to be a record is a wrapper, such as a FHIR Bundle.
+        """
+        start, is_wrapper = self._characters, False
+        pairs: list[tuple[str, Any]] = []
+        for _, key in self._until("end_map"):
+            if (event := next(self._events))[0] != "start_array":
+                value = self._build(event, 2, self._characters if is_wrapper else start)
+                pairs.append((key, value))
+                continue
+            items: list[object] = []
+            pairs.append((key, items))
+            for event in self._until("end_array"):
+                may_be_record = is_wrapper or event[0] == "start_map"
+                items.append(self._build(event, 3, self._characters if may_be_record else start))
+                if self._characters - start > LONGEST_ROW:
+                    is_wrapper, self._info.unit = True, "record"
+                    for members in (value for _, value in pairs if isinstance(value, list)):
+                        yield from (member for member in members if isinstance(member, JsonObject))
+                        members.clear()
+        if not is_wrapper:
+            yield JsonObject(pairs)
+
+    def _build(self, event: tuple[str, Any], depth: int, start: int) -> object:
+        """Return the value that starts with `event`, in a record that began at `start`."""
+        kind, value = event
+        self._characters += 1 + (len(value) if isinstance(value, str) else 0)
+        if self._characters - start > LONGEST_ROW:
+            raise self._error(_TOO_LONG)
+        if kind not in ("start_map", "start_array"):
+            return Number(value) if kind == "number" else value
+        if depth > DEEPEST_JSON:
+            raise self._error(_TOO_DEEP)
+        if kind == "start_array":
+            return [self._build(item, depth + 1, start) for item in self._until("end_array")]
+        pairs = []
+        for _, key in self._until("end_map"):
+            self._characters += len(key)
+            pairs.append((key, self._build(next(self._events), depth + 1, start)))
+        return JsonObject(pairs)
+
+    def _until(self, end: str) -> Iterator[tuple[str, Any]]:
+        return iter(self._events.__next__, (end, None))
+
+    def _without_nan(self, chunks: Iterable[str]) -> Iterator[bytes]:
+        """Yield the text as UTF-8 with null for NaN, which Python writes and ijson refuses."""
+        rest = ""
+        for chunk in chain(chunks, [""]):
+            # The text is cut after a comma, so that no piece starts inside a string.
+            text = rest + chunk
+            end = _UP_TO_LAST_COMMA.match(text).end() if chunk else len(text)  # type: ignore[union-attr]
+            text, rest = text[:end], text[end:]
+            if "NaN" in text or "Infinity" in text:
+                text = _STRING_OR_NAN.sub(lambda match: match[1] or "null", text)
+            yield from (text[at : at + 2**16].encode() for at in range(0, len(text), 2**16))
+            if len(rest) > LONGEST_ROW:
+                raise self._error(_TOO_LONG)
+
+    def _error(self, fault: str) -> InputError:
+        return InputError(f"{self._file}, {self._info.unit} {self._number}: {fault}")

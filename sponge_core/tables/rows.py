@@ -1,4 +1,4 @@
-"""What every kind of table is read with, and into."""
+"""The types that all table readers share: the options, the expected header, and a row."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +9,9 @@ from typing import NamedTuple
 from sponge_core.errors import InputError
 
 TITLE_ROWS = 20
-"""How far down a header is looked for."""
+"""How many rows are searched for the header, since a title may stand above it."""
+LONGEST_ROW = 16_000_000
+"""The most characters in a line or a JSON record. JSON may escape one character as twelve."""
 
 
 class Number(str):
@@ -17,21 +19,26 @@ class Number(str):
 
 
 class Row(NamedTuple):
+    """One row of a table. A cell is text, None or, in JSON and Parquet, a list or a mapping."""
+
     number: int
-    """The line on which it starts, or its row in a sheet."""
+    """The line on which the row starts, or its place among a file's rows or records."""
     names: tuple[str, ...]
-    """As they are written. A name may stand twice."""
+    """The headers as they are written. A header may occur twice."""
     cells: Sequence[object]
-    """Each is text, None or, in JSON and Parquet, a list or a mapping."""
+
+    def by_header(self) -> dict[str, object]:
+        """Return the cells by their normalized headers."""
+        return dict(zip(normalize_headers(self.names), self.cells, strict=False))
 
 
 class NoHeaderError(InputError):
-    pass
+    """A table has no header with the expected columns."""
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """What a user may say of a table. Each is worked out if it is not said."""
+    """How a table is written. Whatever is None is detected."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -43,40 +50,45 @@ class Dialect:
 
 @dataclass(frozen=True)
 class ExpectedHeader:
-    """What a reader expects of a table's first row."""
+    """How a caller recognizes the header of the table that it wants."""
 
     fits: Callable[[Sequence[str]], bool]
-    """It is given the row's plain names."""
+    """Tells whether a row's normalized cells are the header."""
     wanted: str
-    """Ends the sentence "Found no header with …", and gives the fix."""
+    """Ends the message "found no header with …", and gives the fix."""
     implied: Callable[[Sequence[str]], Sequence[str] | None] = lambda cells: None
-    """The names for a table that starts with these cells, and has no header."""
+    """Returns the headers of a table that has none, if these cells are its first row."""
+
+    def matches(self, cells: Sequence[object]) -> bool:
+        """Return whether these cells, as they are written, are the header."""
+        return self.fits(normalize_headers(cells))
 
     def missing_in(self, file: object) -> NoHeaderError:
+        """Return the error for a file that lacks the header."""
         return NoHeaderError(f"{file}, row 1: found no header with {self.wanted}")
 
 
 @dataclass
 class TableInfo:
-    """How a table turned out to be written."""
+    """How a table turned out to be written. A reader fills it in as it reads."""
 
     format: str = ""
     encoding: str | None = None
     guessed: bool = False
-    """Whether the encoding is a guess."""
+    """Whether the encoding is a guess among the code pages."""
     separator: str | None = None
     sheet: str | None = None
     unit: str = "line"
-    """What a row's number counts."""
+    """What `Row.number` counts: a line, a row, a record or a text."""
     warnings: list[str] = field(default_factory=list)
 
 
 @lru_cache(maxsize=4096)
 def normalize_header(header: str) -> str:
-    """A column's name without case, spaces or punctuation: `Patient ID` is `patientid`."""
+    """Return a header without case, spaces or punctuation: `Patient ID` becomes `patientid`."""
     return re.sub(r"[\W_]+", "", header).casefold()
 
 
 def normalize_headers(cells: Sequence[object]) -> list[str]:
-    # A note that is tried as a header must not stay in the cache.
+    """Normalize a row's cells as headers. Long text becomes blank, so that it is never cached."""
     return [normalize_header(c) if isinstance(c, str) and len(c) < 100 else "" for c in cells]

@@ -1,87 +1,80 @@
-"""From bytes to text, in one pass, whatever the encoding."""
+"""Decoding an input file as text. charset-normalizer detects the encoding."""
 
 import codecs
 import io
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import islice
+from math import inf
 
 from sponge_core.errors import InputError
 from sponge_core.tables.files import InputFile
-from sponge_core.tables.limits import LONGEST_ROW
-from sponge_core.tables.rows import TableInfo
+from sponge_core.tables.rows import LONGEST_ROW, TableInfo
 
 CODE_PAGES = ("cp1252", "cp1251", "cp1253")
+_CHUNK = 2**18
 
-_CHUNK = 2**20
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8"),
-)
+# No text holds a zero byte, so decoding bad bytes to one marks the line that they are on.
+codecs.register_error("sponge.zero", lambda error: ("\0", error.end))
 
 
-def chunks_of(
-    file: InputFile, encoding: str | None, facts: TableInfo
-) -> Generator[str, None, None]:
-    """The text in pieces. A byte-order mark outranks `encoding`, which outranks a guess."""
+def read_chunks(
+    file: InputFile, encoding: str | None, info: TableInfo, code_pages: Sequence[str] = CODE_PAGES
+) -> Iterator[str]:
+    """Yield a file's text in chunks of whole lines, and record its encoding in `info`.
+
+    A byte-order mark outranks `encoding`, which outranks detection among Unicode's encodings and
+    `code_pages`. Only a line of over `LONGEST_ROW` characters is cut between two chunks.
+    """
+    from charset_normalizer.utils import identify_sig_or_bom
+
     with file.open() as stream:
-        start, decoder, lines = stream.peek(4096)[:4096], None, 0
-        marked = next((name for marks, name in _MARKS if start.startswith(marks)), None)
-        if known := marked or encoding or _wide(start):
-            decoder = _decoder(known, facts)
-        chunks = iter(partial(stream.read, _CHUNK), b"")
-        try:
-            for place, chunk in enumerate(chunks):
-                if decoder is None and not chunk.isascii():
-                    # All before it reads the same in any of them.
-                    chunk += next(chunks, b"")
-                    decoder = _decoder(_guess(chunk, facts), facts)
-                text = decoder.decode(chunk) if decoder else chunk.decode("ascii")
-                if "\0" in text:
-                    line = lines + text.count("\n", 0, text.index("\0")) + 1
-                    raise InputError(
-                        f"{file}, line {line}: it holds a zero byte, so it is not text, or not in "
-                        "the encoding that was taken. Set `encoding` (--encoding), or export it "
-                        "again."
-                    )
-                lines += text.count("\n")
-                yield text if place else text.removeprefix("\ufeff")
-            if decoder:
-                decoder.decode(b"", final=True)
-        except UnicodeError as error:
-            before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-            line = lines + before.count(b"\n") + 1
-            raise InputError(
-                f"{file}, line {line}: the text here is not {facts.encoding}, so the file is cut "
-                "off, mixes encodings or has another. Set `encoding` (--encoding), or save it as "
-                "UTF-8."
-            ) from None
-        facts.encoding = facts.encoding or "utf-8"
+        marked, _ = identify_sig_or_bom(stream.peek(4))
+        chosen = marked or encoding or _detect_encoding(_sample(stream), code_pages)
+    require_encoding(chosen)
+    info.encoding = codecs.lookup(chosen).name
+    info.guessed = not encoding and chosen in code_pages
+    with file.open() as stream, io.TextIOWrapper(stream, chosen, "sponge.zero", "") as text:
+        line = 1
+        while chunk := text.read(_CHUNK) + text.readline(LONGEST_ROW + 1):
+            readable, zero, _ = chunk.partition("\0")
+            line += readable.count("\n")
+            if zero:
+                raise InputError(
+                    f"{file}, line {line}: the bytes here are not {info.encoding} text, so the "
+                    "file is damaged, mixes encodings or has another. Set `encoding` "
+                    "(--encoding), or save it as UTF-8."
+                )
+            yield chunk.removeprefix("\ufeff")
 
 
-def read_lines(file: InputFile, encoding: str | None, facts: TableInfo) -> Iterator[str]:
-    """Each with its own ending: LF, CRLF or CR."""
-    rest, count = "", 0
-    for chunk in chunks_of(file, encoding, facts):
-        lines = io.StringIO(rest + chunk, newline="").readlines()
-        # The last may go on in the next chunk, even if only with the LF of its CRLF.
-        rest = lines.pop() if lines else ""
+def split_lines(file: InputFile, chunks: Iterable[str]) -> Iterator[str]:
+    """Yield the lines of a file's chunks, each with its own ending: LF, CRLF or CR."""
+    count = 0
+    for chunk in chunks:
+        lines = io.StringIO(chunk, newline="").readlines()
         count += len(lines)
-        yield from lines
-        if len(rest) > LONGEST_ROW:
+        if lines and len(lines[-1]) > LONGEST_ROW:
             raise InputError(
-                f"{file}, line {count + 1}: it has over {LONGEST_ROW:,} characters, which is the "
+                f"{file}, line {count}: it has over {LONGEST_ROW:,} characters, which is the "
                 "limit. Check that the file is a table."
             )
-    if rest:
-        yield rest
+        yield from lines
 
 
-def whole_text(file: InputFile, encoding: str | None, facts: TableInfo, longest: int) -> str:
+def read_lines(file: InputFile, encoding: str | None, info: TableInfo) -> Iterator[str]:
+    """Yield a file's lines, and record its encoding in `info`."""
+    return split_lines(file, read_chunks(file, encoding, info))
+
+
+def read_text(file: InputFile, encoding: str | None, info: TableInfo, longest: int) -> str:
+    """Return a file's whole text, which may have at most `longest` characters."""
     text = ""
-    for chunk in chunks_of(file, encoding, facts):
-        if len(text := text + chunk) > longest:
+    for chunk in read_chunks(file, encoding, info):
+        text += chunk
+        if len(text) > longest:
             raise InputError(
                 f"{file}: it has over {longest:,} characters, which is the limit. Shorten it."
             )
@@ -89,6 +82,7 @@ def whole_text(file: InputFile, encoding: str | None, facts: TableInfo, longest:
 
 
 def require_encoding(name: str) -> None:
+    """Refuse a name that is not one of Python's text encodings."""
     try:
         b"a".decode(name, "ignore")
     except (LookupError, ValueError):
@@ -97,31 +91,35 @@ def require_encoding(name: str) -> None:
         ) from None
 
 
-def _decoder(encoding: str, facts: TableInfo) -> codecs.IncrementalDecoder:
-    require_encoding(encoding)
-    facts.encoding = codecs.lookup(encoding).name
-    return codecs.getincrementaldecoder(encoding)()
+def _sample(stream: io.BufferedReader) -> bytes:
+    """Return the first 16 KiB or so of a stream that are not plain ASCII, however late they come.
+
+    Plain ASCII tells nothing of the encoding. It is left out in pieces of 64 bytes, which keeps
+    the context of an accent, and the alignment of UTF-16 and UTF-32.
+    """
+
+    def is_plain(content: bytes) -> bool:
+        return content.isascii() and b"\0" not in content
+
+    for block in iter(partial(stream.read, _CHUNK), b""):
+        if not is_plain(block):
+            block += stream.read(_CHUNK)
+            pieces = (block[start : start + 64] for start in range(0, len(block), 64))
+            return b"".join(islice((piece for piece in pieces if not is_plain(piece)), 256))
+    return b""
 
 
-def _wide(start: bytes) -> str | None:
-    """UTF-16 with no mark has a zero beside each letter of a header."""
-    if re.match(rb"([^\0]\0){2}", start):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){2}", start) else None
-
-
-def _guess(sample: bytes, facts: TableInfo) -> str:
-    as_utf8 = codecs.getincrementaldecoder("utf-8")("replace").decode(sample, len(sample) < _CHUNK)
-    wrong = as_utf8.count("\ufffd") - sample.count("\ufffd".encode())
-    right = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - wrong
-    # Mostly UTF-8 is UTF-8 with damage, which must be named and not read as something else.
-    if wrong <= right:
-        return "utf-8"
+def _detect_encoding(sample: bytes, code_pages: Sequence[str]) -> str:
+    """Return the encoding that reads `sample` best, and of equally good ones the first."""
     from charset_normalizer import from_bytes
 
-    facts.guessed = True
-    if not re.search(rb"[\xc0-\xff]{3}", sample):
-        return CODE_PAGES[0]
-    around = b" ".join(re.findall(rb"[\x80-\xff][^\n]{0,200}", sample)[:200])
-    best = from_bytes(around, cp_isolation=list(CODE_PAGES), threshold=1).best()
-    return best.encoding if best else CODE_PAGES[0]
+    # A code page reads any bytes. So text that starts as UTF-8 is held to UTF-8, and damage further
+    # on is reported and not read as wrong letters.
+    start = re.search(rb"[\x80-\xff]+( [\x80-\xff]+)?", sample)
+    with suppress(UnicodeDecodeError):
+        if not sample or (start and start[0].decode()):
+            return "utf_8"
+    usual = ["utf_8", *code_pages, "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+    matches = from_bytes(sample, steps=1, chunk_size=len(sample), threshold=inf, cp_isolation=usual)
+    ranks = [(m.chaos, -m.coherence, usual.index(m.encoding)) for m in matches]
+    return usual[min(ranks)[-1] if ranks else 0]

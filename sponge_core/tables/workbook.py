@@ -1,4 +1,4 @@
-"""Excel's xlsx."""
+"""Reading the rows of an Excel workbook (xlsx) with openpyxl."""
 
 import re
 import warnings
@@ -8,41 +8,34 @@ from itertools import islice
 from typing import IO, Any
 
 from sponge_core.errors import InputError, suggestion
-from sponge_core.tables.files import InputFile, require_modest
-from sponge_core.tables.limits import LARGEST_WORKBOOK
-from sponge_core.tables.rows import (
-    TITLE_ROWS,
-    Dialect,
-    ExpectedHeader,
-    Number,
-    Row,
-    TableInfo,
-    normalize_headers,
-)
+from sponge_core.tables.files import InputFile, limit_expansion
+from sponge_core.tables.rows import TITLE_ROWS, Dialect, ExpectedHeader, Number, Row, TableInfo
 
-_LONGEST_CELL = 32_767
+LARGEST_WORKBOOK = 2**30
+"""The most bytes that a workbook may unpack to, since all its text is held in memory."""
+_EXCEL_CELL_LIMIT = 32_767
 
-Lines = Iterator[tuple[int, list[str]]]
+_Rows = Iterator[tuple[int, list[str]]]
 
 
 def workbook_rows(
-    file: InputFile, header: ExpectedHeader, dialect: Dialect, facts: TableInfo
+    file: InputFile, header: ExpectedHeader, dialect: Dialect, info: TableInfo
 ) -> Iterator[Row]:
-    """Of the one sheet whose header fits. A formula gives the value that Excel last saved."""
+    """Yield the rows of the one sheet whose header fits. A formula gives its last saved value."""
     import openpyxl
 
-    facts.format, facts.unit = "xlsx", "row"
-    with file.seekable() as stream:
+    info.format, info.unit = "xlsx", "row"
+    with file.open_seekable() as stream:
         _require_workbook(file, stream)
         try:
             with warnings.catch_warnings():
-                # They are of styles and extensions, which do not touch a cell's value.
+                # The warnings are about styles and extensions, which never change a cell's value.
                 warnings.simplefilter("ignore")
-                book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            facts.sheet, names, lines = _sheet(file, book, header, dialect)
-            full = 0
+                workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            info.sheet, names, lines = _find_sheet(file, workbook, header, dialect)
+            full_rows = 0
             for number, cells in lines:
-                full += any(len(cell) == _LONGEST_CELL for cell in cells)
+                full_rows += any(len(cell) == _EXCEL_CELL_LIMIT for cell in cells)
                 if tuple(cells[: len(names)]) != names:
                     yield Row(number, names, cells + [""] * (len(names) - len(cells)))
         except InputError:
@@ -52,9 +45,9 @@ def workbook_rows(
             raise InputError(
                 f"{file}: the workbook is damaged. Save it again from Excel."
             ) from None
-    if full:
-        facts.warnings.append(
-            f"Rows that Excel may have cut at {_LONGEST_CELL:,} characters: {full}."
+    if full_rows:
+        info.warnings.append(
+            f"Rows that Excel may have cut at {_EXCEL_CELL_LIMIT:,} characters: {full_rows}."
         )
 
 
@@ -67,7 +60,7 @@ def _require_workbook(file: InputFile, stream: IO[bytes]) -> None:
             "CSV, or use `sponge data import`."
         )
     unpacked = sum(member.file_size for member in members)
-    require_modest(file, sum(member.compress_size for member in members), unpacked)
+    limit_expansion(file, sum(member.compress_size for member in members), unpacked)
     if unpacked > LARGEST_WORKBOOK:
         raise InputError(
             f"{file}: it expands to over {LARGEST_WORKBOOK >> 30} GiB, which is the limit. Save it "
@@ -75,17 +68,18 @@ def _require_workbook(file: InputFile, stream: IO[bytes]) -> None:
         )
 
 
-def _sheet(
-    file: InputFile, book: Any, header: ExpectedHeader, dialect: Dialect
-) -> tuple[str, tuple[str, ...], Lines]:
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
+def _find_sheet(
+    file: InputFile, workbook: Any, header: ExpectedHeader, dialect: Dialect
+) -> tuple[str, tuple[str, ...], _Rows]:
+    """Return the title, the header and the rows of the sheet that holds the expected table."""
+    sheets = {sheet.title: sheet for sheet in workbook.worksheets}
     if dialect.sheet is not None and dialect.sheet not in sheets:
         hint = suggestion(dialect.sheet, sheets) or f" It has: {', '.join(sheets)}."
         raise InputError(f"{file}: there is no sheet '{dialect.sheet}'.{hint}")
     fitting = []
     for title in [dialect.sheet] if dialect.sheet else sheets:
-        top = list(islice(_lines(sheets[title]), TITLE_ROWS))
-        headers = [line for line in top if header.fits(normalize_headers(line[1]))]
+        top = list(islice(_sheet_rows(sheets[title]), TITLE_ROWS))
+        headers = [line for line in top if header.matches(line[1])]
         # A title such as "Notes" also fits, and then the real header is the next row.
         if headers[1:] and sum(map(bool, headers[0][1])) == 1 < sum(map(bool, headers[1][1])):
             del headers[0]
@@ -99,26 +93,26 @@ def _sheet(
             "have such a table. Set `sheet` (--sheet) to one."
         )
     title, start, names = fitting[0]
-    return title, tuple(names), (line for line in _lines(sheets[title]) if line[0] > start)
+    return title, tuple(names), (line for line in _sheet_rows(sheets[title]) if line[0] > start)
 
 
-def _lines(sheet: Any) -> Lines:
+def _sheet_rows(sheet: Any) -> _Rows:
     # Some programs write a wrong size, and rows past it would be lost.
     sheet.reset_dimensions()
     for number, row in enumerate(sheet.iter_rows(), start=1):
-        cells = [_text(cell) for cell in row]
+        cells = [_cell_text(cell) for cell in row]
         if any(cell.strip() for cell in cells):
             yield number, cells
 
 
-def _text(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if isinstance(value, str):
-        return re.sub(r"_x00([01][0-9A-F])_", lambda found: chr(int(found[1], 16)), value)
+        # Excel escapes a control character, such as CR, as _x000D_.
+        return re.sub(r"_x00([01][0-9A-F])_", lambda match: chr(int(match[1], 16)), value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return "" if value is None else str(value)
     # A format such as 0000 or 000.00 shows the zeros that the number has lost.
-    if shown := re.fullmatch(r"(00+)(?:\.(0+))?", cell.number_format or ""):
-        decimals = len(shown[2] or "")
-        return f"{value:0{len(shown[1]) + decimals + bool(decimals)}.{decimals}f}"
+    if zeros := re.fullmatch(r"00+(?:\.(0+))?", cell.number_format or ""):
+        return f"{value:0{len(zeros[0])}.{len(zeros[1] or '')}f}"
     return Number(int(value) if value == int(value) else value)

@@ -1,4 +1,4 @@
-"""Tables that Sponge writes. An earlier file is replaced only once the new one is whole."""
+"""Writing CSV and JSON Lines. An earlier file is replaced only once the new one is whole."""
 
 import csv
 import gzip
@@ -20,22 +20,21 @@ JSON_LINES = (".jsonl", ".ndjson")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def format_of(out: Path) -> str:
-    return (
-        ".csv" if str(out) == STANDARD_OUTPUT else Path(out.name.lower().removesuffix(".gz")).suffix
-    )
+def _format_of(out: Path) -> str:
+    name = out.name.lower().removesuffix(".gz")
+    return ".csv" if str(out) == STANDARD_OUTPUT else Path(name).suffix
 
 
 def require_writable(out: Path, suffixes: Sequence[str], sources: Iterable[Path]) -> None:
     """Refuse, before any work, an output that could not or must not be written."""
-    if format_of(out) not in suffixes:
+    if _format_of(out) not in suffixes:
         endings = " or ".join(suffix for suffix in suffixes if suffix != ".ndjson")
         raise InputError(f"{out}: the name must end in {endings}, which sets the format.")
     if str(out) == STANDARD_OUTPUT:
         return
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file.")
-    if out.exists() and any(one.exists() and out.samefile(one) for one in sources):
+    if out.exists() and any(source.exists() and out.samefile(source) for source in sources):
         raise InputError(f"{out} is the input itself. Name another file.")
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
@@ -45,32 +44,30 @@ def require_writable(out: Path, suffixes: Sequence[str], sources: Iterable[Path]
 def write_table(
     out: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]], private: bool = False
 ) -> None:
-    """CSV or JSON Lines by its name, and gzipped if that ends in `.gz`."""
-    with _text_to(out, private) as text:
-        if format_of(out) in JSON_LINES:
+    """Write rows as CSV or JSON Lines, gzipped or not, as the name of `out` says."""
+    with _open_output(out, private) as text:
+        if _format_of(out) in JSON_LINES:
             text.writelines(map(json_line, rows))
             return
         writer = csv.writer(text)
         writer.writerow(columns)
-        writer.writerows([as_text(row.get(column)) for column in columns] for row in rows)
+        writer.writerows([_escape_formula(row.get(column)) for column in columns] for row in rows)
 
 
 def json_line(row: Mapping[str, object]) -> str:
-    return _ENCODER.encode(row) + "\n"
+    """Return a row as one line of JSON Lines."""
+    return json.dumps(row, ensure_ascii=False) + "\n"
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False)
-
-
-def as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula. A negative number is harmless."""
+def _escape_formula(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run. A negative number is safe."""
     if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS):
         return cell if cell.removeprefix("-").isdecimal() else f"'{cell}"
     return cell
 
 
 @contextmanager
-def _text_to(out: Path, private: bool) -> Iterator[TextIO]:
+def _open_output(out: Path, private: bool) -> Iterator[TextIO]:
     if str(out) == STANDARD_OUTPUT:
         yield sys.stdout
         return

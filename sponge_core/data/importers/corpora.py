@@ -1,13 +1,12 @@
-"""CodiEsp and RuMedPrime, from the folders or zips that their publishers offer."""
+"""The importers for CodiEsp and RuMedPrime, as their publishers offer them."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sponge_core.codes.parsing import parse_codes
 from sponge_core.data.entries import Entry
-from sponge_core.data.importers.base import Imported, Request
-from sponge_core.data.source import DiagnosisTables, read_text, text_place
+from sponge_core.data.importers.base import ImportedNote, ImportRequest
+from sponge_core.data.source import DiagnosisTables
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLIT_NAMES, Split
 from sponge_core.tables.reader import TABLE_SUFFIXES
@@ -17,8 +16,8 @@ from sponge_core.tables.text import read_lines
 _TEXT_FOLDERS = {"es": "text_files", "en": "text_files_en"}
 
 
-def codiesp(request: Request) -> Iterator[Imported]:
-    """In its official split. The background cases have no codes."""
+def codiesp(request: ImportRequest) -> Iterator[ImportedNote]:
+    """Yield CodiEsp's cases in its official split, but not the background, which has no codes."""
     if (language := request.language or "es") not in _TEXT_FOLDERS:
         raise InputError(f"CodiEsp has no language '{language}'. Give es or en as --language.")
     tables = [f for f in request.files if re.fullmatch(r"(train|dev|test)D\.tsv", f.place.name)]
@@ -34,25 +33,22 @@ def codiesp(request: Request) -> Iterator[Imported]:
         )
     diagnoses = DiagnosisTables(tables, replace(request.reading, icd_version=10), request.resolver)
     for number, file in enumerate(texts, start=1):
-        if not (codes := diagnoses.joined(Entry(number), file.stem).codes):
+        if not (codes := diagnoses.join(Entry(number), file.stem).codes):
             request.left_out["Cases with no codes"] += 1
             continue
-        text = read_text(
-            replace(file, name=text_place(request.place, number)), request.reading, TableInfo()
-        )
         split = SPLIT_NAMES.get(file.place.parent.parent.name)
         codes = tuple(code._replace(text=code.text.upper()) for code in codes)
-        yield Imported(file.stem, file.stem, text, codes, split, language)
+        yield ImportedNote(file.stem, file.stem, request.text(file, number), codes, split, language)
     request.left_out["Ids that have codes and no text"] += diagnoses.unused
 
 
-def published_split(request: Request) -> dict[str, Split]:
-    """That of Papaioannou et al. (LREC 2022), which cuts across the official folders."""
+def published_split(request: ImportRequest) -> dict[str, Split]:
+    """Return each case's split in Papaioannou et al. (LREC 2022), which is not the official one."""
     splits: dict[str, Split] = {}
     for file in request.files:
-        if found := re.fullmatch(r"ids_codie_(train|dev|test)\.csv", file.place.name):
+        if match := re.fullmatch(r"ids_codie_(train|dev|test)\.csv", file.place.name):
             ids = (line.strip() for line in read_lines(file, None, TableInfo()))
-            splits |= dict.fromkeys(filter(None, ids), SPLIT_NAMES[found[1]])
+            splits |= dict.fromkeys(filter(None, ids), SPLIT_NAMES[match[1]])
     if len(set(splits.values())) < 3:
         raise InputError(
             f"{request.place}: the published recipe needs ids_codie_train.csv, ids_codie_dev.csv "
@@ -62,12 +58,11 @@ def published_split(request: Request) -> dict[str, Split]:
     return splits
 
 
-def rumedprime(request: Request) -> Iterator[Imported]:
-    """A visit's text is its complaints, and then its history."""
+def rumedprime(request: ImportRequest) -> Iterator[ImportedNote]:
+    """Yield RuMedPrime's visits, whose text is their complaints and then their history."""
     tables = [file for file in request.files if file.suffix in TABLE_SUFFIXES]
     columns = ("new_event_id", "new_patient_id", "symptoms", "anamnesis", "icd10")
     for file in tables if len(tables) == 1 else request.tables("RuMedPrimeData"):
         for _, (visit, patient, *parts, code) in request.cells(file, *columns):
             text = "\n".join(filter(None, (part.strip() for part in parts)))
-            codes = tuple(parse_codes(code, 10, request.resolver.is_own))
-            yield Imported(visit, patient, text, codes, language="ru")
+            yield ImportedNote(visit, patient, text, request.codes(code, 10), language="ru")

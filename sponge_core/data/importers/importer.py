@@ -1,14 +1,16 @@
-"""`data import`: from a named source to one file of JSON Lines."""
+"""`sponge data import`: running a source's importer, and writing its notes as JSON Lines."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from sponge_core.codes.parsing import Code, codes_as_fields
-from sponge_core.data.entries import few_enough, note_text
-from sponge_core.data.importers.base import Imported, Request, Source
+from sponge_core.data.entries import distinct_codes, normalize_note
+from sponge_core.data.importers.base import ImportedNote, Importer, ImportRequest
 from sponge_core.data.importers.corpora import codiesp, published_split, rumedprime
 from sponge_core.data.importers.fhir import fhir
 from sponge_core.data.importers.mimic import mimic
@@ -21,7 +23,7 @@ from sponge_core.split_names import SPLITS
 from sponge_core.tables.files import list_files
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
 
-SOURCES: dict[str, Source] = {
+SOURCES: dict[str, Importer] = {
     "mimic": mimic,
     "codiesp": codiesp,
     "rumedprime": rumedprime,
@@ -32,15 +34,16 @@ SOURCES: dict[str, Source] = {
 }
 RECIPES = ("default", "published")
 FEWEST_NOTES = 4
-"""Of a category that the published recipe keeps."""
+"""The notes that a category needs for the published recipe to keep it."""
 
 _OTHER_NAMES = {"mimic-iv": "mimic", "mimic4": "mimic", "mimiciv": "mimic", "distemist": "brat"}
 
 
 @dataclass
 class ImportSummary:
+    """Counts of what an import wrote, and of what it left out."""
+
     notes: int = 0
-    """That were written."""
     notes_with_a_category: int = 0
     patients: int = 0
     codes: int = 0
@@ -51,15 +54,21 @@ class ImportSummary:
     warnings: list[str] = field(default_factory=list)
 
 
-def import_notes(
+def import_data(
     source: str,
-    paths: Sequence[Path],
-    out: Path,
-    reading: ReadOptions,
+    paths: str | PathLike[str] | Sequence[str | PathLike[str]],
+    out: str | PathLike[str],
+    *,
     recipe: str = "default",
     language: str | None = None,
     full_text: bool = False,
+    **reading: Any,
 ) -> ImportSummary:
+    """Write the notes of a named source, which lies in `paths`, to `out` as JSON Lines."""
+    if reading.get("term_model"):
+        raise InputError("`data import` reads codes, and takes no `term_model`. Leave it out.")
+    options, out = ReadOptions.of(**reading), Path(out)
+    inputs = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
     name = _OTHER_NAMES.get(source.lower(), source.lower())
     _require_choice("source", name, list(SOURCES))
     _require_choice("recipe", recipe, RECIPES)
@@ -67,85 +76,84 @@ def import_notes(
         raise InputError("--full-text is only for mimic. Every other source is read whole.")
     if language and name not in ("codiesp", "brat", "texts"):
         raise InputError("--language is only for codiesp, brat and texts. Leave it out.")
-    require_writable(out, JSON_LINES, paths)
+    require_writable(out, JSON_LINES, inputs)
     # An earlier output may lie in the source's folder.
-    files = [
-        f for path in paths for f in list_files(path) if Path(f.name).absolute() != out.absolute()
-    ]
-    request = Request(paths, files, reading, resolver_for(reading, None), language, full_text)
-    importer = _Importer(name, request, recipe == "published")
-    write_table(out, (), importer.rows())
-    return importer.summary
+    files = [f for p in inputs for f in list_files(p) if Path(f.name).absolute() != out.absolute()]
+    place, resolver = ", ".join(map(str, inputs)), resolver_for(options, None)
+    request = ImportRequest(place, files, options, resolver, language, full_text)
+    run = _ImportRun(name, request, published=recipe == "published")
+    write_table(out, (), run.rows())
+    return run.summary
 
 
-class _Importer:
-    def __init__(self, name: str, request: Request, published: bool) -> None:
-        self.source, self.request, self.published = SOURCES[name], request, published
-        self.splits = published_split(request) if published and name == "codiesp" else None
+class _ImportRun:
+    """One import, which checks and counts an importer's notes on their way to the output.
+
+    The `published` recipe (Papaioannou et al., LREC 2022) keeps only exact, common categories.
+    """
+
+    def __init__(self, name: str, request: ImportRequest, published: bool) -> None:
+        self._importer, self._request, self._published = SOURCES[name], request, published
+        self._splits = published_split(request) if published and name == "codiesp" else None
+        self._categories = cache(self._find_categories)
         self.summary = ImportSummary()
-        self._categories = cache(self._categories_of)
 
     def rows(self) -> Iterator[Mapping[str, object]]:
-        summary, left_out = self.summary, self.request.left_out
-        kept = self._common_categories() if self.published else None
-        patients, splits, seen = set(), Counter[str | None](), set[str]()
+        """Yield the records to write, and fill in `summary`."""
+        summary, request = self.summary, self._request
+        kept = self._common_categories() if self._published else None
+        patients, splits, all_categories = set(), Counter[str | None](), set[str]()
         for note in self._notes():
-            each = list(map(self._categories, note.codes))
-            categories = set().union(*each)
-            summary.codes += len(each)
-            summary.codes_with_a_category += len(each) - each.count(())
+            per_code = list(map(self._categories, note.codes))
+            categories = set().union(*per_code)
+            summary.codes += len(per_code)
+            summary.codes_with_a_category += sum(map(bool, per_code))
             labels = codes_as_fields(note.codes)
             if kept is not None:
                 categories &= kept
-                labels = {
-                    "codes": sorted(categories),
-                    "source_codes": sorted(c.text for c in note.codes),
-                }
+                source_codes = sorted(code.text for code in note.codes)
+                labels = {"codes": sorted(categories), "source_codes": source_codes}
                 if not categories:
-                    left_out["Notes that the recipe leaves with no category"] += 1
+                    request.left_out["Notes that the recipe leaves with no category"] += 1
                     continue
             summary.notes += 1
             summary.notes_with_a_category += bool(categories)
             patients.add(note.patient_id or note.id)
             splits[note.split] += 1
-            seen |= categories
+            all_categories |= categories
             about = {"patient_id": note.patient_id, "split": note.split, "language": note.language}
-            yield {
-                "id": note.id,
-                **{k: v for k, v in about.items() if v},
-                "text": note.text,
-                **labels,
-            }
-        summary.left_out = {what: count for what, count in left_out.items() if count}
+            about = {key: value for key, value in about.items() if value}
+            yield {"id": note.id, **about, "text": note.text, **labels}
+        summary.left_out = {what: count for what, count in request.left_out.items() if count}
         if not summary.notes:
             why = "; ".join(f"{what}: {count}" for what, count in summary.left_out.items())
             raise InputError(
-                f"{self.request.place}: there is no note to import. {why or 'It is empty'}."
+                f"{request.place}: there is no note to import. {why or 'It is empty'}."
             )
-        summary.patients, summary.categories = len(patients), len(seen)
+        summary.patients, summary.categories = len(patients), len(all_categories)
         summary.splits = {split: splits[split] for split in SPLITS if splits[split]}
         summary.warnings = [
-            f"Some text is not UTF-8, and was read as {one}. If that is wrong, give --encoding."
-            for one in sorted(self.request.guessed)
+            f"Some text is not UTF-8, and was read as {name}. If that is wrong, give --encoding."
+            for name in sorted(request.guessed_encodings)
         ]
 
-    def _notes(self) -> Iterator[Imported]:
-        left_out, seen = self.request.left_out, dict[str, int]()
+    def _notes(self) -> Iterator[ImportedNote]:
+        """Run the importer, and yield its notes normalized, without empty notes and copies."""
+        left_out, text_hashes = self._request.left_out, dict[str, int]()
         left_out.clear()
-        for number, note in enumerate(self.source(self.request), start=1):
-            where = f"{self.request.place}, note {number}"
-            name, text = note.id.strip() or f"note {number}", note_text(note.text, where)
+        for number, note in enumerate(self._importer(self._request), start=1):
+            where = f"{self._request.place}, note {number}"
+            note_id, text = note.id.strip() or f"note {number}", normalize_note(note.text, where)
             if not text:
                 left_out["Empty notes"] += 1
-            elif self.splits is not None and name not in self.splits:
+            elif self._splits is not None and note_id not in self._splits:
                 left_out["Cases that the published split lacks"] += 1
-            elif name not in seen:
-                seen[name] = hash(text)
-                split = self.splits[name] if self.splits else note.split
-                yield Imported(
-                    name, note.patient_id, text, few_enough(note.codes, where), split, note.language
-                )
-            elif seen[name] == hash(text):
+            elif note_id not in text_hashes:
+                text_hashes[note_id] = hash(text)
+                split = self._splits[note_id] if self._splits else note.split
+                codes = distinct_codes(note.codes, where)
+                yield note._replace(id=note_id, text=text, codes=codes, split=split)
+            elif text_hashes[note_id] == hash(text):
                 left_out["Copies of a note"] += 1
             else:
                 raise InputError(
@@ -159,14 +167,14 @@ class _Importer:
             counts.update(set().union(*map(self._categories, note.codes)))
         return {category for category, count in counts.items() if count >= FEWEST_NOTES}
 
-    def _categories_of(self, code: Code) -> tuple[str, ...]:
-        resolver = self.request.resolver
-        readings = () if resolver.is_ruled_out(code) else resolver.readings(code).values()
-        allowed = (one for one in readings if not self.published or one.way in ("exact", "own"))
-        return next((one.categories for one in allowed), ())
+    def _find_categories(self, code: Code) -> tuple[str, ...]:
+        resolver = self._request.resolver
+        matches = () if resolver.is_ruled_out(code) else resolver.by_version(code).values()
+        allowed = (m for m in matches if not self._published or m.way in ("exact", "own"))
+        return next((match.categories for match in allowed), ())
 
 
-def _require_choice(what: str, given: str, choices: Sequence[str]) -> None:
-    if given not in choices:
-        hint = suggestion(given, choices) or f" Choose from: {', '.join(choices)}."
-        raise InputError(f"There is no {what} '{given}'.{hint}")
+def _require_choice(what: str, choice: str, choices: Sequence[str]) -> None:
+    if choice not in choices:
+        hint = suggestion(choice, choices) or f" Choose from: {', '.join(choices)}."
+        raise InputError(f"There is no {what} '{choice}'.{hint}")

@@ -53,7 +53,7 @@ def test_a_bad_file_gets_one_message(cli, write, case):
 
 
 def test_a_file_that_expands_too_far(cli, write, monkeypatch):
-    monkeypatch.setattr("sponge_core.tables.limits.FREE_EXPANSION", 1000)
+    monkeypatch.setattr("sponge_core.tables.files.FREE_EXPANSION", 1000)
     rows = [GOOD[0], *[["1", "a" * 30_000, "I10"]] * 200]
     for content in (gzip.compress(tables.as_csv(rows)), tables.as_workbook(rows)):
         cli("data", "check", write("export", content)).refused("expands to over 200 times")

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import sponge
-from sponge_core.data.importers.admission_notes import admission_note
+from sponge_core.data.importers.mimic import admission_note
 from sponge_core.data.notes import read_notes
 from tests.support import tables
 
