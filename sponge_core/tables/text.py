@@ -4,9 +4,8 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 from math import inf
 
 from sponge_core.errors import InputError
@@ -92,34 +91,38 @@ def require_encoding(name: str) -> None:
 
 
 def _sample(stream: io.BufferedReader) -> bytes:
-    """Return the first 16 KiB or so of a stream that are not plain ASCII, however late they come.
+    """Return a stream's start, and its first 16 KiB that are not ASCII, however late they come.
 
-    Plain ASCII tells nothing of the encoding. It is left out in pieces of 64 bytes, which keeps
-    the context of an accent, and the alignment of UTF-16 and UTF-32.
+    ASCII is left out in pieces of 64 bytes, which keeps the words around an accent, and the
+    alignment of UTF-16 and UTF-32.
     """
-
-    def is_plain(content: bytes) -> bool:
-        return content.isascii() and b"\0" not in content
-
+    start = stream.read(64)
     for block in iter(partial(stream.read, _CHUNK), b""):
-        if not is_plain(block):
+        if not block.isascii():
             block += stream.read(_CHUNK)
-            pieces = (block[start : start + 64] for start in range(0, len(block), 64))
-            return b"".join(islice((piece for piece in pieces if not is_plain(piece)), 256))
-    return b""
+            pieces = (block[at : at + 64] for at in range(0, len(block), 64))
+            return start + b"".join(islice(filterfalse(bytes.isascii, pieces), 256))
+    return start
 
 
 def _detect_encoding(sample: bytes, code_pages: Sequence[str]) -> str:
-    """Return the encoding that reads `sample` best, and of equally good ones the first."""
-    from charset_normalizer import from_bytes
+    """Return the usual encoding in which `sample` looks most like text in some language."""
+    from charset_normalizer import CharsetMatch, from_bytes
 
-    # A code page reads any bytes. So text that starts as UTF-8 is held to UTF-8, and damage further
-    # on is reported and not read as wrong letters.
-    start = re.search(rb"[\x80-\xff]+( [\x80-\xff]+)?", sample)
-    with suppress(UnicodeDecodeError):
-        if not sample or (start and start[0].decode()):
-            return "utf_8"
+    if sample.isascii() and b"\0" not in sample:
+        return "utf_8"
+    # A code page reads any bytes. So text that starts or ends as UTF-8 is held to UTF-8, and its
+    # damage is reported and not read as wrong letters.
+    words = re.findall(rb"[\x80-\xff]+(?: [\x80-\xff]+)?", sample.partition(b"\0")[0])
+    if any(w.decode(errors="ignore").encode() == w for w in words[:1] + words[-1:]):
+        return "utf_8"
     usual = ["utf_8", *code_pages, "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
-    matches = from_bytes(sample, steps=1, chunk_size=len(sample), threshold=inf, cp_isolation=usual)
-    ranks = [(m.chaos, -m.coherence, usual.index(m.encoding)) for m in matches]
-    return usual[min(ranks)[-1] if ranks else 0]
+
+    def rank(match: CharsetMatch) -> tuple[float, int]:
+        # The library's own order barely weighs the language, and takes Italian `è` for `и`.
+        penalty = match.chaos - match.coherence / 4
+        return penalty, min(map(usual.index, match.could_be_from_charset))
+
+    matches = from_bytes(sample, chunk_size=len(sample), threshold=inf, cp_isolation=usual)
+    ranks = [rank(m) for m in matches if m.encoding not in code_pages or b"\0" not in sample]
+    return usual[min(ranks)[1]] if ranks else "utf_8"

@@ -1,4 +1,4 @@
-"""One table, written in each way that Sponge reads."""
+"""Writing a table in each format that Sponge reads, and summarizing what was read."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ def records_of(rows):
 
 
 def as_json_lines(rows, escaped=True):
-    return "\n".join(json.dumps(one, ensure_ascii=escaped) for one in records_of(rows)).encode()
+    return "\n".join(json.dumps(row, ensure_ascii=escaped) for row in records_of(rows)).encode()
 
 
 def as_json(rows, key=None):
@@ -33,13 +33,23 @@ def as_parquet(rows):
 
 
 def as_workbook(rows, **other_sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, own in {**other_sheets, "Export": rows}.items():
-        sheet = book.create_sheet(title)
-        for row in own:
+    workbook = openpyxl.Workbook()
+    workbook.remove(workbook.active)
+    for title, sheet_rows in {**other_sheets, "Export": rows}.items():
+        sheet = workbook.create_sheet(title)
+        for row in sheet_rows:
             sheet.append(row)
         for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
             cell.data_type = "s"
-    book.save(stream := io.BytesIO())
+    workbook.save(stream := io.BytesIO())
     return stream.getvalue()
+
+
+def summary(notes):
+    return [(note.id, note.text, [code.text for code in note.codes]) for note in notes]
+
+
+def categories(read, *cells, **settings):
+    """Read a note for each cell of codes, and return each note's categories as one string."""
+    rows = [["text", "codes"], *([f"note {n}", cell] for n, cell in enumerate(cells))]
+    return [" ".join(sorted(note.categories)) for note in read(as_csv(rows), **settings)]

@@ -195,7 +195,8 @@ def _html_to_text(html: str) -> str:
     from bs4 import BeautifulSoup, UnusualUsageWarning
 
     with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
-        page = BeautifulSoup(html, "html.parser")
+        # A browser breaks the line at a stray </br> or </p>, which the parser would drop.
+        page = BeautifulSoup(re.sub(r"(?i)</(br|p)>", r"\g<0><br>", html), "html.parser")
     # A line break in HTML is only a space, except in <pre>. So a zero marks where a line ends.
     for tags, gap in ((_BLOCK_TAG, "\0"), (["td", "th"], " ")):
         for tag in page(tags):

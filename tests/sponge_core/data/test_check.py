@@ -1,3 +1,5 @@
+"""`sponge data check` counts what a file holds, and shows no text."""
+
 import sponge
 
 EXPORT = """id,patient_id,text,codes,split
@@ -11,11 +13,11 @@ EXPORT = """id,patient_id,text,codes,split
 
 
 def test_check_counts_what_is_used_and_what_is_left_out(write):
-    found = sponge.check_data(write("notes.csv", EXPORT))
-    assert (found.notes, found.patients, found.splits) == (3, 2, {"train": 2, "dev": 0, "test": 1})
-    assert found.labels == {"CIR007": 2, "DIG001": 1, "END002": 1, "RSP009": 1}
-    assert (found.unmapped, found.rare) == ({"i84.9": 2}, list(found.labels))
-    assert {way: count for way, count in found.resolved.items() if count} == {
+    check = sponge.check_data(write("notes.csv", EXPORT))
+    assert (check.notes, check.patients, check.splits) == (3, 2, {"train": 2, "dev": 0, "test": 1})
+    assert check.labels == {"CIR007": 2, "DIG001": 1, "END002": 1, "RSP009": 1}
+    assert (check.unmapped, check.rare) == ({"i84.9": 2}, list(check.labels))
+    assert {way: count for way, count in check.resolved.items() if count} == {
         "exact": 3,
         "completions": 1,
         "unspecified": 1,
@@ -23,13 +25,13 @@ def test_check_counts_what_is_used_and_what_is_left_out(write):
         "ruled out": 1,
         "unmapped": 2,
     }
-    assert {why: one.rows for why, one in found.left_out.items()} == {
+    assert {why: group.rows for why, group in check.left_out.items()} == {
         "empty": [5],
         "no usable code": [6],
     }
-    (shared,) = found.shared_texts
-    assert {split: one.rows for split, one in shared.items()} == {"train": [4], "test": [7]}
-    assert (found.lengths["shortest"], found.lengths["longest"]) == (1, 11)
+    (shared,) = check.shared_texts
+    assert {split: group.rows for split, group in shared.items()} == {"train": [4], "test": [7]}
+    assert (check.lengths["shortest"], check.lengths["longest"]) == (1, 11)
 
 
 def test_the_page_gives_rows_and_no_text(cli, write):

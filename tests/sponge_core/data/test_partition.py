@@ -1,3 +1,5 @@
+"""`sponge data partition` divides a corpus by patient into clinics."""
+
 from collections import Counter
 
 import pytest
@@ -26,33 +28,35 @@ def corpus(write):
     )
 
 
-def clinics_of(done):
-    return {one.name: read_notes(done.study.with_name(f"{one.name}.jsonl")) for one in done.clinics}
+def clinics_of(result):
+    return {c.name: read_notes(result.study.with_name(f"{c.name}.jsonl")) for c in result.clinics}
 
 
 @pytest.mark.parametrize("way", [{}, {"skew": "diagnoses"}, {"skew": "sizes"}, {"by": "site"}])
 def test_every_note_is_dealt_and_no_patient_is_in_two_clinics(corpus, tmp_path, way):
-    done = sponge.partition(corpus, tmp_path / "fleet", **way, alpha=0.05)
-    clinics = clinics_of(done)
-    assert sorted(int(note.id) for own in clinics.values() for note in own) == list(range(800))
-    assert sum(len({note.patient_id for note in own}) for own in clinics.values()) == 400
-    assert all({note.split for note in own} == {"train", "dev", "test"} for own in clinics.values())
-    assert done.picture.read_bytes().startswith(b"\x89PNG")
+    result = sponge.partition(corpus, tmp_path / "fleet", **way, alpha=0.05)
+    clinics = clinics_of(result)
+    assert sorted(int(note.id) for notes in clinics.values() for note in notes) == list(range(800))
+    assert sum(len({note.patient_id for note in notes}) for notes in clinics.values()) == 400
+    assert all(
+        {note.split for note in notes} == {"train", "dev", "test"} for notes in clinics.values()
+    )
+    assert result.picture.read_bytes().startswith(b"\x89PNG")
     sizes = sorted(map(len, clinics.values()))
     purest = max(max(Counter(n.categories for n in c).values()) / len(c) for c in clinics.values())
     if not way:
         assert (sizes, purest < 0.4) == ([200] * 4, True)
     elif "by" in way:
         assert list(clinics) == ["St-Mary-West", "latest-2", "no"]
-        assert "each kept whole at one: 40." in done.warnings[-1]
+        assert "each kept whole at one: 40." in result.warnings[-1]
     else:
         assert sizes[-1] > 5 * sizes[0] if way["skew"] == "sizes" else purest > 0.7
 
 
 def test_the_seed_decides_and_an_earlier_partition_is_replaced(corpus, tmp_path):
     def dealt(**options):
-        done = sponge.partition(corpus, tmp_path / "fleet", skew="diagnoses", **options)
-        return {name: {note.id for note in own} for name, own in clinics_of(done).items()}
+        result = sponge.partition(corpus, tmp_path / "fleet", skew="diagnoses", **options)
+        return {name: {note.id for note in notes} for name, notes in clinics_of(result).items()}
 
     assert dealt() == dealt() != dealt(seed=1)
     dealt(clinics=2)

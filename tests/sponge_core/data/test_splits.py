@@ -1,3 +1,5 @@
+"""Splits are made by patient, and do not depend on row order."""
+
 from collections import Counter
 
 from hypothesis import given
@@ -31,8 +33,8 @@ def test_a_file_is_split_by_its_content_and_the_seed(read):
     rows = [f"{n},p{n // 2},note {n},I10" for n in range(40)]
 
     def splits(order, **settings):
-        found = read("\n".join(["id,patient_id,text,codes", *order]), **settings)
-        return {(note.patient_id, note.split) for note in found}
+        notes = read("\n".join(["id,patient_id,text,codes", *order]), **settings)
+        return {(note.patient_id, note.split) for note in notes}
 
     assert len(splits(rows)) == 20
     assert splits(rows) == splits(rows[::-1]) != splits(rows, split_seed=1)
