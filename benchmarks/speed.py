@@ -1,4 +1,4 @@
-"""Encoding, `predict` and an epoch, beside a plain forward pass and full fine-tuning.
+"""Time encoding, `predict` and an epoch, beside a plain forward pass and full fine-tuning.
 
 python -m benchmarks.speed runs/fleet DATA/benchmark/codiesp_es.jsonl
 """
@@ -36,28 +36,27 @@ _WINDOW, _WINDOWS_AT_ONCE, _NOTES_A_STEP = 126, 16, 8
 
 
 def padded_windows(backbone: Backbone, notes: Sequence[Note]) -> list[Any]:
-    """Batches of windows, sorted by length."""
-    tokenizer, windows = backbone.tokenizer, []
-    for ids in tokenizer(
-        [n.text for n in notes], add_special_tokens=False, verbose=False
-    ).input_ids:
-        edges = even_edges(len(ids), _WINDOW)
-        windows += [
-            tokenizer.build_inputs_with_special_tokens(ids[a:b]) for a, b in pairwise(edges)
-        ]
+    """Return the notes as padded batches of windows, sorted by length."""
+    tokenizer, texts = backbone.tokenizer, [note.text for note in notes]
+    windows = [
+        tokenizer.build_inputs_with_special_tokens(ids[start:end])
+        for ids in tokenizer(texts, add_special_tokens=False, verbose=False).input_ids
+        for start, end in pairwise(even_edges(len(ids), _WINDOW))
+    ]
     windows.sort(key=len)
     batches = (windows[n : n + _WINDOWS_AT_ONCE] for n in range(0, len(windows), _WINDOWS_AT_ONCE))
-    return [tokenizer.pad({"input_ids": own}, return_tensors="pt") for own in batches]
+    return [tokenizer.pad({"input_ids": batch}, return_tensors="pt") for batch in batches]
 
 
 @torch.inference_mode()
-def plain(backbone: Backbone, notes: Sequence[Note]) -> None:
+def plain_forward(backbone: Backbone, notes: Sequence[Note]) -> None:
+    """Run the notes through the backbone as `transformers` would by itself."""
     for batch in padded_windows(backbone, notes):
         backbone.model(**batch)
 
 
 def full_fine_tuning(backbone: Backbone, notes: Sequence[Note]) -> Callable[[], None]:
-    """It has no head, and its word embeddings are frozen. Both only make it quicker."""
+    """Return an epoch of fine-tuning, made quicker by having no head and frozen word embeddings."""
     model = copy.deepcopy(backbone.model).train().requires_grad_(True)
     model.embeddings.word_embeddings.requires_grad_(False)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
@@ -73,6 +72,7 @@ def full_fine_tuning(backbone: Backbone, notes: Sequence[Note]) -> Callable[[], 
 
 
 def tasks(folder: Path, notes: Sequence[Note], work: Path) -> dict[str, Callable[[], object]]:
+    """Return the work to time, by name, for the exported model in `folder`."""
     files = ModelFiles.load(folder)
     files = replace(files, settings=files.settings.model_copy(update={"epochs": 1}))
     model, texts = Sponge.from_files(files), [note.text for note in notes]
@@ -83,7 +83,7 @@ def tasks(folder: Path, notes: Sequence[Note], work: Path) -> dict[str, Callable
         EncodingCache(work / "cache", model.encoder).fill(texts, silent)
 
     return {
-        "plain": lambda: plain(model.backbone, notes),
+        "plain": lambda: plain_forward(model.backbone, notes),
         "first encoding": encode,
         f"predict, Hydra of {len(files.heads) - 1}": lambda: sponge.predict(folder, table),
         "predict, one head": lambda: sponge.predict(folder, table, head=model.newest),
@@ -94,43 +94,43 @@ def tasks(folder: Path, notes: Sequence[Note], work: Path) -> dict[str, Callable
 
 
 def print_cost_of_int8(files: ModelFiles, notes: Sequence[Note]) -> None:
-    """The same weights on frozen layers of each precision, read with Hydra."""
-    found = []
+    """Print the macro AP that int8 frozen layers cost the same weights, scored with Hydra."""
+    texts, scored = [note.text for note in notes], []
     for precision in ("reduced", "full"):
         settings = files.settings.model_copy(update={"precision": precision})
         model = Sponge.from_files(replace(files, settings=settings))
-        logits = score_notes(model, [note.text for note in notes], [None], model.encoder.note)[
-            None
-        ].logits
-        found.append(Scored.of(model.labels.targets([n.categories for n in notes]), [logits]))
-    print(f"Macro AP of {len(notes)} test notes, int8 less fp32: {found[0].less(found[1])}")
+        logits = score_notes(model, texts, [None], model.encoder.note)[None].logits
+        scored.append(Scored.of(model.labels.targets([n.categories for n in notes]), [logits]))
+    print(f"Macro AP of {len(notes)} test notes, int8 less fp32: {scored[0].less(scored[1])}")
 
 
 def seconds(task: Callable[[], object]) -> float:
+    """Return how long `task` takes."""
     started = time.perf_counter()
     task()
     return time.perf_counter() - started
 
 
 def main() -> None:
+    """Print the median time of each task, and its speed against the plain forward pass."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="its latest checkpoint is used")
+    parser.add_argument("run", type=Path, help="the run whose latest checkpoint is used")
     parser.add_argument("notes", type=Path)
-    parser.add_argument("--count", type=int, default=64, help="of notes")
+    parser.add_argument("--count", type=int, default=64, help="how many notes are timed")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1)
-    given = parser.parse_args()
-    every = [note for note in read_notes(given.notes) if note.usable]
-    notes = every[: given.count]
-    with tempfile.TemporaryDirectory() as work, using_threads(given.threads):
-        sponge.export(given.run, "latest", folder := Path(work, "model"))
-        each = tasks(folder, notes, Path(work))
-        rounds = [{name: seconds(task) for name, task in each.items()} for _ in range(given.rounds)]
-        found = {name: statistics.median(one[name] for one in rounds) for name in each}
+    args = parser.parse_args()
+    usable = [note for note in read_notes(args.notes) if note.usable]
+    notes = usable[: args.count]
+    with tempfile.TemporaryDirectory() as work, using_threads(args.threads):
+        sponge.export(args.run, "latest", folder := Path(work, "model"))
+        timed = tasks(folder, notes, Path(work))
+        rounds = [{name: seconds(task) for name, task in timed.items()} for _ in range(args.rounds)]
+        medians = {name: statistics.median(times[name] for times in rounds) for name in timed}
         backbone = load_backbone((files := ModelFiles.load(folder)).settings.backbone)
-        found["full fine-tuning"] = seconds(full_fine_tuning(backbone, notes))
-        print_cost_of_int8(files, [note for note in every if note.split == "test"])
-    rows = [(name, f"{own:.1f}", f"{found['plain'] / own:.2f}") for name, own in found.items()]
+        medians["full fine-tuning"] = seconds(full_fine_tuning(backbone, notes))
+        print_cost_of_int8(files, [note for note in usable if note.split == "test"])
+    rows = [(name, f"{s:.1f}", f"{medians['plain'] / s:.2f}") for name, s in medians.items()]
     print_table([(f"{len(notes)} notes", "s", "times plain's speed"), *rows])
 
 

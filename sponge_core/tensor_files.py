@@ -11,6 +11,7 @@ from sponge_core.errors import InputError
 
 
 def tensors_to_bytes(tensors: Mapping[str, Tensor]) -> bytes:
+    """Return named tensors, from any device, as the content of a safetensors file."""
     return safetensors.torch.save({k: t.detach().cpu().contiguous() for k, t in tensors.items()})
 
 

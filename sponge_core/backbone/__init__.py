@@ -1,1 +1,1 @@
-"""The frozen encoder: loading, tokenization, quantization and the cache of encodings."""
+"""The frozen backbone. A text goes from `tokenization` through `frozen_layers` to `cache`."""

@@ -4,9 +4,8 @@ import hashlib
 import json
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 import safetensors.torch
@@ -23,99 +22,96 @@ _TITLES_IN_A_FILE = 512
 
 
 class EncodingCache:
-    """One memory-mapped file for each note. A file that is damaged is simply made again.
+    """A folder with one memory-mapped encoding for each note. A damaged file is made again.
 
-    Encodings can be turned back into text: keep `folder` as private as what it is given.
+    Encodings can be turned back into text, so keep `folder` as private as the notes.
     """
 
     def __init__(self, folder: Path, encoder: Encoder, most_bytes: float = math.inf) -> None:
         self.folder = folder
         self.encoder = encoder
         self._most_bytes = most_bytes
-        self._wanted: set[Path] = set()
+        self._needed: set[Path] = set()
+        self._newest_first: list[tuple[Path, int]] | None = None
+        self._used_bytes = 0
         self._full = False
 
     def note(self, text: str) -> Encoding:
-        return self._kept(text, lambda: self.encoder.note(text))
+        """Return the encoding of a note, from the cache if it is there."""
+        return self._load_or_encode(text)
 
     def fill(self, texts: Sequence[str], progress: Progress) -> None:
-        """Encode those of `texts` that are not here yet, as far as there is room."""
+        """Encode and store the notes that are not cached yet, as far as there is room."""
         paths = list(map(self._path, texts))
-        self._wanted.update(paths)
+        self._needed.update(paths)
         if missing := [text for text, path in zip(texts, paths, strict=True) if not path.exists()]:
             for text in track(missing, "encoding notes", progress):
                 if not self._full:
                     self.note(text)
 
     def titles(self, titles: Sequence[str], progress: Progress) -> list[Encoding]:
-        """An encoding of each title. Titles are short, so many share a file."""
+        """Return an encoding of each title. Titles are short, so many share a file."""
         starts = range(0, len(titles), _TITLES_IN_A_FILE)
         groups = [list(titles[start : start + _TITLES_IN_A_FILE]) for start in starts]
         if missing := [group for group in groups if not self._path(group).exists()]:
             for group in track(missing, "encoding titles", progress):
-                self._group(group)
-        return [title for group in groups for title in self._group(group).apart()]
+                self._load_or_encode(group)
+        return [title for group in groups for title in self._load_or_encode(group).apart()]
 
-    def _group(self, titles: list[str]) -> Encoding:
-        return self._kept(titles, lambda: self.encoder.titles(titles))
+    def _path(self, text: str | list[str]) -> Path:
+        key: list[object] = [_FORMAT_VERSION, self.encoder.fingerprint, text]
+        if isinstance(text, str) and (most_tokens := self.encoder.tokenizer.settings.most_tokens):
+            key.append(most_tokens)
+        return self.folder / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.safetensors"
 
-    def _path(self, subject: str | list[str]) -> Path:
-        most = self.encoder.tokenizer.settings.most_tokens if isinstance(subject, str) else 0
-        key = json.dumps([_FORMAT_VERSION, self.encoder.fingerprint, subject, *[most] * bool(most)])
-        return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.safetensors"
-
-    def _kept(self, subject: str | list[str], encode: Callable[[], Encoding]) -> Encoding:
-        path = self._path(subject)
-        if (kept := _read(path)) is not None:
-            return kept
-        encoding = encode()
+    def _load_or_encode(self, text: str | list[str]) -> Encoding:
+        """Return the encoding of a note, or of a list of titles, and store it if it is new."""
+        path = self._path(text)
+        with suppress(FileNotFoundError, SafetensorError, KeyError):
+            stored = safetensors.torch.load_file(path)
+            encoding = Encoding(stored["state"], stored["fixed"], tuple(stored["windows"].tolist()))
+            if _checksum(encoding) == stored["checksum"].item():
+                return encoding
+        encoding = self.encoder.note(text) if isinstance(text, str) else self.encoder.titles(text)
         tensors = {
             "state": encoding.state,
             "fixed": encoding.fixed,
             "windows": torch.tensor(encoding.windows),
             "checksum": torch.tensor(_checksum(encoding)),
         }
-        if self._make_room(len(content := tensors_to_bytes(tensors))):
+        content = tensors_to_bytes(tensors)
+        if self._make_room(len(content)):
             with atomic_write(path) as stream:
                 stream.write(content)
         return encoding
 
     def _make_room(self, size: int) -> bool:
-        """The oldest files go, but none that this work needs: each epoch reads them all again."""
+        """Delete the oldest files until `size` more bytes fit, and return whether they do.
+
+        The files of the notes given to `fill` stay, since every epoch reads them again.
+        """
         if self._most_bytes == math.inf:
             return True
-        while self._shelf.used + size > self._most_bytes and self._shelf.newest_first:
-            path, freed = self._shelf.newest_first.pop()
-            if path not in self._wanted:
+        if self._newest_first is None:
+            self._newest_first = _file_sizes_newest_first(self.folder)
+            self._used_bytes = sum(file_size for _, file_size in self._newest_first)
+        while self._used_bytes + size > self._most_bytes and self._newest_first:
+            path, freed = self._newest_first.pop()
+            if path not in self._needed:
                 path.unlink(missing_ok=True)
-                self._shelf.used -= freed
-        self._full = self._shelf.used + size > self._most_bytes
-        self._shelf.used += 0 if self._full else size
+                self._used_bytes -= freed
+        self._full = self._used_bytes + size > self._most_bytes
+        self._used_bytes += 0 if self._full else size
         return not self._full
 
-    @cached_property
-    def _shelf(self) -> "_Shelf":
-        return _Shelf(self.folder)
 
-
-class _Shelf:
-    def __init__(self, folder: Path) -> None:
-        found = []
-        for path in folder.glob("*.safetensors"):
-            with suppress(FileNotFoundError):
-                found.append((path.stat(), path))
-        found.sort(key=lambda one: -one[0].st_mtime_ns)
-        self.newest_first = [(path, about.st_size) for about, path in found]
-        self.used = sum(size for _, size in self.newest_first)
-
-
-def _read(path: Path) -> Encoding | None:
-    try:
-        stored = safetensors.torch.load_file(path)
-        encoding = Encoding(stored["state"], stored["fixed"], tuple(stored["windows"].tolist()))
-        return encoding if _checksum(encoding) == stored["checksum"].item() else None
-    except (FileNotFoundError, SafetensorError, KeyError):
-        return None
+def _file_sizes_newest_first(folder: Path) -> list[tuple[Path, int]]:
+    stats = {}
+    for path in folder.glob("*.safetensors"):
+        with suppress(FileNotFoundError):
+            stats[path] = path.stat()
+    paths = sorted(stats, key=lambda path: -stats[path].st_mtime_ns)
+    return [(path, stats[path].st_size) for path in paths]
 
 
 def _checksum(encoding: Encoding) -> int:

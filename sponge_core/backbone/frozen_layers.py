@@ -1,117 +1,168 @@
-"""Runs the frozen layers, which is nearly all of the work."""
+"""Running the backbone's frozen layers, which is nearly all the work of reading a note.
 
-from collections.abc import Iterator, Sequence
+BERT and RoBERTa run packed: the windows' tokens lie end to end, and are padded only for attention.
+Any other backbone runs through its own forward pass, on padded windows.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from sponge_core.backbone.hardware import arithmetic, mixed_precision
+from sponge_core.backbone.hardware import hardware_signature, mixed_precision
 from sponge_core.backbone.loading import Backbone
-from sponge_core.backbone.packed_layers import Packing, packed_layers
-from sponge_core.backbone.quantization import has_int8, largest_weight
+from sponge_core.backbone.quantization import Int8Linear, has_int8, largest_weight
+from sponge_core.backbone.settings import EncoderSettings
 from sponge_core.backbone.tokenization import Window, WindowTokenizer
-from sponge_core.backbone.whitening import layer_normed
-from sponge_core.model.settings import ModelSettings
 
-_TOKENS_AT_ONCE = 1024
-
-
-class _Layers(NamedTuple):
-    """Each `[tokens, hidden]`."""
-
-    embeddings: Tensor
-    middle: Tensor
-    state: Tensor
+_PACKED_TOKENS_AT_ONCE = 1024
+_PADDED_WINDOWS_AT_ONCE = 16
+_ATTENTION_WIDTH_STEP = 32
 
 
 class FrozenLayers:
-    """The backbone up to the point at which the lowest adapter takes over."""
+    """The backbone up to the layer `lowest` (by default the last), where the lowest adapter is."""
 
-    def __init__(self, backbone: Backbone, settings: ModelSettings) -> None:
+    def __init__(
+        self, backbone: Backbone, settings: EncoderSettings, lowest: int | None = None
+    ) -> None:
         self.backbone = backbone
         self.tokenizer = WindowTokenizer(backbone, settings)
-        self.lowest = backbone.lowest_adapted(settings) if backbone.caches(settings) else self._last
+        self.lowest = backbone.depth - 1 if lowest is None else lowest
         self.middle = min(round(backbone.depth * settings.middle_depth), self.lowest)
-        self.precision, self.reduced = settings.precision, settings.precision == "reduced"
-        self.int8 = self.reduced and has_int8(backbone.device)
+        self.precision = settings.precision
+        self.int8 = self.precision == "reduced" and has_int8(backbone.device)
 
     @property
     def facts(self) -> tuple[object, ...]:
-        """All but the text that its results depend on."""
-        numbers = (self.precision, self.int8 and largest_weight(), arithmetic(self.backbone.device))
-        return (*self.tokenizer.facts, self.lowest, self.middle, *numbers)
+        """Everything but the text that the layers' output depends on."""
+        hardware = (self.int8 and largest_weight(), hardware_signature(self.backbone.device))
+        return (*self.tokenizer.cache_key, self.lowest, self.middle, self.precision, *hardware)
 
-    def run(self, windows: Sequence[Window], lowest: int | None = None) -> Iterator[_Layers]:
-        """The windows' tokens end to end, a batch at a time. `state` is of the layer `lowest`."""
+    def run(self, windows: Sequence[Window], to_top: bool = False) -> Iterator[list[Tensor]]:
+        """Yield the embeddings, the middle layer and the lowest adapter's input, batch by batch.
+
+        Each is `[tokens, hidden]`. With `to_top`, the third is the backbone's output instead.
+        """
         batch: list[Window] = []
-        tokens, lowest = 0, self.lowest if lowest is None else lowest
         for window in windows:
-            if batch and tokens + len(window) > _TOKENS_AT_ONCE:
-                yield self._forward(batch, lowest)
-                batch, tokens = [], 0
+            if batch and sum(map(len, batch)) + len(window) > _PACKED_TOKENS_AT_ONCE:
+                yield self._run_batch(batch, to_top)
+                batch = []
             batch.append(window)
-            tokens += len(window)
-        yield self._forward(batch, lowest)
+        yield self._run_batch(batch, to_top)
 
     def top(self, state: Tensor) -> Tensor:
-        """The backbone's output with no adapter, from the last layer's `state`."""
-        if not self.backbone.is_packable:
-            return state
-        top: Tensor = self.backbone.model.encoder.layer[-1].output.LayerNorm(state)
-        return top
+        """Return the backbone's output with no adapter, from what a last-layer adapter takes in."""
+        if self.backbone.is_packable:
+            state = self.backbone.model.encoder.layer[-1].output.LayerNorm(state)
+        return state
 
     @torch.no_grad()
-    def features(self, titles: Sequence[str]) -> Tensor:
-        """`[tokens, 3 * hidden]`: what the whitening would see with no adapter, to fit it on."""
-        windows = self.tokenizer.windows_of_titles(titles)
-        batches = [
-            layer_normed(embeddings, middle, self.top(state))
-            for embeddings, middle, state in self.run(windows, self._last)
-        ]
-        return torch.cat([own[1:-1] for own in torch.cat(batches).split([*map(len, windows)])])
-
-    @property
-    def _last(self) -> int:
-        return self.backbone.depth - 1
-
-    @torch.no_grad()
-    def _forward(self, windows: Sequence[Window], lowest: int) -> _Layers:
+    def _run_batch(self, windows: Sequence[Window], to_top: bool) -> list[Tensor]:
         model, device = self.backbone.model, self.backbone.device
         if not self.backbone.is_packable:
-            return _Layers(*hidden_states(model, [*map(torch.tensor, windows)], self.middle))
-        packing, layers = Packing([*map(len, windows)], device), packed_layers(model, self.int8)
+            return run_padded(model, [*map(torch.tensor, windows)], self.middle)
+        *lower, last = _packed_layers(model, self.int8)[: None if to_top else self.lowest + 1]
+        packing = _Packing([*map(len, windows)], device)
         ids = torch.tensor([[*chain(*windows)]], device=device)
         positions = packing.positions[None] + self.backbone.first_position
         states = [model.embeddings(ids, torch.zeros_like(ids), positions)[0]]
-        with mixed_precision(device, self.reduced):
-            for layer in layers[:lowest]:
+        with mixed_precision(device, self.precision == "reduced"):
+            for layer in lower:
                 states.append(layer.norm(layer.before_norm(states[-1], packing)))
             # A Pfeiffer adapter needs only this sum, which the layer would norm next.
-            state = layers[lowest].before_norm(states[-1], packing)
-        return _Layers(states[0], states[self.middle], state)
+            state = last.before_norm(states[-1], packing)
+        return [states[0], states[self.middle], self.top(state) if to_top else state]
 
 
-_WINDOWS_AT_ONCE = 16
-
-
-def hidden_states(model: Any, windows: Sequence[Tensor], middle: int) -> list[Tensor]:
-    """The embeddings, the layer `middle` and the output, each `[tokens, hidden]` end to end."""
-    order = sorted(range(len(windows)), key=lambda one: len(windows[one]))
-    parts, places = [], {}
-    for start in range(0, len(order), _WINDOWS_AT_ONCE):
-        batch = order[start : start + _WINDOWS_AT_ONCE]
-        own = [windows[one].to(model.device, torch.long) for one in batch]
-        ids = pad_sequence(own, batch_first=True, padding_value=model.config.pad_token_id or 0)
-        mask = pad_sequence([torch.ones_like(one) for one in own], batch_first=True)
-        found = model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
-        layers = (found.hidden_states[0], found.hidden_states[middle], found.last_hidden_state)
+def run_padded(model: Any, windows: Sequence[Tensor], middle: int) -> list[Tensor]:
+    """Return the embeddings, the layer `middle` and the output, each `[tokens, hidden]`."""
+    lengths = [len(window) for window in windows]
+    shortest_first = sorted(range(len(windows)), key=lengths.__getitem__)
+    outputs = []
+    for start in range(0, len(windows), _PADDED_WINDOWS_AT_ONCE):
+        indices = shortest_first[start : start + _PADDED_WINDOWS_AT_ONCE]
+        batch = [windows[index].to(model.device, torch.long) for index in indices]
+        ids = pad_sequence(batch, batch_first=True, padding_value=model.config.pad_token_id or 0)
+        mask = pad_sequence([torch.ones_like(window) for window in batch], batch_first=True)
+        output = model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        layers = (output.hidden_states[0], output.hidden_states[middle], output.last_hidden_state)
         # Prompt tuning puts tokens of its own before each window.
-        parts.append([layer[:, -ids.shape[1] :][mask.bool()] for layer in layers])
-    done = 0
-    for one in order:
-        places[one] = torch.arange(done, done := done + len(windows[one]))
-    back = torch.cat([places[one] for one in range(len(windows))]).to(model.device)
-    return [torch.cat(layer).index_select(0, back) for layer in zip(*parts, strict=True)]
+        outputs.append([layer[:, -ids.shape[1] :][mask.bool()] for layer in layers])
+    positions = torch.arange(sum(lengths), device=model.device).split(lengths)
+    unsort = torch.cat([positions[index] for index in shortest_first]).argsort()
+    return [torch.cat(layer).index_select(0, unsort) for layer in zip(*outputs, strict=True)]
+
+
+class _Packing:
+    """An arrangement of windows in shared rows, whose width suits attention: a multiple of 32.
+
+    `positions` `[tokens]` is each token's place in its window. `mask` `[rows, 1, width, width]`
+    says which tokens are of the same window.
+    """
+
+    def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
+        width = math.ceil(max(lengths) / _ATTENTION_WIDTH_STEP) * _ATTENTION_WIDTH_STEP
+        filled: list[int] = []
+        starts = [0] * len(lengths)
+        for window in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+            with_room = (row for row, used in enumerate(filled) if used + lengths[window] <= width)
+            row = next(with_room, len(filled))
+            if row == len(filled):
+                filled.append(0)
+            starts[window] = row * width + filled[row]
+            filled[row] += lengths[window]
+        windows = np.repeat(np.arange(len(lengths)), lengths)
+        positions = np.concatenate([np.arange(length) for length in lengths])
+        places = np.array(starts)[windows] + positions
+        sources, owners = np.zeros((2, len(filled), width), dtype=np.int64)
+        sources.flat[places], owners.flat[places] = np.arange(len(places)), windows + 1
+        self.positions = torch.from_numpy(positions).to(device)
+        self.mask = torch.from_numpy(owners[:, None, :, None] == owners[:, None, None]).to(device)
+        self._sources, self._places = (torch.from_numpy(a).to(device) for a in (sources, places))
+
+    def attend(self, qkv: Tensor, heads: int) -> Tensor:
+        """Return attention within each window, `[tokens, hidden]` from `[tokens, 3 * hidden]`."""
+        rows = qkv.index_select(0, self._sources.flatten()).view(*self._sources.shape, 3, heads, -1)
+        query, key, value = rows.permute(2, 0, 3, 1, 4)
+        context = functional.scaled_dot_product_attention(query, key, value, attn_mask=self.mask)
+        return context.transpose(1, 2).flatten(2).flatten(0, 1).index_select(0, self._places)
+
+
+class _PackedLayer:
+    """A frozen layer of BERT or RoBERTa that runs on packed windows."""
+
+    def __init__(self, layer: Any, int8: bool) -> None:
+        attention, linear = layer.attention.self, Int8Linear if int8 else _side_by_side
+        self.norm = layer.output.LayerNorm
+        self._layer, self._heads = layer, attention.num_attention_heads
+        self._qkv = linear(attention.query, attention.key, attention.value)
+        self._mix = linear(layer.attention.output.dense)
+        self._up, self._down = linear(layer.intermediate.dense), linear(layer.output.dense)
+
+    def before_norm(self, hidden: Tensor, packing: _Packing) -> Tensor:
+        """Run all of the layer but its last norm. Input and output are `[tokens, hidden]`."""
+        mixed = self._mix(packing.attend(self._qkv(hidden), self._heads)) + hidden
+        attended = self._layer.attention.output.LayerNorm(mixed)
+        wide = self._layer.intermediate.intermediate_act_fn(self._up(attended))
+        state: Tensor = self._down(wide) + attended
+        return state
+
+
+@lru_cache(maxsize=1)
+def _packed_layers(model: Any, int8: bool) -> list[_PackedLayer]:
+    return [_PackedLayer(layer, int8) for layer in model.encoder.layer]
+
+
+def _side_by_side(*linears: nn.Linear) -> Callable[[Tensor], Tensor]:
+    if len(linears) == 1:
+        return linears[0]
+    return lambda rows: torch.cat([linear(rows) for linear in linears], dim=-1)

@@ -1,4 +1,4 @@
-"""Where the arithmetic runs."""
+"""The device, the threads and the precision with which the backbone's arithmetic runs."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import torch
 
 
 def best_device() -> torch.device:
-    """CUDA if there is a GPU, else the CPU. An empty `CUDA_VISIBLE_DEVICES` forces the CPU."""
+    """Return CUDA if there is a GPU, else the CPU, which an empty `CUDA_VISIBLE_DEVICES` forces."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
     # Left alone, CUDA adds in varying order, and a resumed study would end with other weights.
@@ -18,12 +18,12 @@ def best_device() -> torch.device:
 
 
 def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
-    """On CUDA, products are then in half precision, which its fused attention needs too."""
+    """Return a context in which CUDA multiplies in half precision, as fused attention needs."""
     return torch.autocast(device.type, torch.float16, enabled=wanted and device.type == "cuda")
 
 
 def mixed_training(device: torch.device, wanted: bool) -> torch.autocast:
-    """Products in bfloat16, where the hardware has it. Its gradients need no scaling."""
+    """Return a context that multiplies in bfloat16, if native. Its gradients need no scaling."""
     native = (
         torch.cuda.is_bf16_supported(including_emulation=False)
         if device.type == "cuda"
@@ -34,6 +34,7 @@ def mixed_training(device: torch.device, wanted: bool) -> torch.autocast:
 
 @contextmanager
 def using_threads(threads: int) -> Iterator[None]:
+    """Let torch use this many threads inside the `with` block."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
@@ -42,14 +43,14 @@ def using_threads(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def arithmetic(device: torch.device) -> str:
-    """All that can change a result's last bits. Cache keys hold it, so a hit equals a miss."""
+def hardware_signature(device: torch.device) -> str:
+    """Name all that can change a result's last bits, so that a cache hit equals a miss."""
     if device.type == "cuda":
         return f"{torch.__version__} {torch.cuda.get_device_name(device)}"
-    return (
-        f"{torch.__version__} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
-    )
+    capability = torch.backends.cpu.get_cpu_capability()
+    return f"{torch.__version__} {capability} {torch.get_num_threads()}"
 
 
 def gpu_count() -> int:
+    """Return the number of GPUs that torch can use."""
     return torch.cuda.device_count() if torch.cuda.is_available() else 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from sponge_core.errors import InputError
 
 _WEIGHTS = "model*.safetensors"
 _TOKENIZER = ("tokenizer.json", "vocab.*", "merges.txt", "*.model")
-_DESCRIPTION = (
+_CONFIGURATION = (
     "config.json",
     "model.safetensors.index.json",
     "tokenizer_config.json",
@@ -20,40 +21,42 @@ _DESCRIPTION = (
 
 @dataclass(frozen=True)
 class BackboneFiles:
+    """A backbone's folder, with the SHA-256 of its weights (`digest`) and of all its files."""
+
     folder: Path
     digest: str
-    """SHA-256 of the weights."""
     fingerprint: str
-    """SHA-256 of the weights, the configuration and the tokenizer."""
 
 
 def find_backbone(name: str) -> BackboneFiles:
-    """The folder `name`, or the hub's model of that name, downloaded unless it is here already."""
+    """Find the folder `name`, or the hub's model of that name, which is downloaded if need be."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if folder.is_absolute() or name.startswith("."):
             raise InputError(f"The backbone folder {name} does not exist. Check the path.")
         folder = _from_hub(name)
-    if not _complete(folder):
+    if not _is_complete(folder):
         raise InputError(
             f"The backbone {name} needs config.json, a tokenizer and model.safetensors. Pickled "
             "weights are never loaded: save the model again with `save_pretrained`."
         )
     content = hashlib.sha256()
-    _feed(content, sorted(folder.glob(_WEIGHTS)))
+    _hash_files(content, sorted(folder.glob(_WEIGHTS)))
     digest = content.hexdigest()
-    _feed(content, sorted({path for pattern in _DESCRIPTION for path in folder.glob(pattern)}))
+    _hash_files(
+        content, sorted({path for pattern in _CONFIGURATION for path in folder.glob(pattern)})
+    )
     return BackboneFiles(folder, digest, content.hexdigest())
 
 
-def _feed(content: "hashlib._Hash", paths: list[Path]) -> None:
+def _hash_files(content: "hashlib._Hash", paths: list[Path]) -> None:
     for path in paths:
         with path.open("rb") as stream:
             while chunk := stream.read(1 << 20):
                 content.update(chunk)
 
 
-def _complete(folder: Path) -> bool:
+def _is_complete(folder: Path) -> bool:
     needs = (("config.json",), (_WEIGHTS,), _TOKENIZER)
     return all(any(any(folder.glob(pattern)) for pattern in need) for need in needs)
 
@@ -63,15 +66,13 @@ def _from_hub(name: str) -> Path:
     from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    try:
+    with suppress(OSError, HFValidationError):
         folder = Path(snapshot_download(name, local_files_only=True))
         # A download that broke off leaves some of the files; the tokenizer may need any of them.
-        if _complete(folder) and not any(folder.parents[1].glob("blobs/*.incomplete")):
+        if _is_complete(folder) and not any(folder.parents[1].glob("blobs/*.incomplete")):
             return folder
-    except (OSError, HFValidationError):
-        pass
     try:
-        folder = Path(snapshot_download(name, allow_patterns=[_WEIGHTS, *_DESCRIPTION]))
+        return Path(snapshot_download(name, allow_patterns=[_WEIGHTS, *_CONFIGURATION]))
     except (RepositoryNotFoundError, HFValidationError):
         raise InputError(
             f"The backbone '{name}' is neither a folder nor a model at the hub. Check its name."
@@ -84,4 +85,3 @@ def _from_hub(name: str) -> Path:
             "does not serve it. Connect to the network once, or copy the model here and name its "
             "folder as the backbone."
         ) from None
-    return folder

@@ -1,10 +1,10 @@
-"""The frozen encoder and its tokenizer."""
+"""Loading the pretrained backbone and its tokenizer, once for each process."""
 
-import copy
 import inspect
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 import transformers
@@ -13,13 +13,27 @@ from safetensors import SafetensorError
 from sponge_core.backbone.hardware import best_device
 from sponge_core.backbone.hub import BackboneFiles, find_backbone
 from sponge_core.errors import InputError
-from sponge_core.model.settings import ModelSettings
 
-_PACKABLE = ("bert", "roberta", "xlm-roberta")
+MODULE_CREATION_LOCK = threading.RLock()
+"""Hold this to create a module: `from_pretrained` leaves every thread's new parameters empty."""
+
+
+class _ModelOnTop(Protocol):
+    """What a backbone asks of the settings of a model that is built on it."""
+
+    @property
+    def backbone(self) -> str:
+        """The backbone's name or folder."""
+
+    @property
+    def has_bottleneck_adapters(self) -> bool:
+        """Whether the model has Pfeiffer adapters, which change nothing below themselves."""
 
 
 @dataclass(frozen=True)
 class Backbone:
+    """A frozen `transformers` encoder with its tokenizer, shared by all models of a process."""
+
     files: BackboneFiles
     model: Any
     tokenizer: Any
@@ -27,42 +41,37 @@ class Backbone:
 
     @property
     def depth(self) -> int:
+        """The number of transformer layers."""
         return int(self.model.config.num_hidden_layers)
 
     @property
     def hidden(self) -> int:
+        """The width of each layer's output."""
         return int(self.model.config.hidden_size)
 
     @property
     def first_position(self) -> int:
-        """RoBERTa and its kin count positions from after their padding token's id."""
+        """The first token's position id, which for RoBERTa comes after its padding token's id."""
         padding = getattr(self.model.embeddings, "padding_idx", None)
         return 0 if padding is None else int(padding) + 1
 
     @property
-    def is_packable(self) -> bool:
-        """Whether `packed` knows its layers. Any other runs through its own forward pass."""
-        config = self.model.config
-        absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
-        return config.model_type in _PACKABLE and absolute
-
-    def caches(self, settings: ModelSettings) -> bool:
-        """Whether the layers below the adapters need be run only once for each note."""
-        return self.is_packable and settings.adapters > 0 and settings.adapter_type == "bottleneck"
-
-    def lowest_adapted(self, settings: ModelSettings) -> int:
-        return self.depth - (settings.adapter_layers or self.depth)
-
-    @property
     def longest_window(self) -> int:
-        """Without its two special tokens."""
+        """The most tokens that fit in a window, not counting its two special tokens."""
         return int(self.model.config.max_position_embeddings) - self.first_position - 2
 
-    def twin(self) -> Any:
-        """A model that shares these frozen weights, and to which adapters can be added."""
-        return copy.deepcopy(self.model, memo={id(p): p for p in self.model.parameters()})
+    @property
+    def is_packable(self) -> bool:
+        """Whether `FrozenLayers` knows this architecture's layers, and can run them packed."""
+        config = self.model.config
+        absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
+        return config.model_type in ("bert", "roberta", "xlm-roberta") and absolute
 
-    def require_fit(self, settings: ModelSettings) -> None:
+    def caches(self, settings: _ModelOnTop) -> bool:
+        """Return whether the layers below the adapters need be run only once for each note."""
+        return self.is_packable and settings.has_bottleneck_adapters
+
+    def require_fit(self, settings: _ModelOnTop) -> None:
         """Refuse settings that ask for more than this backbone has."""
         limits = {
             "adapter_layers": self.depth,
@@ -77,45 +86,41 @@ class Backbone:
                 )
 
 
-@lru_cache(maxsize=1)
 def load_backbone(name: str) -> Backbone:
-    """Load by hub name or folder, once for each process, on the best device."""
+    """Load a backbone by hub name or folder, on the best device. The last one loaded is reused."""
+    with MODULE_CREATION_LOCK:
+        return _load(name)
+
+
+@lru_cache(maxsize=1)
+def _load(name: str) -> Backbone:
     files = find_backbone(name)
+    folder = files.folder
     transformers.logging.set_verbosity_error()
     try:
-        config = transformers.AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
-        if (
-            type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING
-            or config.is_encoder_decoder
-        ):
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        is_masked_lm = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+        if not is_masked_lm or config.is_encoder_decoder:
             raise InputError(
                 f"The backbone {name} is a {config.model_type} model. Choose an encoder like BERT."
             )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            files.folder, trust_remote_code=False
-        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         kind = transformers.MODEL_MAPPING[type(config)]
-        options = {"add_pooling_layer": False} if _has_pooler(kind) else {}
-        model = kind.from_pretrained(
-            files.folder, use_safetensors=True, dtype=torch.float32, **options
-        )
-        _require_bert_like(name, model, tokenizer)
+        has_pooler = "add_pooling_layer" in inspect.signature(kind).parameters
+        options = {"add_pooling_layer": False} if has_pooler else {}
+        model = kind.from_pretrained(folder, use_safetensors=True, dtype=torch.float32, **options)
     except InputError:
         raise
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise InputError(
-            f"The backbone in {files.folder} is damaged ({type(error).__name__}). "
+            f"The backbone in {folder} is damaged ({type(error).__name__}). "
             "Delete it, and download or copy it again."
         ) from error
+    special_tokens = (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id)
+    if None in special_tokens or not hasattr(model, "embeddings"):
+        raise InputError(f"The backbone {name} is not built like BERT. Choose an encoder that is.")
     device = best_device()
     return Backbone(files, model.eval().requires_grad_(False).to(device), tokenizer, device)
 
 
-def _has_pooler(kind: Any) -> bool:
-    return "add_pooling_layer" in inspect.signature(kind).parameters
-
-
-def _require_bert_like(name: str, model: Any, tokenizer: Any) -> None:
-    tokens = (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id)
-    if None in tokens or not hasattr(model, "embeddings"):
-        raise InputError(f"The backbone {name} is not built like BERT. Choose an encoder that is.")
+load_backbone.cache_clear = _load.cache_clear  # type: ignore[attr-defined]

@@ -13,16 +13,19 @@ _ROW_STEP = 32
 
 
 class Int8Linear:
-    """Each token has its own scale, so no token's result depends on the others in its batch."""
+    """One or more linear layers side by side, in 8-bit integers.
+
+    Each token has its own scale, so no token's result depends on the others in its batch.
+    """
 
     def __init__(self, *side_by_side: nn.Linear) -> None:
-        weight = torch.cat([one.weight for one in side_by_side])
-        self._bias = torch.cat([one.bias for one in side_by_side])
+        weight = torch.cat([linear.weight for linear in side_by_side])
+        self._bias = torch.cat([linear.bias for linear in side_by_side])
         self._scales = weight.abs().amax(dim=1).clamp(min=1e-12) / largest_weight()
-        self._packed = _packed((weight / self._scales[:, None]).round())
+        self._packed = _prepack((weight / self._scales[:, None]).round())
 
     def __call__(self, rows: Tensor) -> Tensor:
-        """`[tokens, outputs]` from `[tokens, inputs]`."""
+        """Return `[tokens, outputs]` from `[tokens, inputs]`."""
         peak = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))
         scale = peak.clamp_(min=1e-12).div_(_ZERO - 1)
         padded = torch.empty(len(rows) + -len(rows) % _ROW_STEP, rows.shape[1], dtype=torch.uint8)
@@ -33,21 +36,21 @@ class Int8Linear:
 
 
 def has_int8(device: torch.device) -> bool:
+    """Return whether `Int8Linear` runs on `device`, which must be an x86 CPU with oneDNN."""
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return (
-        device.type == "cpu" and is_x86 and "onednn" in torch.backends.quantized.supported_engines
-    )
+    has_onednn = "onednn" in torch.backends.quantized.supported_engines
+    return device.type == "cpu" and is_x86 and has_onednn
 
 
 @cache
 def largest_weight() -> int:
-    """Without VNNI, pairs of products are added in 16 bits, and weights of 8 would overflow."""
+    """Return the largest safe weight: 127, or 63 without VNNI, which adds products in 16 bits."""
     full, scales = torch.full((_ROW_STEP, 64), 255, dtype=torch.uint8), torch.ones(64)
-    found = _product(full, _packed(torch.full((64, 64), 127)), scales)
-    return 127 if (found == 64 * 127 * (255 - _ZERO)).all() else 63
+    product = _product(full, _prepack(torch.full((64, 64), 127)), scales)
+    return 127 if (product == 64 * 127 * (255 - _ZERO)).all() else 63
 
 
-def _packed(weight: Tensor) -> Any:
+def _prepack(weight: Tensor) -> Any:
     return torch.ops.onednn.qlinear_prepack(weight.to(torch.int8), [512, weight.shape[1]])
 
 

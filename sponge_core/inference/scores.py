@@ -1,4 +1,4 @@
-"""A model's logits for many notes, read with one head or with Hydra."""
+"""A model's logits for many notes, from one head or from all heads together (Hydra)."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -14,12 +14,13 @@ from sponge_core.progress import Progress, silent, track
 
 @dataclass(frozen=True)
 class Scores:
+    """The logits `[notes, categories]` of one choice of head, and which subnetworks won."""
+
     logits: NDArray[np.float32]
-    """`[notes, categories]`"""
     wins: list[int]
     """How many notes each input subnetwork won."""
     prototype_wins: list[int]
-    """How many pairs of a note and a category each γ won, in whichever head."""
+    """How many pairs of a note and a category each output subnetwork won, in whichever head."""
 
 
 def score_notes(
@@ -30,22 +31,19 @@ def score_notes(
     progress: Progress = silent,
     task: str = "scoring",
 ) -> dict[str | None, Scores]:
-    """Scores with each of `heads`, where None is Hydra."""
+    """Score the notes with each of `heads`, where None stands for Hydra."""
     prototypes = model.settings.prototypes
+    shape = (len(texts), len(model.labels))
     results = {
-        head: Scores(
-            np.empty((len(texts), len(model.labels)), dtype=np.float32),
-            [0] * model.settings.subnetworks,
-            [0] * prototypes,
-        )
+        head: Scores(np.empty(shape, np.float32), [0] * len(model.inputs), [0] * prototypes)
         for head in heads
     }
     for row, text in enumerate(track(texts, task, progress)):
-        contest = NoteScorer(model, encode(text))
+        scorer = NoteScorer(model, encode(text))
         for head, scores in results.items():
-            logits, subnetwork, outputs = contest.verdict(head)
-            scores.logits[row] = logits.cpu().numpy()
-            scores.wins[subnetwork] += 1
+            note = scorer.score(head)
+            scores.logits[row] = note.logits.cpu().numpy()
+            scores.wins[note.subnetwork] += 1
             for output in range(prototypes):
-                scores.prototype_wins[output] += int((outputs % prototypes == output).sum())
+                scores.prototype_wins[output] += int((note.outputs % prototypes == output).sum())
     return results

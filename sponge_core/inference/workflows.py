@@ -6,13 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sponge_core.data.notes import NoteFile, notes_in_split
+import numpy as np
+
+from sponge_core.data.notes import Note, NoteFile, notes_in_split
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
-from sponge_core.evaluation.metrics import FullMetrics
-from sponge_core.inference.predictor import SUFFIXES, Prediction, Predictor, write_predictions
+from sponge_core.evaluation.metrics import FullMetrics, can_be_scored, full_metrics
+from sponge_core.evaluation.probabilities import probabilities
+from sponge_core.inference.predictor import Prediction, Predictor, write_predictions
 from sponge_core.progress import Progress, silent
-from sponge_core.tables.writing import require_writable
+from sponge_core.tables.writing import JSON_LINES, require_writable
 
 _log = logging.getLogger("sponge")
 
@@ -30,7 +33,7 @@ def predict(
     progress: Progress = silent,
     **reading: Any,
 ) -> list[Prediction]:
-    """The `top` categories of each note, or all if it is None. They are written to `out` too."""
+    """Return the `top` categories of each note, or all for None, and write them to any `out`."""
     predictor = Predictor(Path(model), head, clinic, backbone)
     target = None if out is None else Path(out)
     rows = list(predictions(predictor, Path(notes), target, split, top, progress, reading))
@@ -48,19 +51,32 @@ def predictions(
     progress: Progress,
     reading: Mapping[str, Any],
 ) -> Iterator[Prediction]:
-    """The notes and `out` are checked at once, and the rows are made as they are asked for."""
+    """Check the notes and `out` at once, and return rows that are computed as they are taken."""
     if top is not None and top < 1:
         raise InputError(f"--top is {top}. Give 1 or more, or --all.")
     if out is not None:
-        require_writable(out, SUFFIXES, [notes])
-    file = predictor.notes_to_predict(notes, ReadOptions.of(**reading), split)
-    for guess in file.format_warnings():
-        _log.warning(guess)
-    if empty := sum(
-        not note.length for note in notes_in_split(file.notes, split, file.source.name)
-    ):
+        require_writable(out, (".csv", *JSON_LINES), [notes])
+    file = predictor.open_notes(notes, ReadOptions.of(**reading), split)
+    for warning in file.format_warnings():
+        _log.warning(warning)
+    chosen = notes_in_split(file.notes, split, file.source.name)
+    if empty := sum(not note.length for note in chosen):
         _log.warning("Empty notes, each given one row with no category: %d.", empty)
-    return predictor.predict(file, split, top, progress)
+    return _rows(predictor, file, chosen, top, progress)
+
+
+def _rows(
+    predictor: Predictor, file: NoteFile, notes: list[Note], top: int | None, progress: Progress
+) -> Iterator[Prediction]:
+    categories = list(predictor.files.labels.titles.items())
+    for note, logits in predictor.logits(file, notes, progress):
+        if logits is None:
+            yield Prediction(note.id, None, None, None, None, "empty note")
+            continue
+        chances = probabilities(logits).tolist()
+        for rank, column in enumerate(np.argsort(-logits, kind="stable")[:top], start=1):
+            code, title = categories[column]
+            yield Prediction(note.id, code, title, chances[column], rank)
 
 
 def evaluate(
@@ -79,13 +95,19 @@ def evaluate(
     if threshold is not None and not 0 < threshold < 1:
         raise InputError(f"--threshold is {threshold}. Give a probability between 0 and 1.")
     predictor = Predictor(Path(model), head, clinic, backbone)
-    file = NoteFile(
-        Path(notes), ReadOptions.of(**reading), predictor.files.labels, keep_texts=False
-    )
-    for warning in file.warnings(
-        [note for note in file.notes if note.split in (None, split or note.split)]
-    ):
+    labels = predictor.files.labels
+    file = NoteFile(Path(notes), ReadOptions.of(**reading), labels, keep_texts=False)
+    relevant = [note for note in file.notes if not split or note.split in (None, split)]
+    for warning in file.warnings(relevant):
         _log.warning(warning)
     if split is None:
         _log.warning("Scoring every note. If the model was trained on some, give --split test.")
-    return predictor.evaluate(file, split, threshold, progress)
+    chosen = notes_in_split([note for note in file.notes if note.usable], split, file.source.name)
+    targets = labels.targets([note.categories for note in chosen])
+    if not can_be_scored(targets).any():
+        raise InputError(
+            f"{file.source.name}: none of the model's categories has both a note with it and a "
+            "note without it, so there is nothing to score. Give more notes."
+        )
+    rows = [logits for _, logits in predictor.logits(file, chosen, progress) if logits is not None]
+    return full_metrics(targets, np.stack(rows), threshold or predictor.calibration.threshold)

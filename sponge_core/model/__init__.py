@@ -1,1 +1,1 @@
-"""SPONGE: the frozen encoder, the competing subnetworks and their files."""
+"""The SPONGE model, its settings and its files. Start with `Sponge.forward` in `sponge.py`."""

@@ -1,10 +1,10 @@
-"""A model's folder: files, and a `model.json` that names each by its digest."""
+"""Reading the folder of a diagnosis or term model, whose `model.json` has each file's digest."""
 
 import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 from sponge_core.errors import InputError
 
@@ -13,46 +13,44 @@ DESCRIPTION = "model.json"
 Kind = Literal["diagnoses", "terms"]
 Described = TypeVar("Described")
 
-
-class _About(NamedTuple):
-    name: str
-    made_by: str
-    again: str
-
-
-_KINDS: dict[Kind, _About] = {
-    "diagnoses": _About("model", "sponge export RUN latest --out MODEL", "Export the model again"),
-    "terms": _About("term model", "sponge terms train --out MODEL", "Copy or train it again"),
+_NAMES = {"diagnoses": "model", "terms": "term model"}
+_COMMANDS = {
+    "diagnoses": "sponge export RUN latest --out MODEL",
+    "terms": "sponge terms train --out MODEL",
 }
+_REPAIRS = {"diagnoses": "Export the model again", "terms": "Copy or train it again"}
 
 
 def file_digests(files: Mapping[str, bytes]) -> dict[str, str]:
+    """Return the SHA-256 of each file's content, by name."""
     return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
 
 
 def read_checked(folder: Path, name: str, digests: Mapping[str, str], kind: Kind) -> bytes:
+    """Return the content of a file in a model's folder, which must match its digest."""
     content = (folder / name).read_bytes() if (folder / name).is_file() else b""
     if hashlib.sha256(content).hexdigest() != digests.get(name):
-        raise InputError(f"{folder / name} is missing or damaged. {_KINDS[kind].again}.")
+        raise InputError(f"{folder / name} is missing or damaged. {_REPAIRS[kind]}.")
     return content
 
 
 def read_description(
     folder: Path, kind: Kind, newest: int, parse: Callable[[dict[str, Any]], Described]
 ) -> Described:
-    """`newest` is the last version of the format that this Sponge reads."""
-    path, about = folder / DESCRIPTION, _KINDS[kind]
-    fix = f"Make one with `{about.made_by}`."
+    """Read a folder's `model.json` with `parse`, if its format version is at most `newest`."""
+    path = folder / DESCRIPTION
+    fix = f"Make one with `{_COMMANDS[kind]}`."
     if not path.is_file():
-        raise InputError(f"{folder} is not a {about.name}: it has no {DESCRIPTION}. {fix}")
+        raise InputError(f"{folder} is not a {_NAMES[kind]}: it has no {DESCRIPTION}. {fix}")
     try:
         stored = json.loads(path.read_bytes())
-        if (found := stored.get("kind", "diagnoses")) != kind and found in _KINDS:
-            raise InputError(f"{folder} is a model of {found}, and this needs one of {kind}. {fix}")
+        other = stored.get("kind", "diagnoses")
+        if other != kind and other in _NAMES:
+            raise InputError(f"{folder} is a model of {other}, and this needs one of {kind}. {fix}")
         if stored["format_version"] <= newest:
             return parse(stored)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{path} is damaged. {about.again}.") from None
+        raise InputError(f"{path} is damaged. {_REPAIRS[kind]}.") from None
     raise InputError(f"{path} was written by a newer Sponge. Upgrade Sponge to read it.")

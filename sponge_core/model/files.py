@@ -16,22 +16,25 @@ from sponge_core.files import write_folder
 from sponge_core.model.description import DESCRIPTION, file_digests, read_checked, read_description
 from sponge_core.model.settings import ModelSettings
 
+FORMAT_VERSION = 2
+_HEAD_FILE = "head-{}.safetensors"
+
 
 class Calibration(NamedTuple):
-    """Platt's scaling, and the probability from which a category is then said to apply."""
+    """A slope and shift of logits (Platt's scaling), and the probability that counts as a yes."""
 
     slope: float = 1.0
     shift: float = 0.0
     threshold: float = 0.5
 
     def scaled(self, logits: Logits) -> NDArray[np.float64]:
+        """Return the calibrated logits."""
         return self.slope * logits.astype(np.float64) + self.shift
 
 
-FORMAT_VERSION = 2
+class _Description(BaseModel):
+    """The content of an exported model's `model.json`."""
 
-
-class _Index(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: Literal[1, 2] = 2
@@ -45,6 +48,8 @@ class _Index(BaseModel):
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """Everything of a model but its backbone. Weights are safetensors bytes, newest head last."""
+
     settings: ModelSettings
     backbone_digest: str
     labels: LabelSpace
@@ -52,11 +57,10 @@ class ModelFiles:
     whitening: bytes
     inputs: bytes
     heads: Mapping[str, bytes]
-    """By name, the newest last."""
     best_heads: Mapping[str, str | None] = field(default_factory=dict)
     """For a named set of dev notes, the head that did best on it. None stands for Hydra."""
     calibrations: Mapping[str, Calibration] = field(default_factory=dict)
-    """Of that reading, on those dev notes."""
+    """For a named set of dev notes, the calibration of the head that did best on it."""
 
     def save(self, folder: Path, extra: Mapping[str, bytes] | None = None) -> None:
         """Write a new folder, with any `extra` files beside the model's own."""
@@ -65,9 +69,9 @@ class ModelFiles:
             "titles.json": self.titles.model_dump_json().encode(),
             "whitening.safetensors": self.whitening,
             "inputs.safetensors": self.inputs,
-            **{_head_file(place): head for place, head in enumerate(self.heads.values())},
+            **{_HEAD_FILE.format(n): head for n, head in enumerate(self.heads.values())},
         }
-        index = _Index(
+        description = _Description(
             settings=self.settings,
             backbone_digest=self.backbone_digest,
             heads=list(self.heads),
@@ -75,33 +79,29 @@ class ModelFiles:
             calibrations=dict(self.calibrations),
             digests=file_digests(files),
         )
-        described = index.model_dump_json(indent=2).encode()
-        write_folder(folder, {**files, **(extra or {}), DESCRIPTION: described})
+        content = description.model_dump_json(indent=2).encode()
+        write_folder(folder, {**files, **(extra or {}), DESCRIPTION: content})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read a folder, and check each file against its digest."""
-        index = read_description(folder, "diagnoses", FORMAT_VERSION, _parsed)
+        description = read_description(folder, "diagnoses", FORMAT_VERSION, _parse_description)
 
         def read(name: str) -> bytes:
-            return read_checked(folder, name, index.digests, "diagnoses")
+            return read_checked(folder, name, description.digests, "diagnoses")
 
         return cls(
-            settings=index.settings,
-            backbone_digest=index.backbone_digest,
+            settings=description.settings,
+            backbone_digest=description.backbone_digest,
             labels=LabelSpace.model_validate_json(read("labels.json")),
             titles=Titles.model_validate_json(read("titles.json")),
             whitening=read("whitening.safetensors"),
             inputs=read("inputs.safetensors"),
-            heads={name: read(_head_file(place)) for place, name in enumerate(index.heads)},
-            best_heads=index.best_heads,
-            calibrations=index.calibrations,
+            heads={name: read(_HEAD_FILE.format(n)) for n, name in enumerate(description.heads)},
+            best_heads=description.best_heads,
+            calibrations=description.calibrations,
         )
 
 
-def _head_file(place: int) -> str:
-    return f"head-{place}.safetensors"
-
-
-def _parsed(stored: dict[str, Any]) -> _Index:
-    return _Index(**stored | {"settings": ModelSettings.stored(stored["settings"])})
+def _parse_description(stored: dict[str, Any]) -> _Description:
+    return _Description(**stored | {"settings": ModelSettings.stored(stored["settings"])})

@@ -19,49 +19,52 @@ Settings = Mapping[str, object]
 
 
 class Method:
-    """SPONGE itself. Any other method overrides some of this."""
+    """A kind of model to train: by default SPONGE, and in a subclass a baseline or a plug-in."""
 
     fixed: ClassVar[Settings] = {}
-    """The settings that make it what it is."""
+    """The settings that define the method, which a study may not change."""
     defaults: ClassVar[Mapping[str, Settings]] = {}
-    """By profile: those in which it differs from the profile, unless a study gives them."""
+    """For each profile, the method's own defaults, which a study may change."""
     can_be_averaged: ClassVar[bool] = True
     """Whether the mean of several clinics' weights is a model too, as FedAvg supposes."""
 
     def head(self) -> type["Head"]:
+        """Return the class of the method's heads."""
         from sponge_core.model.heads.prototype import PrototypeHead
 
         return PrototypeHead
 
 
 class SProto(Method):
-    """One trained backbone and one projection, under prototypes."""
+    """The S-Proto baseline: a trained backbone and one projection, under a prototype head."""
 
     fixed: ClassVar[Settings] = {"adapters": 0, "projections": 1}
     defaults: ClassVar[Mapping[str, Settings]] = {"default": {"later_input_share": 1}}
 
 
-class _WithLinearHead(Method):
+class FineTuning(Method):
+    """The fine-tuning baseline: a trained backbone under a linear head."""
+
+    fixed: ClassVar[Settings] = {"adapters": 0, "projections": 0, "prototypes": 1}
     defaults: ClassVar[Mapping[str, Settings]] = {
         "default": {"later_input_share": 1},
         "paper": {"biases": True},
     }
 
     def head(self) -> type["Head"]:
+        """Return the class of linear heads."""
         from sponge_core.model.heads.linear import LinearHead
 
         return LinearHead
 
 
-class FineTuning(_WithLinearHead):
-    fixed: ClassVar[Settings] = {"adapters": 0, "projections": 0, "prototypes": 1}
+class SingleAdapter(FineTuning):
+    """The adapter baseline: fine-tuning of one adapter in every layer, and not of the backbone."""
 
-
-class SingleAdapter(_WithLinearHead):
     fixed: ClassVar[Settings] = {"adapters": 1, "projections": 0, "prototypes": 1}
     defaults: ClassVar[Mapping[str, Settings]] = {
-        profile: {**own, "adapter_type": "lora", "adapter_layers": 0}
-        for profile, own in _WithLinearHead.defaults.items()
+        profile: {**defaults, "adapter_type": "lora", "adapter_layers": 0}
+        for profile, defaults in FineTuning.defaults.items()
     }
 
 
@@ -75,7 +78,7 @@ BUILT_IN: dict[str, type[Method]] = {
 
 @cache
 def get_method(name: str) -> Method:
-    """A job can only name a method: the code is what this machine's owner has installed."""
+    """Return a built-in or installed method. A job names its method, and never brings the code."""
     if name in BUILT_IN:
         return BUILT_IN[name]()
     installed = entry_points(group=ENTRY_POINTS)
@@ -93,5 +96,5 @@ def get_method(name: str) -> Method:
             f"({type(error).__name__}). Mend its package, or install it again."
         ) from error
     if not isinstance(method, Method):
-        raise InputError(f"The method '{name}' is no subclass of deploy.Method. Make it one.")
+        raise InputError(f"The method '{name}' is no subclass of sponge.Method. Make it one.")
     return method

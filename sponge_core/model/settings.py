@@ -78,6 +78,11 @@ class ModelSettings(groups.AllSettings):
         return not self.adapters
 
     @property
+    def has_bottleneck_adapters(self) -> bool:
+        """Whether the model has Pfeiffer adapters, which change nothing below themselves."""
+        return self.adapters > 0 and self.adapter_type == "bottleneck"
+
+    @property
     def subnetworks(self) -> int:
         """The number of input subnetworks, which are the pairs of an adapter and a projection."""
         return (self.adapters or 1) * (self.projections or 1)

@@ -1,13 +1,13 @@
-"""Fine-tuning on one site's notes, with replay of public titles."""
+"""Fine-tuning on one clinic's notes, with replay of public titles."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.data.notes import Note
@@ -16,7 +16,6 @@ from sponge_core.inference.calibration import fit_calibration
 from sponge_core.inference.scores import score_notes
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.progress import Progress, silent, track
-from sponge_core.training.early_stopping import EarlyStop
 from sponge_core.training.optimizer import LearningRates
 from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Example, Trainer
@@ -24,17 +23,17 @@ from sponge_core.training.trainer import Example, Trainer
 SMALLEST_COUNT = 11
 """A category with fewer notes than this is rare."""
 
-# What the first site's biases suppose of every rare category, whatever its notes say.
+# What the first clinic's biases suppose as every rare category's count, whatever its notes say.
 _SUPPOSED_COUNT = 2
 
 
 @dataclass(frozen=True)
 class TrainingSummary:
+    """The steps, each epoch's mean loss and each input subnetwork's wins, on real notes only."""
+
     steps: int
     losses: tuple[float, ...]
-    """The mean loss of a real note, for each epoch."""
     wins: tuple[int, ...]
-    """How often each input subnetwork won a real note."""
 
 
 def finetune(
@@ -50,33 +49,33 @@ def finetune(
 ) -> TrainingSummary:
     """Train a copy of the newest head as `head_name`, and the input subnetworks with it.
 
-    The first site after the genesis also explores, and sets the biases to its base rates. The
+    The first clinic after the genesis also explores, and sets the biases to its base rates. The
     bias of a rare category is never trained, since it would tell the category's count. Without
-    `learn_rare`, no weight depends on which notes have a rare category. With `patience`, the
-    `dev` notes end the training, though not while it explores.
+    `learn_rare`, no weight depends on which notes have a rare category. With `patience`,
+    training ends when macro AP on the `dev` notes stops rising, though not while it explores.
     """
-    settings, random = model.settings, np.random.default_rng(seed)
-    first = model.newest == GENESIS_HEAD
+    settings = model.settings
+    random = np.random.default_rng(seed)
+    is_first = model.newest == GENESIS_HEAD
     targets = model.labels.targets([note.categories for note in notes])
     rare = targets.sum(axis=0) < smallest_count
     ignored = None if learn_rare else rare
-    head = model.branch(head_name)
-    if first and settings.biases:
+    head = model.add_head(head_name)
+    if is_first and settings.biases:
         with torch.no_grad():
             head.bias.copy_(torch.from_numpy(log_odds(targets, rare)))
 
     cache.fill([note.text for note in notes], progress)
     replay = PseudoNotes(model, progress) if settings.replay_notes else None
-    in_epoch = math.ceil(len(notes) / settings.batch_size)
+    epoch_steps = math.ceil(len(notes) / settings.batch_size)
     batches = [
         (epoch, rows)
         for epoch in range(settings.epochs)
-        for rows in np.array_split(random.permutation(len(notes)), in_epoch)
+        for rows in np.array_split(random.permutation(len(notes)), epoch_steps)
     ]
-    rates = LearningRates.of(settings, first)
-    trainer = Trainer(model, head, len(batches), first, random, rare, rates, settings.proximal)
-    quality = partial(_macro_ap, model, dev, ~rare | learn_rare, cache)
-    stop = EarlyStop(model.trained_tensors(head), quality, settings.patience)
+    rates = LearningRates.from_settings(settings, is_first)
+    trainer = Trainer(model, head, len(batches), is_first, random, rare, rates, settings.proximal)
+    early_stop = EarlyStop(model.trained_tensors(head), settings.patience)
     losses, wins = [0.0] * settings.epochs, [0] * len(model.inputs)
     for epoch, rows in track(batches, "training", progress):
         batch = [
@@ -86,17 +85,44 @@ def finetune(
         if replay:
             weight = settings.replay_weight / settings.replay_notes
             batch += [replay.draw(weight, random) for _ in range(settings.replay_notes)]
-        for lesson in trainer.step(batch)[: len(rows)]:
-            losses[epoch] += lesson.loss / len(notes)
-            wins[lesson.subnetwork] += 1
-        may_stop = (
-            settings.patience and trainer.done % in_epoch == 0 and not trainer.exploration_rate
-        )
-        if may_stop and stop.is_due():
-            progress("training", len(batches), len(batches))
-            break
-    stop.restore()
-    return TrainingSummary(trainer.done, tuple(losses[: trainer.done // in_epoch]), tuple(wins))
+        for result in trainer.step(batch)[: len(rows)]:
+            losses[epoch] += result.loss / len(notes)
+            wins[result.subnetwork] += 1
+        ends_epoch = trainer.steps_done % epoch_steps == 0
+        if settings.patience and ends_epoch and not trainer.exploration_rate:
+            held_out = _targets_and_logits(model, dev, ~rare | learn_rare, cache, silent)
+            if early_stop.is_due(ranking_metrics(*held_out).macro_ap):
+                progress("training", len(batches), len(batches))
+                break
+    early_stop.restore_best()
+    epochs_done = trainer.steps_done // epoch_steps
+    return TrainingSummary(trainer.steps_done, tuple(losses[:epochs_done]), tuple(wins))
+
+
+class EarlyStop:
+    """Keeps a copy of `tensors` from the best epoch, and says when `patience` has run out."""
+
+    def __init__(self, tensors: Sequence[Tensor], patience: int) -> None:
+        self._tensors, self._patience = tensors, patience
+        self._best_tensors: dict[Tensor, Tensor] = {}
+        self._best_quality = -math.inf
+        self._epochs_since_best = 0
+
+    def is_due(self, quality: float | None) -> bool:
+        """Record an epoch's quality, and return whether to stop. None, for no score, never does."""
+        if quality is None:
+            return False
+        self._epochs_since_best += 1
+        if quality > self._best_quality:
+            self._best_tensors = {tensor: tensor.detach().clone() for tensor in self._tensors}
+            self._best_quality, self._epochs_since_best = quality, 0
+        return self._epochs_since_best >= self._patience
+
+    @torch.no_grad()
+    def restore_best(self) -> None:
+        """Set the tensors back to their values in the best epoch, if any epoch was scored."""
+        for tensor, best in self._best_tensors.items():
+            tensor.copy_(best)
 
 
 def calibrate(
@@ -106,40 +132,32 @@ def calibrate(
     cache: EncodingCache,
     progress: Progress = silent,
 ) -> None:
-    """Fit the newest head's two numbers of calibration, on held-out notes and these categories."""
+    """Fit the slope and shift of the newest head's logits, on held-out notes and `categories`."""
     head = model.heads[model.newest]
     head.set_calibration(1, 0)
-    found = fit_calibration(*_held_out(model, notes, categories, cache, progress))
-    head.set_calibration(found.slope, found.shift)
+    calibration = fit_calibration(*_targets_and_logits(model, notes, categories, cache, progress))
+    head.set_calibration(calibration.slope, calibration.shift)
 
 
-def _macro_ap(
-    model: Sponge, notes: Sequence[Note], categories: NDArray[np.bool_], cache: EncodingCache
-) -> float | None:
-    return ranking_metrics(*_held_out(model, notes, categories, cache, silent)).macro_ap
-
-
-def _held_out(
+def _targets_and_logits(
     model: Sponge,
     notes: Sequence[Note],
     categories: NDArray[np.bool_],
     cache: EncodingCache,
     progress: Progress,
 ) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
-    """The targets, and the newest head's logits."""
+    """Return the notes' targets and the newest head's logits, in the columns `categories`."""
     texts = [note.text for note in notes]
     cache.fill(texts, progress)
-    found = score_notes(model, texts, [model.newest], cache.note, progress, "calibrating")[
-        model.newest
-    ]
+    scores = score_notes(model, texts, [model.newest], cache.note, progress, "calibrating")
     targets = model.labels.targets([note.categories for note in notes])
-    return targets[:, categories], found.logits[:, categories]
+    return targets[:, categories], scores[model.newest].logits[:, categories]
 
 
 def log_odds(targets: NDArray[np.bool_], rare: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """`[categories]` from `[notes, categories]`. The `rare` share one value.
+    """Return each category's log-odds in `targets` `[notes, categories]`; the `rare` share one.
 
-    That value stays as it is and travels, so it rests on the number of notes to the nearest ten.
+    The shared value is never trained and leaves the clinic, so it rounds the number of notes.
     """
     counts = np.where(rare, _SUPPOSED_COUNT, targets.sum(axis=0))
     notes = np.where(rare, max(10, (len(targets) + 5) // 10 * 10), len(targets))

@@ -1,7 +1,8 @@
-"""The first model, made from public titles alone and kept in the user's cache."""
+"""Building the genesis: a study's first model, pre-trained on public titles of the categories."""
 
 import hashlib
 import json
+import math
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,9 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sponge_core.backbone.encoder import Encoding
-from sponge_core.backbone.frozen_layers import FrozenLayers
 from sponge_core.backbone.loading import Backbone
-from sponge_core.backbone.whitening import Whitening
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
@@ -26,23 +25,23 @@ from sponge_core.model.files import ModelFiles
 from sponge_core.model.heads.base import Head
 from sponge_core.model.settings import FINE_TUNING_ONLY, ModelSettings
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
-from sponge_core.model.subnetworks.base import FrozenInputs
+from sponge_core.model.subnetworks.base import FrozenInputs, frozen_layers_for
 from sponge_core.progress import Progress, silent, track
 from sponge_core.training.optimizer import LearningRates
 from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Trainer
 
 # Raise this when the same settings come to give another genesis, so that no cached one is taken.
-_RECIPE_VERSION = 2
+_CACHE_VERSION = 2
 _WHITENING_TITLES = 4096
 _WHITENING_BATCH = 256
-# Titles are easier than notes. At a site's rates, the model would learn them by heart.
+# Titles are easier than notes. At a clinic's rates, the model would learn them by heart.
 _HEAD_LR, _BIAS_LR, _INPUT_LR = 3e-3, 9e-3, 3e-4
 
 
 @dataclass(frozen=True)
 class GenesisBuilder:
-    """All that a genesis depends on."""
+    """Everything that a genesis depends on, and the way to build it or take it from the cache."""
 
     settings: ModelSettings
     backbone: Backbone
@@ -52,19 +51,19 @@ class GenesisBuilder:
 
     @property
     def folder(self) -> Path:
-        """Its place in the user's cache."""
-        facts = [
-            _RECIPE_VERSION,
+        """The genesis's folder in the user's cache, named by a digest of all that it depends on."""
+        key = [
+            _CACHE_VERSION,
             self.settings.model_dump(exclude={"backbone", *FINE_TUNING_ONLY}),
-            FrozenLayers(self.backbone, self.settings).facts,
+            frozen_layers_for(self.backbone, self.settings).facts,
             self.labels.model_dump(),
             self.titles.model_dump(),
             self.seed,
         ]
-        return user_cache() / "genesis" / hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+        return user_cache() / "genesis" / hashlib.sha256(json.dumps(key).encode()).hexdigest()
 
     def obtain(self, progress: Progress = silent) -> ModelFiles:
-        """Take it from the cache, or build it and leave it there."""
+        """Return the genesis from the user's cache, or build it and store it there."""
         folder = self.folder
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
@@ -76,16 +75,16 @@ class GenesisBuilder:
         return files
 
     def untrained(self) -> Sponge:
-        """It has the shapes and the speed of the real one, and has no head."""
+        """Return a model with the genesis's shapes and speed, but blank weights and no head."""
         return Sponge(self.settings, self.backbone, self.labels, self.titles)
 
     def build(self, progress: Progress = silent) -> Sponge:
-        settings = self.settings
-        self.backbone.require_fit(settings)
+        """Fit the whitening, start a head from the titles, and pre-train on pseudo-notes."""
+        settings, model = self.settings, self.untrained()
         random = np.random.default_rng(self.seed)
-        whitening = self._whitening(progress) if settings.features == "whitened" else None
-        model = Sponge(settings, self.backbone, self.labels, self.titles, whitening)
-        model.inputs.seed_apart(int(random.integers(2**63)))
+        if settings.features == "whitened":
+            _fit_whitening(model, progress)
+        model.inputs.randomize(int(random.integers(2**63)))
         head = model.heads[GENESIS_HEAD] = model.blank_head()
         learner = on_cached_layers(model)
         pseudo_notes = PseudoNotes(learner, progress)
@@ -100,17 +99,17 @@ class GenesisBuilder:
             trainer.step([pseudo_notes.draw(1 / size, random) for _ in range(size)])
         return model
 
-    def _whitening(self, progress: Progress) -> Whitening:
-        layers = FrozenLayers(self.backbone, self.settings)
-        titles = self.titles.distinct()
-        sample = titles[:: -(-len(titles) // _WHITENING_TITLES)]
-        starts = track(range(0, len(sample), _WHITENING_BATCH), "fitting the whitening", progress)
-        batches = (layers.features(sample[start : start + _WHITENING_BATCH]) for start in starts)
-        return Whitening.fit(batches, self.backbone.hidden, self.settings.dimensions)
+
+def _fit_whitening(model: Sponge, progress: Progress) -> None:
+    titles = model.titles.distinct()
+    sample = titles[:: math.ceil(len(titles) / _WHITENING_TITLES)]
+    starts = track(range(0, len(sample), _WHITENING_BATCH), "fitting the whitening", progress)
+    batches = (sample[start : start + _WHITENING_BATCH] for start in starts)
+    model.whitening.fit(model.inputs.frozen_layers, batches)
 
 
 def on_cached_layers(model: Sponge) -> Sponge:
-    """The model, or if it runs the whole backbone, a stand-in with its very projections."""
+    """Return the model, or if it runs the whole backbone, a fast one sharing its projections."""
     if model.backbone.caches(model.settings):
         return model
     parts = (model.settings, model.backbone, model.labels, model.titles, model.whitening)
@@ -127,7 +126,7 @@ def start_rows(
     pseudo_notes: PseudoNotes,
     random: np.random.Generator,
 ) -> None:
-    """At the mean of a category's titles, of which each γ sees two thirds, or else at random."""
+    """Start each row of `categories` at the mean of two thirds of their titles, or at random."""
     for category in categories:
         if model.settings.start == "titles":
             titles = _title_vectors(model, head, pseudo_notes.by_category[category])
@@ -142,9 +141,9 @@ def start_rows(
 
 
 def _title_vectors(model: Sponge, head: Head, titles: list[Encoding]) -> Tensor:
-    """`[titles, width]`"""
+    """Return each title's mean token vector, `[titles, width]`."""
     joined = Encoding.join(titles)
-    psi = model.inputs.every(joined, joined.words()).mean(dim=0)
+    psi = model.inputs.all_token_vectors(joined, joined.text_tokens()).mean(dim=0)
     # A new lens is the identity, and going through it would only change the last bits.
     moved = head.lens is not None and not head.lens.equal(torch.eye(len(psi.T)).to(psi))
     pieces = (head.seen(psi) if moved else psi).split([length - 2 for length in joined.windows])

@@ -15,38 +15,38 @@ from sponge_core.training.pseudo_notes import PseudoNotes
 
 @dataclass(frozen=True)
 class ExpandedGenesisBuilder(GenesisBuilder):
+    """Builds a genesis from the `earlier` model, whose categories are among `labels`."""
+
     earlier: ModelFiles
 
     def obtain(self, progress: Progress = silent) -> ModelFiles:
-        """Notes have shaped it, so it stays out of the user's cache."""
+        """Build the genesis. Notes have shaped it, so it stays out of the user's cache."""
         return self.build(progress).to_files()
 
     def build(self, progress: Progress = silent) -> Sponge:
-        """Every head keeps its rows bit for bit, and a new category starts from its titles."""
+        """Widen every head: it keeps its rows bit for bit, and new rows start from titles."""
         model = Sponge.from_files(replace(self.earlier, settings=self.settings))
         kept = [self.labels.rows[category] for category in model.labels.titles]
         added = sorted(set(range(len(self.labels))) - set(kept))
         model.labels, model.titles = self.labels, self.titles
-        learner, random = on_cached_layers(model), np.random.default_rng(self.seed)
+        learner = on_cached_layers(model)
+        random = np.random.default_rng(self.seed)
         pseudo_notes = PseudoNotes(learner, progress)
         for name, old in model.heads.items():
-            head = model.heads[name] = _widened(old, model.blank_head(), kept)
+            head = model.heads[name] = _widen(old, model.blank_head(), kept)
             start_rows(head, added, learner, pseudo_notes, random)
         return model
 
 
 @torch.no_grad()
-def _widened(old: Head, new: Head, kept: list[int]) -> Head:
-    """A new category gets the lowest bias: the head's site has had no note of it."""
+def _widen(old: Head, new: Head, kept: list[int]) -> Head:
+    """Copy `old` into `new`. New categories get the lowest bias, as the clinic had none of them."""
     places = new.every_category[kept]
     for wide, narrow in zip(new.matrices, old.matrices, strict=True):
         wide[new.every_row(places).flatten()] = narrow
     new.bias.fill_(old.bias.min())[places] = old.bias
-    by_category = [old.bias, *old.matrices]
-    others = {
-        name: tensor
-        for name, tensor in old.state_dict(keep_vars=True).items()
-        if all(tensor is not one for one in by_category)
-    }
+    by_category = {old.bias, *old.matrices}
+    tensors = old.state_dict(keep_vars=True)
+    others = {name: tensor for name, tensor in tensors.items() if tensor not in by_category}
     new.load_state_dict(others, strict=False)
     return new

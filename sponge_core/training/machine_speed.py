@@ -1,4 +1,4 @@
-"""How quick this machine is with a model, from a few steps on public titles."""
+"""Measuring how fast this machine runs a model, so that a dry run can forecast a study's time."""
 
 import time
 from collections.abc import Callable
@@ -13,27 +13,31 @@ from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.training.trainer import Example, Trainer
 
 _LENGTHS = (200, 1500)
-"""In characters. A note's cost is taken to lie on the line through these two."""
+"""The two notes that are timed, in characters. Any other note's cost lies on their line."""
 
 
 class Cost(NamedTuple):
-    a_note: float
-    a_character: float
+    """The seconds that some work takes for each note, and further for each of its characters."""
+
+    per_note: float
+    per_character: float
 
     def seconds(self, notes: float, characters: float) -> float:
-        return notes * self.a_note + characters * self.a_character
+        """Return the time for this many notes, with this many characters in all."""
+        return notes * self.per_note + characters * self.per_character
 
 
 class MachineSpeed(NamedTuple):
+    """The cost of encoding a note, of training on it, and of scoring it with one head."""
+
     encoding: Cost
     training: Cost
     scoring: Cost
-    """With one head."""
 
     @classmethod
     def of(cls, model: Sponge) -> Self:
-        """`model` is untrained, and is spoilt by this."""
-        model.inputs.seed_apart(0)
+        """Time a few steps on public titles, overwriting the weights of the untrained `model`."""
+        model.inputs.randomize(0)
         head = model.heads[GENESIS_HEAD] = model.blank_head()
         with torch.no_grad():
             for tensor in (model.whitening.matrix, *head.matrices):
@@ -43,23 +47,24 @@ class MachineSpeed(NamedTuple):
         encodings = {n: model.encoder.note(text) for n, text in texts.items()}
         trainer = Trainer(model, head, 100, False, np.random.default_rng(0))
         targets = np.arange(len(model.labels)) == 0
-        lesson = trainer.backward(Example(encodings[_LENGTHS[0]], targets, 1))
-        update = _timed(lambda: trainer.optimizer.step(lesson.rows)) / model.settings.batch_size
-        training = _cost(lambda n: trainer.backward(Example(encodings[n], targets, 1)))
+        result = trainer.backward(Example(encodings[_LENGTHS[0]], targets, 1))
+        update = _seconds(lambda: trainer.optimizer.step(result.rows)) / model.settings.batch_size
+        training = _measure_cost(lambda n: trainer.backward(Example(encodings[n], targets, 1)))
         return cls(
-            _cost(lambda n: model.encoder.note(texts[n])),
-            training._replace(a_note=training.a_note + update),
-            _cost(lambda n: NoteScorer(model, encodings[n]).verdict(None)),
+            _measure_cost(lambda n: model.encoder.note(texts[n])),
+            training._replace(per_note=training.per_note + update),
+            _measure_cost(lambda n: NoteScorer(model, encodings[n]).score(None)),
         )
 
 
-def _cost(work: Callable[[int], object]) -> Cost:
-    (short, long), (quick, slow) = _LENGTHS, (_timed(partial(work, n)) for n in _LENGTHS)
+def _measure_cost(work: Callable[[int], object]) -> Cost:
+    short, long = _LENGTHS
+    quick, slow = (_seconds(partial(work, length)) for length in _LENGTHS)
     slope = max(0, slow - quick) / (long - short)
     return Cost(max(0, quick - slope * short), slope)
 
 
-def _timed(work: Callable[[], object]) -> float:
+def _seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started

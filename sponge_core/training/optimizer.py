@@ -1,17 +1,21 @@
-"""Adam that moves winners only."""
+"""The optimizer, which moves only the subnetworks that won, and its learning rates."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
 from sponge_core.model.heads.base import Head
 from sponge_core.model.settings import ModelSettings
-from sponge_core.model.subnetworks.base import BACKBONE
+from sponge_core.model.subnetworks.base import BACKBONE_PREFIX
 
 
 class LearningRates(NamedTuple):
+    """The peak learning rate of each part of the model, and the steps until it is reached."""
+
     head: float
     bias: float
     lens: float
@@ -20,19 +24,20 @@ class LearningRates(NamedTuple):
     backbone: float = 0
 
     @classmethod
-    def of(cls, own: ModelSettings, first: bool = True) -> "LearningRates":
-        """A later site has more to keep, and above all the inputs under the earlier heads."""
-        head = own.head_lr * (1 if first else own.later_head_share)
-        share = 1 if first else own.later_input_share
-        inputs, backbone = own.input_lr * share, own.backbone_lr * share
-        return cls(head, own.bias_lr, own.lens_lr, inputs, own.warmup_steps, backbone)
+    def from_settings(cls, settings: ModelSettings, is_first: bool = True) -> Self:
+        """Return a clinic's rates. Later ones are lower, to spare what earlier heads rest on."""
+        head = settings.head_lr * (1 if is_first else settings.later_head_share)
+        share = 1 if is_first else settings.later_input_share
+        inputs, backbone = settings.input_lr * share, settings.backbone_lr * share
+        warmup_steps = settings.warmup_steps
+        return cls(head, settings.bias_lr, settings.lens_lr, inputs, warmup_steps, backbone)
 
 
 class WinnerAdam:
-    """Plain Adam's momentum would go on moving a subnetwork that won earlier and has now lost.
+    """Adam that moves only this step's winners, where momentum would move earlier winners too.
 
-    A losing adapter or projection has no gradient, which AdamW skips. A losing γ is a row of a
-    tensor, so those tensors go to SparseAdam with the winning rows alone.
+    A losing adapter or projection has no gradient, so AdamW skips it. A losing output subnetwork is
+    a row of the head's matrices, so those go to SparseAdam with the winning rows alone.
     """
 
     def __init__(
@@ -42,7 +47,7 @@ class WinnerAdam:
         in_head = {"bias": rates.bias, "scale": rates.bias, "lens": rates.lens}
         by_rate: dict[float, list[nn.Parameter]] = {}
         for name, tensor in inputs.items():
-            rate = rates.backbone if name.startswith(BACKBONE) else rates.inputs
+            rate = rates.backbone if name.startswith(BACKBONE_PREFIX) else rates.inputs
             by_rate.setdefault(rate, []).append(tensor)
         for name, tensor in head.named_parameters():
             if all(tensor is not matrix for matrix in self.matrices):
@@ -52,24 +57,17 @@ class WinnerAdam:
             torch.optim.AdamW(groups, weight_decay=0),
             torch.optim.SparseAdam(self.matrices, lr=rates.head),
         ]
-        self.schedules = [
-            torch.optim.lr_scheduler.LambdaLR(
-                optimizer, lambda step: rate_factor(step, rates.warmup_steps, steps)
-            )
-            for optimizer in self.optimizers
-        ]
+        factor = partial(rate_factor, warmup=rates.warmup_steps, steps=steps)
+        self.schedules = [LambdaLR(optimizer, factor) for optimizer in self.optimizers]
 
     def step(self, rows: Tensor) -> None:
         """Apply and clear the gradients. `rows` are the head's rows that won for some note."""
         rows = rows.unique()
         for matrix in self.matrices:
             assert matrix.grad is not None
+            gradient = matrix.grad[rows]
             matrix.grad = torch.sparse_coo_tensor(
-                rows[None],
-                matrix.grad[rows],
-                matrix.shape,
-                is_coalesced=True,
-                check_invariants=True,
+                rows[None], gradient, matrix.shape, is_coalesced=True, check_invariants=True
             )
         for optimizer, schedule in zip(self.optimizers, self.schedules, strict=True):
             optimizer.step()
@@ -78,5 +76,5 @@ class WinnerAdam:
 
 
 def rate_factor(step: int, warmup: int, steps: int) -> float:
-    """Rises to 1 over `warmup` steps, and falls evenly to 0 after the last of `steps`."""
+    """Return the share of the peak rate, which rises over `warmup` steps and then falls to 0."""
     return min((step + 1) / max(warmup, 1), (steps - step) / max(steps - warmup, 1), 1.0)

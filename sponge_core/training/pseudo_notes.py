@@ -11,20 +11,22 @@ from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress
 from sponge_core.training.trainer import Example
 
-FEWEST_TITLES = 3
-MOST_TITLES = 16
+_FEWEST_TITLES = 3
+_MOST_TITLES = 16
 
 
 class PseudoNotes:
+    """Draws pseudo-notes from a model's titles, to pre-train on and to replay at a clinic."""
+
     def __init__(self, model: Sponge, progress: Progress) -> None:
         self._model, self._progress = model, progress
         # In a small label space most categories must still be absent from a pseudo-note.
-        self.most = max(1, min(MOST_TITLES, len(model.labels) // 3))
-        self.fewest = FEWEST_TITLES if self.most == MOST_TITLES else 1
+        self.most = max(1, min(_MOST_TITLES, len(model.labels) // 3))
+        self.fewest = _FEWEST_TITLES if self.most == _MOST_TITLES else 1
 
     @cached_property
     def by_category(self) -> list[list[Encoding]]:
-        """The model's titles. They are public, so the user's cache may keep their encodings."""
+        """The encodings of each category's titles, kept in the user's cache as they are public."""
         model, titles = self._model, self._model.titles.distinct()
         cache = EncodingCache(user_cache() / "titles", model.encoder)
         encodings = dict(zip(titles, cache.titles(titles, self._progress), strict=True))
@@ -39,11 +41,11 @@ class PseudoNotes:
         return (self.fewest + self.most) / 2 / len(self._model.labels)
 
     def draw(self, weight: float, random: np.random.Generator) -> Example:
+        """Draw a few categories, and return an example with one title of each."""
         count = random.integers(self.fewest, self.most, endpoint=True)
         rows = random.choice(len(self.by_category), size=count, replace=False)
-        titles = [
-            self.by_category[row][random.integers(len(self.by_category[row]))] for row in rows
-        ]
+        choices = [self.by_category[row] for row in rows]
+        titles = [encodings[random.integers(len(encodings))] for encodings in choices]
         targets = np.zeros(len(self.by_category), dtype=np.bool_)
         targets[rows] = True
         return Example(Encoding.join(titles), targets, weight)

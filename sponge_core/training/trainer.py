@@ -1,6 +1,7 @@
-"""One training step: choose each note's winner, then go backward through it alone."""
+"""One training step: a forward pass for each note, and a backward pass through its winners."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,28 +12,27 @@ from torch.nn import functional
 
 from sponge_core.backbone.encoder import Encoding
 from sponge_core.errors import TrainingError
-from sponge_core.model.heads.base import Head, logits
-from sponge_core.model.routing import draw_outputs, draw_subnetwork, voting_tokens
-from sponge_core.model.sponge import Sponge
+from sponge_core.model.heads.base import Head
+from sponge_core.model.sponge import NoteInput, Sponge, TrainingChoices
 from sponge_core.training.optimizer import LearningRates, WinnerAdam
 
 
 class Example(NamedTuple):
+    """A note to train on, with `targets` `[categories]` and its `weight` in the step's loss."""
+
     encoding: Encoding
     targets: NDArray[np.bool_]
-    """`[categories]`"""
     weight: float
-    """Its share of the step's loss."""
     ignored: NDArray[np.bool_] | None = None
-    """`[categories]`: those that its loss leaves out."""
+    """`[categories]`: the categories that the loss leaves out."""
 
 
 class StepResult(NamedTuple):
+    """An example's loss before its weight, and the input subnetwork and head rows that won."""
+
     loss: float
-    """Summed over categories, before the example's weight."""
     subnetwork: int
     rows: Tensor
-    """Of the head: the winning one of each category that was trained."""
 
 
 class Trainer:
@@ -49,86 +49,71 @@ class Trainer:
         rates: LearningRates | None = None,
         proximal: float = 0,
     ) -> None:
-        """`proximal` is FedProx's μ: the loss gains μ/2 times the squared way from the start."""
-        self.fixed_biases = (
-            None if fixed_biases is None else torch.from_numpy(fixed_biases).to(head.bias.device)
-        )
+        """`proximal` is FedProx's μ: the loss gains μ/2 times the squared change of the weights."""
         self.model = model
         self.head = head
         self.random = random
-        self.done = 0
+        self.steps_done = 0
+        self._fixed_biases = fixed_biases
         self._tensors = model.trained_tensors(head)
-        pulled = self._tensors if proximal else []
-        self._proximal, self._anchors = proximal, [(one, one.detach().clone()) for one in pulled]
-        self.exploring_steps = model.settings.exploration * steps if exploring else 0
-        rates = rates or LearningRates.of(model.settings)
+        self._proximal = proximal
+        self._starts = {tensor: tensor.detach().clone() for tensor in self._tensors if proximal}
+        self._exploring_steps = model.settings.exploration * steps if exploring else 0
+        rates = rates or LearningRates.from_settings(model.settings)
         self.optimizer = WinnerAdam(model.inputs.tensors(), head, rates, steps)
 
     @property
     def exploration_rate(self) -> float:
-        """The share of its rivals that a winner is drawn from. It falls evenly to 0."""
-        return max(0, 1 - self.done / self.exploring_steps) if self.exploring_steps else 0
+        """The share of the candidates that a winner is drawn from, which falls evenly to 0."""
+        return max(0, 1 - self.steps_done / self._exploring_steps) if self._exploring_steps else 0
 
     def step(self, batch: Sequence[Example]) -> list[StepResult]:
-        lessons = [self.backward(example) for example in batch]
-        for tensor, start in self._anchors:
+        """Update the weights on one batch, and return a result for each example."""
+        results = [self.backward(example) for example in batch]
+        for tensor, start in self._starts.items():
             if tensor.grad is not None:
                 tensor.grad.add_(tensor.detach() - start, alpha=self._proximal)
-        if self.fixed_biases is not None and self.head.bias.grad is not None:
+        bias = self.head.bias
+        if self._fixed_biases is not None and bias.grad is not None:
             # Adam leaves a value as it is while its gradient has always been zero.
-            self.head.bias.grad.masked_fill_(self.fixed_biases, 0)
-        self.optimizer.step(torch.cat([one.rows for one in lessons]))
-        self.done += 1
+            bias.grad.masked_fill_(torch.from_numpy(self._fixed_biases).to(bias.device), 0)
+        self.optimizer.step(torch.cat([result.rows for result in results]))
+        self.steps_done += 1
         self._require_finite("a weight", *self._tensors)
-        return lessons
+        return results
 
     def backward(self, example: Example) -> StepResult:
-        """Add one example's gradients."""
-        inputs, encoding, head = self.model.inputs, example.encoding, self.head
-        tokens = self._kept_tokens(encoding)
-        subnetwork = self._drawn(encoding, tokens) if len(inputs) > 1 else 0
-        psi = head.seen(inputs.one(encoding, tokens, subnetwork))
-        with torch.no_grad():
-            distances = head.distances(psi[None], head.every_category)[0]
-            taught = self._taught(example, logits(distances.amin(dim=0), head.bias, head.scale))
-        rows = head.rows(
-            draw_outputs(distances, self.exploration_rate, self.random)[taught], taught
-        )
-        targets = torch.from_numpy(example.targets).to(psi)[taught]
-        loss = functional.binary_cross_entropy_with_logits(
-            head(psi, rows), targets, reduction="sum"
-        )
+        """Add the gradients of one example's loss, which is summed over its categories."""
+        note = NoteInput(example.encoding, self._drop_tokens(example.encoding.text_tokens()))
+        loss_categories = partial(self._loss_categories, example)
+        choices = TrainingChoices(self.exploration_rate, self.random, loss_categories)
+        scores = self.model.forward(note, [self.head], choices)
+        targets = torch.from_numpy(example.targets).to(scores.logits)[scores.categories]
+        loss = functional.binary_cross_entropy_with_logits(scores.logits, targets, reduction="sum")
         self._require_finite("the loss", loss)
         (example.weight * loss).backward()
-        return StepResult(loss.item(), subnetwork, rows)
+        rows = self.head.rows(scores.outputs, scores.categories)
+        return StepResult(loss.item(), scores.subnetwork, rows)
 
-    @torch.no_grad()
-    def _drawn(self, encoding: Encoding, tokens: Tensor) -> int:
-        head, voters = self.head, self.model.settings.voters
-        sample = head.seen(self.model.inputs.every(encoding, voting_tokens(tokens, voters)))
-        votes = head.distances(sample, head.voters(sample, voters))
-        return draw_subnetwork(votes, self.exploration_rate, self.random)
+    def _loss_categories(self, example: Example, logits: Tensor) -> Tensor:
+        """Return the note's true categories and its hardest negatives.
 
-    def _taught(self, example: Example, found: Tensor) -> Tensor:
-        """Its own categories, and those that it is likeliest to be mistaken for.
-
-        The rest would add little to the gradient, and most of the time.
+        The other categories would add little to the gradient, and take most of the time.
         """
         counted = np.ones_like(example.targets) if example.ignored is None else ~example.ignored
-        likeliest = found.argsort(descending=True, stable=True).cpu().numpy()
-        taught = example.targets & counted
-        taught[likeliest[counted[likeliest]][: self.model.settings.shortlist or None]] = True
-        return torch.from_numpy(np.flatnonzero(taught)).to(found.device)
+        likeliest = logits.argsort(descending=True, stable=True).cpu().numpy()
+        in_loss = example.targets & counted
+        in_loss[likeliest[counted[likeliest]][: self.model.settings.shortlist or None]] = True
+        return torch.from_numpy(np.flatnonzero(in_loss)).to(logits.device)
 
-    def _kept_tokens(self, encoding: Encoding) -> Tensor:
-        words = encoding.words()
-        kept = self.random.random(len(words)) >= self.model.settings.token_dropout
-        return words[torch.from_numpy(kept)] if kept.any() else words
+    def _drop_tokens(self, tokens: Tensor) -> Tensor:
+        kept = self.random.random(len(tokens)) >= self.model.settings.token_dropout
+        return tokens[torch.from_numpy(kept)] if kept.any() else tokens
 
     def _require_finite(self, what: str, *tensors: Tensor) -> None:
         # A sum is not finite if any of its terms is not, and is far quicker to test.
         if not all(tensor.detach().sum().isfinite() for tensor in tensors):
             raise TrainingError(
-                f"Training stopped after {self.done} steps, because {what} is not finite. Nothing "
-                "of it was kept. Lower model.head_lr, model.bias_lr and model.input_lr."
+                f"Training stopped after {self.steps_done} steps, because {what} is not finite. "
+                "Nothing of it was kept. Lower model.head_lr, model.bias_lr and model.input_lr."
             )

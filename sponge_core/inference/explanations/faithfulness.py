@@ -1,4 +1,4 @@
-"""Do the highlighted words matter more to the model than others do?"""
+"""Measuring whether the highlighted words matter more to the model than other words do."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sponge_core.backbone.encoder import Encoding
 from sponge_core.evaluation.probabilities import probabilities
 from sponge_core.inference.explanations.explainer import NoteEvidence
-from sponge_core.inference.explanations.highlights import masked
+from sponge_core.inference.explanations.highlights import mask_words
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress, silent, track
 
@@ -20,17 +20,18 @@ def probability_drops(
     encode: Callable[[str], Encoding],
     progress: Progress = silent,
 ) -> NDArray[np.float64]:
-    """`[notes, 2]`: how far the probability of each note's likeliest category falls.
+    """Return how far masking lowers the probability of each note's likeliest category.
 
-    First with its highlighted words masked, and then with as many words drawn at random.
+    The two columns of `[notes, 2]` mask its highlighted words, and as many words drawn at random.
     """
-    random, found = np.random.default_rng(0), np.zeros((len(texts), 2))
+    random = np.random.default_rng(0)
+    drops = np.zeros((len(texts), 2))
     for row, text in enumerate(track(texts, "scoring masked notes", progress)):
         note = NoteEvidence(model, text, head, encode(text))
         (category,) = note.likeliest(1)
-        chosen = [(one.start, one.end) for one in note.evidence(category)[1]]
-        drawn = [note.words[one] for one in random.permutation(len(note.words))[: len(chosen)]]
-        after = (NoteEvidence(model, masked(text, spans), head) for spans in (chosen, drawn))
-        chances = probabilities(np.array([one.logits[category] for one in (note, *after)]))
-        found[row] = chances[0] - chances[1:]
-    return found
+        chosen = [(word.start, word.end) for word in note.highlights(category)]
+        drawn = [note.words[n] for n in random.permutation(len(note.words))[: len(chosen)]]
+        after = (NoteEvidence(model, mask_words(text, spans), head) for spans in (chosen, drawn))
+        chances = probabilities(np.array([version.logits[category] for version in (note, *after)]))
+        drops[row] = chances[0] - chances[1:]
+    return drops

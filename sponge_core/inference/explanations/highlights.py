@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 from sponge_core.backbone.tokenization import Span
 
-MOST_WORDS = 8
+_MOST_WORDS = 8
 _SHARE_SHOWN = 0.7
-_FAINTEST = 0.15
-"""As a share of the strongest word."""
+_FAINTEST_SHARE_OF_STRONGEST = 0.15
 
 
 class Highlight(NamedTuple):
+    """A word's place in a note, with its share of the saliency of all the note's words."""
+
     start: int
     end: int
     weight: float
-    """Its share of the saliency of all the note's words."""
 
 
 def words_of(text: str) -> list[Span]:
-    """Runs of letters and digits, with their accents. A Chinese or Japanese character is one."""
+    """Return the runs of letters, digits and accents. A Chinese or Japanese character is a word."""
     words: list[Span] = []
     is_open = False
     for place, letter in enumerate(text):
@@ -35,28 +35,29 @@ def words_of(text: str) -> list[Span]:
     return words
 
 
-def highlights(
+def choose_highlights(
     words: Sequence[Span], tokens: Sequence[Span], saliency: Sequence[float]
 ) -> list[Highlight]:
-    """The few words that hold most of it, the strongest first. A token may cover several."""
-    weights, ends = [0.0] * len(words), [end for _, end in words]
+    """Return the few words that hold most of the tokens' saliency, the strongest first."""
+    weights = [0.0] * len(words)
+    ends = [end for _, end in words]
     for (start, end), weight in zip(tokens, saliency, strict=True):
         first = last = bisect_right(ends, start)
         while last < len(words) and words[last][0] < end:
             last += 1
-        for word in range(first, last):
+        for word in range(first, last):  # A token may cover several words.
             weights[word] += weight / (last - first)
-    total, found = sum(weights), list[Highlight]()
-    for word in sorted(range(len(words)), key=lambda one: -weights[one])[:MOST_WORDS]:
-        enough = sum(one.weight for one in found) >= _SHARE_SHOWN
-        if enough or weights[word] <= _FAINTEST * max(weights):
+    chosen: list[Highlight] = []
+    for word in sorted(range(len(words)), key=lambda word: -weights[word])[:_MOST_WORDS]:
+        enough = sum(highlight.weight for highlight in chosen) >= _SHARE_SHOWN
+        if enough or weights[word] <= _FAINTEST_SHARE_OF_STRONGEST * max(weights):
             break
-        found.append(Highlight(*words[word], weights[word] / total))
-    return found
+        chosen.append(Highlight(*words[word], weights[word] / sum(weights)))
+    return chosen
 
 
-def masked(text: str, spans: Sequence[Span]) -> str:
-    """With spaces in the place of `spans`."""
+def mask_words(text: str, spans: Sequence[Span]) -> str:
+    """Return `text` with spaces in the place of `spans`."""
     letters = list(text)
     for start, end in spans:
         letters[start:end] = " " * (end - start)

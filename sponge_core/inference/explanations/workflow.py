@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sponge_core.inference.explanations.explainer import Explanation
 
 MOST_CHARACTERS = 50_000_000
-"""Of a page, on which a note stands once for each diagnosis. A browser would stall on more."""
+"""The most text on a page, where a note stands once a diagnosis. A browser would stall on more."""
 
 
 def explain(
@@ -32,38 +32,43 @@ def explain(
     progress: Progress = silent,
     **reading: Any,
 ) -> list["Explanation"]:
-    """`examples` is the clinic's labelled notes, in which prototypical patients are looked for."""
+    """Return each note's `top` diagnoses with the words behind them, and write any page `out`.
+
+    `examples` is a file of labelled notes, from which the page shows prototypical patients.
+    """
     if top < 1:
         raise InputError(f"--top is {top}. Give 1 or more.")
     if out is not None:
         if not str(out).lower().endswith(".html"):
             raise InputError(f"{out}: the name must end in .html.")
         require_writable(Path(out), [".html"], [Path(notes)])
-    predictor, how = Predictor(Path(model), head, clinic, backbone), ReadOptions.of(**reading)
-    file = predictor.notes_to_predict(Path(notes), how, split)
-    chosen, top = (
-        notes_in_split(file.notes, split, file.source.name),
-        min(top, len(predictor.files.labels)),
-    )
-    if out is not None and (size := top * sum(note.length for note in chosen)) > MOST_CHARACTERS:
+    predictor = Predictor(Path(model), head, clinic, backbone)
+    labels, options = predictor.files.labels, ReadOptions.of(**reading)
+    file = predictor.open_notes(Path(notes), options, split)
+    chosen = notes_in_split(file.notes, split, file.source.name)
+    top = min(top, len(labels))
+    size = top * sum(note.length for note in chosen)
+    if out is not None and size > MOST_CHARACTERS:
         raise InputError(
             f"{file.source.name}: {len(chosen):,} notes with {top} diagnoses each make a page of "
             f"{size:,} characters, and the limit is {MOST_CHARACTERS:,}. Give fewer notes, or "
             "lower --top."
         )
-    labels = predictor.files.labels
-    known = None if examples is None else NoteFile(Path(examples), how, labels, keep_texts=False)
+    known = None
+    if examples is not None:
+        known = NoteFile(Path(examples), options, labels, keep_texts=False)
 
     from sponge_core.inference.explanations.explainer import Explainer
     from sponge_core.inference.explanations.page import write_page
 
     explainer = Explainer(predictor.model, predictor.head, predictor.calibration)
-    found = list(explainer.explain(file.read_again(chosen, "explaining notes", progress), top))
+    explained = list(explainer.explain(file.read_again(chosen, "explaining notes", progress), top))
     if out is not None:
-        codes, typical = {one.code for note in found for one in note.diagnoses}, None
+        typical = None
         if known:
+            codes = {diagnosis.code for note in explained for diagnosis in note.diagnoses}
             wanted = [note for note in known.notes if note.categories & codes]
             others = known.read_again(wanted, "finding prototypical patients", progress)
             typical = explainer.prototypical(others, codes)
-        write_page(Path(out), found, typical, predictor.head)
-    return found
+        write_page(Path(out), explained, typical, predictor.head)
+    return explained

@@ -1,4 +1,4 @@
-"""What every head is: Γ output subnetworks, each of which gives every category a distance."""
+"""The base class of heads, which methods from other packages subclass too."""
 
 from abc import ABC, abstractmethod
 
@@ -13,15 +13,19 @@ FIRST_SCALE = 8.0
 
 
 class Head(nn.Module, ABC):
-    """Row `γ * categories + c` is category c's in the output subnetwork γ. The nearest row wins."""
+    """A clinic's classifier: Γ output subnetworks, each of which gives every category a distance.
+
+    Row `γ * categories + c` of its matrices belongs to category c in the output subnetwork γ. A
+    category's nearest row wins. ψ stands for a note's token vectors, each of `width` numbers.
+    """
 
     calibration: Tensor | None
-    """The slope and shift of its logits, which training does not see."""
+    """The slope and shift of the logits, which training does not see."""
 
     def __init__(self, settings: AllSettings, categories: int, width: int) -> None:
-        """`width` is that of ψ."""
         super().__init__()
-        self.outputs, self._unit = settings.prototypes, settings.features == "whitened"
+        self.outputs = settings.prototypes
+        self._unit = settings.features == "whitened"  # Whether token vectors have length 1.
         self.lens = nn.Parameter(torch.eye(width)) if settings.lens else None
         self.register_buffer("calibration", torch.tensor([1.0, 0]) if settings.calibrate else None)
         # Without biases these two stay as they are, and make the logit minus the distance.
@@ -33,7 +37,7 @@ class Head(nn.Module, ABC):
     @property
     @abstractmethod
     def matrices(self) -> list[nn.Parameter]:
-        """Its tensors of `[rows, ...]`. Training moves only the rows that win."""
+        """The parameters of shape `[rows, ...]`, in which training moves only the rows that win."""
 
     @abstractmethod
     def start(self, rows: Tensor, vectors: Tensor) -> None:
@@ -41,62 +45,64 @@ class Head(nn.Module, ABC):
 
     @abstractmethod
     def distance(self, psi: Tensor, rows: Tensor) -> Tensor:
-        """`[subnetworks, rows]`, from ψ `[subnetworks, tokens, width]`."""
+        """Return the distances `[subnetworks, rows]` of ψ `[subnetworks, tokens, width]`."""
 
     def saliency(self, psi: Tensor, row: int) -> Tensor:
-        """`[tokens]`: how much each speaks for `row`, from ψ `[tokens, width]`. None is below 0."""
+        """Return how much each token of ψ `[tokens, width]` speaks for `row`, from 0 upwards."""
         with torch.enable_grad():
-            own = psi.detach().clone().requires_grad_()
-            distance = self.distance(own[None], torch.tensor([row], device=psi.device))
-            (gradient,) = torch.autograd.grad(distance.sum(), own)
+            vectors = psi.detach().clone().requires_grad_()
+            distance = self.distance(vectors[None], torch.tensor([row], device=psi.device))
+            (gradient,) = torch.autograd.grad(distance.sum(), vectors)
         return (-gradient * psi).sum(dim=1).clamp(min=0)
 
     def voters(self, psi: Tensor, count: int) -> Tensor:
-        """The categories that choose the input subnetwork: about `count` of them, or all."""
+        """Return the categories that vote for the input subnetwork: about `count`, or all."""
         return self.every_category
 
     @property
     def every_category(self) -> Tensor:
+        """The indices of all categories, on the head's device."""
         return torch.arange(len(self.bias), device=self.bias.device)
 
     def rows(self, outputs: Tensor, categories: Tensor) -> Tensor:
-        """The row of each of `categories` in its γ."""
+        """Return the row of each of `categories` in its output subnetwork, given in `outputs`."""
         return outputs * len(self.bias) + categories
 
     def every_row(self, categories: Tensor) -> Tensor:
-        """`[Γ, categories]`"""
+        """Return the rows `[Γ, categories]` of `categories` in all output subnetworks."""
         return self.rows(torch.arange(self.outputs, device=categories.device)[:, None], categories)
 
     def seen(self, psi: Tensor) -> Tensor:
-        """ψ `[..., width]` through its lens. Every other method takes ψ as this gives it.
+        """Return ψ `[..., width]` turned by the head's lens, as all its other methods expect ψ.
 
-        A site fits the lens to its own language and style, and leaves the other heads as they were.
+        A clinic fits the lens to its own language and style, without moving the other heads.
         """
         if self.lens is None:
             return psi
         return functional.normalize(psi @ self.lens, dim=-1) if self._unit else psi @ self.lens
 
     def calibrated(self, distance: Tensor) -> Tensor:
-        """Logits, from each category's least distance. Both are `[..., categories]`."""
-        found = logits(distance, self.bias, self.scale)
-        return (
-            found if self.calibration is None else self.calibration[0] * found + self.calibration[1]
-        )
+        """Return calibrated logits from each category's least distance `[..., categories]`."""
+        logits = to_logits(distance, self.bias, self.scale)
+        if self.calibration is None:
+            return logits
+        return self.calibration[0] * logits + self.calibration[1]
 
     def set_calibration(self, slope: float, shift: float) -> None:
+        """Set the slope and the shift that `calibrated` applies to logits."""
         self.calibration = torch.tensor([slope, shift]).to(self.bias)
 
     def distances(self, psi: Tensor, categories: Tensor) -> Tensor:
-        """`[subnetworks, Γ, categories]`, from ψ `[subnetworks, tokens, width]`."""
+        """Return distances `[subnetworks, Γ, categories]` of ψ `[subnetworks, tokens, width]`."""
         rows = self.every_row(categories)
         return self.distance(psi, rows.flatten()).view(len(psi), *rows.shape)
 
     def forward(self, psi: Tensor, rows: Tensor) -> Tensor:
-        """Logits `[rows]` through `rows` alone, from ψ `[tokens, width]`."""
+        """Return the uncalibrated logits of `rows` alone, from ψ `[tokens, width]`."""
         bias = self.bias.index_select(0, rows % len(self.bias))
-        return logits(self.distance(psi[None], rows)[0], bias, self.scale)
+        return to_logits(self.distance(psi[None], rows)[0], bias, self.scale)
 
 
-def logits(distance: Tensor, bias: Tensor, scale: Tensor) -> Tensor:
-    """b + s·(0.9 − distance)."""
+def to_logits(distance: Tensor, bias: Tensor, scale: Tensor) -> Tensor:
+    """Return bias + scale·(0.9 − distance), so that a nearer prototype gives a higher logit."""
     return bias + scale * (MARGIN - distance)

@@ -1,4 +1,4 @@
-"""The baselines' head: a linear layer on the mean of a note's tokens."""
+"""The head of the fine-tuning and adapter baselines."""
 
 import torch
 from torch import Tensor, nn
@@ -9,22 +9,27 @@ from sponge_core.model.setting_groups import AllSettings
 
 
 class LinearHead(Head):
+    """A linear layer on the mean of a note's token vectors."""
+
     def __init__(self, settings: AllSettings, categories: int, width: int) -> None:
         super().__init__(settings, categories, width)
         self.weight = nn.Parameter(torch.zeros(self.outputs * categories, width))
 
     @property
     def matrices(self) -> list[nn.Parameter]:
+        """The weights of the linear layer."""
         return [self.weight]
 
     def start(self, rows: Tensor, vectors: Tensor) -> None:
+        """Set the weights of `rows` to `vectors`."""
         self.weight[rows] = vectors
 
     def distance(self, psi: Tensor, rows: Tensor) -> Tensor:
-        """Such that the logit is b + s·w·v."""
+        """Return 0.9 − w·v for the mean token v, so that the logit is bias + scale·w·v."""
         # The mean of unit vectors shrinks as a note grows.
         pooled = functional.normalize(psi.mean(dim=1), dim=-1) if self._unit else psi.mean(dim=1)
         return MARGIN - pooled @ self.weight.index_select(0, rows).T
 
     def saliency(self, psi: Tensor, row: int) -> Tensor:
+        """Return each token's product with the weights of `row`, where it is positive."""
         return (psi @ self.weight[row]).clamp(min=0)

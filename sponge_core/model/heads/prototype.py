@@ -1,4 +1,4 @@
-"""The head of SPONGE and S-Proto: an attention vector W and a prototype u in each row."""
+"""The head of SPONGE and S-Proto."""
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,8 @@ _PROTOTYPE_LENGTH = 0.6
 
 
 class PrototypeHead(Head):
+    """A head whose rows each pool the tokens by an attention vector W, and have a prototype u."""
+
     def __init__(self, settings: AllSettings, categories: int, width: int) -> None:
         super().__init__(settings, categories, width)
         self.sharpness = settings.sharpness
@@ -19,25 +21,28 @@ class PrototypeHead(Head):
 
     @property
     def matrices(self) -> list[nn.Parameter]:
+        """The attention vectors and the prototypes."""
         return [self.attention, self.prototypes]
 
     def start(self, rows: Tensor, vectors: Tensor) -> None:
+        """Point the attention vectors and the prototypes of `rows` at `vectors`."""
         self.attention[rows], self.prototypes[rows] = vectors, _PROTOTYPE_LENGTH * vectors
 
     def distance(self, psi: Tensor, rows: Tensor) -> Tensor:
-        """‖u − v‖, where v is each row's attention-weighted mean of ψ."""
-        attention, prototypes = (m.index_select(0, rows) for m in self.matrices)
+        """Return ‖u − v‖ for each row, where v = Σ softmax(sharpness·ψW)·ψ over the tokens."""
+        attention, prototypes = (matrix.index_select(0, rows) for matrix in self.matrices)
         attended = functional.scaled_dot_product_attention(
             attention.expand(1, len(psi), -1, -1), psi[None], psi[None], scale=self.sharpness
         )
-        result: Tensor = torch.linalg.vector_norm(attended[0] - prototypes, dim=-1)
-        return result
+        distances: Tensor = torch.linalg.vector_norm(attended[0] - prototypes, dim=-1)
+        return distances
 
     def saliency(self, psi: Tensor, row: int) -> Tensor:
+        """Return the attention that `row` pays to each token."""
         return torch.softmax(self.sharpness * (psi @ self.attention[row]), dim=0)
 
     def voters(self, psi: Tensor, count: int) -> Tensor:
-        """The `count` categories whose attention some token of ψ meets best. With 0, all."""
+        """Return the `count` categories whose attention fits some token best, or all for 0."""
         if not count:
             return self.every_category
         best = (self.attention @ psi.mean(dim=0).T).amax(dim=1).view(-1, len(self.bias)).amax(dim=0)

@@ -1,3 +1,5 @@
+"""Highlights land on the words that matter, and the page shows any note safely."""
+
 import json
 import unicodedata
 
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 
 import sponge
 from sponge_core.inference.explanations.faithfulness import probability_drops
-from sponge_core.inference.explanations.highlights import highlights, words_of
+from sponge_core.inference.explanations.highlights import choose_highlights, words_of
 from sponge_core.inference.explanations.page import pieces
 from sponge_core.model.files import ModelFiles
 from sponge_core.model.sponge import Sponge
@@ -32,21 +34,22 @@ def model(folder):
 
 @pytest.mark.parametrize("word", WORDS)
 def test_a_tokens_weight_lands_on_its_word_in_any_window(model, word):
-    tokenizer, others = model.encoder.tokenizer, " ".join(one for one in WORDS if one != word)
-    own = tokenizer.windows_of_note(word)[0][1:-1]
+    tokenizer, others = model.encoder.tokenizer, " ".join(other for other in WORDS if other != word)
+    word_tokens = tokenizer.windows_of_note(word)[0][1:-1]
     for lead in range(30):
         before = f"İ😀 {others} " + "a " * lead
         text = f"{before}{word} {others}"
         tokens = [token for window in tokenizer.windows_of_note(text) for token in window[1:-1]]
         start = sum(len(window) - 2 for window in tokenizer.windows_of_note(before))
-        assert tokens[start : start + len(own)] == own
-        for place in range(start, start + len(own)):
+        assert tokens[start : start + len(word_tokens)] == word_tokens
+        words, spans = words_of(text), tokenizer.spans(text)
+        for place in range(start, start + len(word_tokens)):
             saliency = torch.eye(len(tokens))[place].tolist()
-            (found,) = highlights(words_of(text), tokenizer.spans(text), saliency)
-            assert (found.start, text[found.start : found.end]) == (len(before), word)
+            (highlight,) = choose_highlights(words, spans, saliency)
+            assert (highlight.start, text[highlight.start : highlight.end]) == (len(before), word)
 
 
-def test_words():
+def test_words_keep_their_accents_and_a_wide_character_is_a_word():
     text = "x-ray, 3.5mg: e\u0301te\u0301 肺炎です a\xadb"
     assert [text[a:b] for a, b in words_of(text)] == [
         *("x", "ray", "3", "5mg", "e\u0301te\u0301", "肺", "炎", "で", "す", "a\xadb")
@@ -56,14 +59,14 @@ def test_words():
 @given(text=st.text(max_size=40), random=st.randoms(use_true_random=True))
 def test_the_pieces_of_a_page_are_the_text(model, text, random):
     spans = model.encoder.tokenizer.spans(text)
-    assert len(spans) == len(model.encoder.note(text).words())
-    found = highlights(words_of(text), spans, [random.random() for _ in spans])
-    assert "".join(piece for piece, _ in pieces(text, found)) == text
+    assert len(spans) == len(model.encoder.note(text).text_tokens())
+    highlights = choose_highlights(words_of(text), spans, [random.random() for _ in spans])
+    assert "".join(piece for piece, _ in pieces(text, highlights)) == text
 
 
 def test_masking_the_highlights_costs_more_than_masking_other_words(model, notes):
-    found = probability_drops(model, [note.text for note in notes[:30]], None, model.encoder.note)
-    highlighted, random = found.mean(axis=0)
+    drops = probability_drops(model, [note.text for note in notes[:30]], None, model.encoder.note)
+    highlighted, random = drops.mean(axis=0)
     assert highlighted > 2 * max(random, 0)
 
 
@@ -74,7 +77,7 @@ def test_the_page_in_chromium(cli, folder, study, notes, tmp_path):
     assert cli("explain", folder, new, "--out", out, "--examples", examples).status == 0
     assert out.stat().st_mode & 0o777 == 0o600
     explained, predicted = sponge.explain(folder, new), sponge.predict(folder, new, top=5)
-    assert [(one.code, one.probability) for note in explained for one in note.diagnoses] == [
+    assert [(row.code, row.probability) for note in explained for row in note.diagnoses] == [
         (row.code, pytest.approx(row.probability)) for row in predicted if row.code
     ]
     with chromium_page() as page:
@@ -88,13 +91,15 @@ def test_the_page_in_chromium(cli, folder, study, notes, tmp_path):
         for note, section in zip(explained, page.locator("section").all(), strict=True):
             assert note.text == unicodedata.normalize("NFC", texts[note.id])
             assert section.locator("h2").text_content() == f"Note {note.id}"
-            for one, shown in zip(note.diagnoses, section.locator("details").all(), strict=True):
+            details = section.locator("details").all()
+            for diagnosis, shown in zip(note.diagnoses, details, strict=True):
                 assert shown.locator(".text").text_content() == note.text
-                marked = [note.text[start:end] for start, end, _ in sorted(one.highlights)]
+                marked = [note.text[start:end] for start, end, _ in sorted(diagnosis.highlights)]
                 assert shown.locator(".text mark").all_text_contents() == marked
-                assert f"head {one.head}, " in shown.locator(".winner").text_content()
+                assert f"head {diagnosis.head}, " in shown.locator(".winner").text_content()
                 others = shown.locator(".example bdi").all_text_contents()[1::2]
-                assert set(others) <= {n.id for n in notes if one.code in n.categories} - {note.id}
+                with_code = {other.id for other in notes if diagnosis.code in other.categories}
+                assert set(others) <= with_code - {note.id}
         assert page.locator(".example mark").count() > 0
         second = page.locator("details").nth(1)
         assert not second.locator(".text").is_visible()

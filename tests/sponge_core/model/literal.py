@@ -7,7 +7,7 @@ import torch
 
 
 def top_layers(model, window, adapter):
-    """Every layer's output for one window, from the whole backbone with one adapter active."""
+    """Return every layer's output for one window, with one adapter active in the backbone."""
     ids = torch.tensor([window], device=model.backbone.device)
     with adapters.AdapterSetup(f"t{adapter}"):
         states = model.inputs.model(input_ids=ids, output_hidden_states=True).hidden_states
@@ -15,7 +15,7 @@ def top_layers(model, window, adapter):
 
 
 def token_vectors(model, text, adapter, projection):
-    """ψ of each word."""
+    """Return ψ of each token of the text."""
     vectors = []
     for window in model.encoder.tokenizer.windows_of_note(text):
         layers = top_layers(model, window, adapter)
@@ -28,7 +28,7 @@ def token_vectors(model, text, adapter, projection):
     return torch.stack(vectors)
 
 
-def seen(psi, head):
+def through_lens(psi, head):
     through = psi if head.lens is None else psi @ head.lens
     return through / through.square().sum(dim=1, keepdim=True).sqrt()
 
@@ -39,22 +39,23 @@ def distance(psi, head, row):
     return (head.prototypes[row] - v).square().sum().sqrt()
 
 
-def voters(model, every, head):
-    categories, psi = len(model.labels), sum(seen(one, head) for one in every) / len(every)
+def voters(model, vectors, head):
+    categories = len(model.labels)
+    psi = sum(through_lens(psi, head) for psi in vectors) / len(vectors)
     best = [(psi @ head.attention[c::categories].T).max().item() for c in range(categories)]
     return sorted(range(categories), key=lambda c: -best[c])[: model.settings.voters or None]
 
 
 def forward(model, text, head_names):
-    """The logits, the winning (t, p) and each category's winning output subnetwork."""
+    """Return the logits, the winning (t, p) and each category's winning output subnetwork."""
     settings, categories = model.settings, len(model.labels)
     heads = [model.heads[name] for name in head_names]
     pairs = [(t, p) for t in range(settings.adapters) for p in range(settings.projections)]
-    every = {pair: token_vectors(model, text, *pair) for pair in pairs}
-    found = {
+    vectors = {pair: token_vectors(model, text, *pair) for pair in pairs}
+    distances = {
         (pair, c): torch.stack(
             [
-                distance(seen(every[pair], head), head, g * categories + c)
+                distance(through_lens(vectors[pair], head), head, g * categories + c)
                 for head in heads
                 for g in range(settings.prototypes)
             ]
@@ -62,11 +63,11 @@ def forward(model, text, head_names):
         for pair in pairs
         for c in range(categories)
     }
-    voting = voters(model, every.values(), heads[-1])
-    votes = [min(pairs, key=lambda pair: found[pair, c].min().item()) for c in voting]
+    voting = voters(model, vectors.values(), heads[-1])
+    votes = [min(pairs, key=lambda pair: distances[pair, c].min().item()) for c in voting]
     winner = max(pairs, key=votes.count)
-    logits = [logit(model, heads, c, found[winner, c]) for c in range(categories)]
-    outputs = [found[winner, c].argmin().item() for c in range(categories)]
+    logits = [logit(model, heads, c, distances[winner, c]) for c in range(categories)]
+    outputs = [distances[winner, c].argmin().item() for c in range(categories)]
     return torch.stack(logits), pairs.index(winner), outputs
 
 
@@ -75,8 +76,8 @@ def logit(model, heads, c, distances):
         bias, scale = sum(h.bias[c] for h in heads), sum(h.scale for h in heads)
         return (bias + scale * (0.9 - distances.min())) / len(heads)
     return sum(
-        head.calibration[0] * (head.bias[c] + head.scale * (0.9 - own.min())) + head.calibration[1]
-        for head, own in zip(heads, distances.view(len(heads), -1), strict=True)
+        head.calibration[0] * (head.bias[c] + head.scale * (0.9 - nearest)) + head.calibration[1]
+        for head, nearest in zip(heads, distances.view(len(heads), -1).amin(dim=1), strict=True)
     ) / len(heads)
 
 

@@ -1,3 +1,5 @@
+"""The genesis starts from titles, and is built once for each set of settings."""
+
 import pytest
 import torch
 
@@ -10,44 +12,44 @@ def _empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SPONGE_CACHE", str(tmp_path))
 
 
-def obtained(recipe):
+def obtain_with_tasks(builder):
     tasks = set()
-    return recipe.obtain(lambda task, *_: tasks.add(task)), tasks
+    return builder.obtain(lambda task, *_: tasks.add(task)), tasks
 
 
-def test_a_second_study_takes_it_from_the_cache(recipe):
-    first, built = obtained(recipe())
-    second, tasks = obtained(recipe(epochs=9))
+def test_a_second_study_takes_it_from_the_cache(genesis_builder):
+    first, built = obtain_with_tasks(genesis_builder())
+    second, tasks = obtain_with_tasks(genesis_builder(epochs=9))
     assert "ontology pre-training" in built
     assert not tasks
     assert (second.inputs, second.heads, second.settings.epochs) == (first.inputs, first.heads, 9)
 
 
-def test_another_seed_builds_it_again_from_the_same_encoded_titles(recipe):
-    first, _ = obtained(recipe())
-    second, tasks = obtained(recipe(seed=1))
+def test_another_seed_builds_it_again_from_the_same_encoded_titles(genesis_builder):
+    first, _ = obtain_with_tasks(genesis_builder())
+    second, tasks = obtain_with_tasks(genesis_builder(seed=1))
     assert second.heads != first.heads
     assert "encoding titles" not in tasks
 
 
-def test_a_damaged_cache_is_built_again_to_the_same_bytes(recipe, tmp_path):
-    first, _ = obtained(recipe())
+def test_a_damaged_cache_is_built_again_to_the_same_bytes(genesis_builder, tmp_path):
+    first, _ = obtain_with_tasks(genesis_builder())
     for path in tmp_path.rglob("*.safetensors"):
         path.write_bytes(path.read_bytes()[:-9] + b"123456789")
-    assert obtained(recipe())[0] == first
+    assert obtain_with_tasks(genesis_builder())[0] == first
 
 
-def test_heads_start_from_titles_and_subnetworks_start_apart(recipe):
-    model = Sponge.from_files(recipe(pretrain_steps=0).obtain())
+def test_heads_start_from_titles_and_subnetworks_start_apart(genesis_files):
+    model = Sponge.from_files(genesis_files(pretrain_steps=0))
     head = model.heads["genesis"]
     torch.testing.assert_close(head.attention.norm(dim=1).cpu(), torch.ones(len(head.attention)))
     torch.testing.assert_close(head.prototypes, 0.6 * head.attention)
     hits = 0
     for row, title in enumerate(model.labels.titles.values()):
         encoding = model.encoder.note(title)
-        hits += NoteScorer(model, encoding).verdict(None).logits.argmax().item() == row
+        hits += NoteScorer(model, encoding).score(None).logits.argmax().item() == row
         distances = head.distances(
-            model.inputs.every(encoding, encoding.words()), head.every_category
+            model.inputs.all_token_vectors(encoding, encoding.text_tokens()), head.every_category
         )
         assert len(distances[:, 0, row].unique()) == len(model.inputs)
     assert hits > len(model.labels) / 3
