@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+PIP_INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
+UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test lint wheel-check install
+.PHONY: demo test lint docs wheel-check install
 
 demo: $(READY)
 	$(BIN)/sponge demo --out runs/demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -16,13 +18,19 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
+
 wheel-check: $(READY)
 	.ci/check-wheel
 
 install: $(READY)
 
+# uv installs in half of pip's time, but reads none of pip's settings. So pip fetches torch, whose
+# build those settings choose, and installs everything if uv cannot reach an index.
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sponge needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	$(PIP_INSTALL) --no-deps torch uv
+	$(UV_INSTALL) --editable '.[dev]' || $(PIP_INSTALL) --editable '.[dev]'
 	touch $@
