@@ -190,6 +190,24 @@ def test_a_model_has_the_status_that_the_last_amendment_gave_its_parent(forger, 
     assert ("Do not use it" in verification.warnings[0]) == (status != "accepted")
 
 
+def test_a_model_with_other_weights_is_no_checkpoint(forger):
+    contents = forger.history.latest.model_copy(update={"inputs": forger.history.genesis.inputs})
+    assert "is no checkpoint" in forger.verify(forger.genuine, ExportedModel(contents, None)).broken
+
+
+def test_an_unsigned_study_fails_at_once_if_clinics_keys_are_given(forger):
+    study = with_entry(forger.first("study"), format_version=1)._replace(signature="")
+    forger.forged = rechained([study])
+    assert verify(forger, Trust()).ok
+    assert "from before Sponge signed" in verify(forger, Trust(pins={"a": [UNKNOWN]})).broken
+
+
+def test_a_manifest_is_not_read_from_a_file_with_another_digest(forger):
+    forger.run.registry.files.path("2" * 64).write_bytes(forger.history.genesis.canonical())
+    broken = forger.verify(forger.edit("study", checkpoint="2" * 64)).broken
+    assert "does not have its digest" in broken
+
+
 def test_a_record_that_has_no_entry_is_reported(forger, tmp_path):
     copy = shutil.copytree(forger.run.path, tmp_path / "copy")
     with closing(sqlite3.connect(copy / "registry/registry.db")) as database, database:
