@@ -94,7 +94,7 @@ class EntryReader:
 
     def notes(self) -> Generator[Entry, None, None]:
         """Yield the entries of a table of notes."""
-        wanted = "a 'text' column. Name the notes' column with `columns` (--column text=NAME)."
+        wanted = "a 'text' column. Name the column of notes with `columns` (--column text=NAME)."
         return self._entries(ExpectedHeader(partial(self._has_column, "text"), wanted))
 
     def diagnoses(self) -> Generator[Entry, None, None]:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import filterfalse, islice
+from itertools import islice
 from math import inf
 
 from sponge_core.errors import InputError
@@ -42,8 +42,8 @@ def read_chunks(
             line += readable.count("\n")
             if zero:
                 raise InputError(
-                    f"{file}, line {line}: the bytes here are not {info.encoding} text, so the "
-                    "file is damaged, mixes encodings or has another. Set `encoding` "
+                    f"{file}, line {line}: the text here is not {info.encoding}, or holds a zero "
+                    "byte. The file is cut off, mixes encodings or has another. Set `encoding` "
                     "(--encoding), or save it as UTF-8."
                 )
             yield chunk.removeprefix("\ufeff")
@@ -101,7 +101,7 @@ def _sample(stream: io.BufferedReader) -> bytes:
         if not block.isascii():
             block += stream.read(_CHUNK)
             pieces = (block[at : at + 64] for at in range(0, len(block), 64))
-            return start + b"".join(islice(filterfalse(bytes.isascii, pieces), 256))
+            return start + b"".join(islice((p for p in pieces if not p.isascii()), 256))
     return start
 
 

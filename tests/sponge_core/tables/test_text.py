@@ -47,7 +47,7 @@ def test_the_encoding_is_detected_wherever_it_first_shows(read, encoding, text, 
 @pytest.mark.parametrize("damage", [b"\xf3", b"\xd0", b"\0"])
 def test_damaged_utf8_is_refused_with_its_line(read, damage):
     content = PLAIN.replace("plain", "neumonía", 1).encode() + b"a" + damage + b",I10\n"
-    with pytest.raises(InputError, match="line 1002: the bytes here are not utf-8"):
+    with pytest.raises(InputError, match="line 1002: the text here is not utf-8"):
         read(content)
 
 
