@@ -5,4 +5,4 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from deploy.api import *  # noqa: F403
 else:
-    from deploy.api import __all__, __getattr__  # noqa: F401
+    from deploy.api import __all__, __dir__, __getattr__  # noqa: F401

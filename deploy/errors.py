@@ -4,7 +4,7 @@ from protocol.errors import RefusedError, RunError
 from sponge_core.errors import InputError, TrainingError
 
 BAD_INPUT = (InputError, RefusedError)
-"""Exit status 2. Each is a `ValueError`."""
+"""The errors for a wrong file or setting. Each is a `ValueError`, and gives exit status 2."""
 
 FAILED_RUN = (RunError, TrainingError)
-"""Exit status 1. Each is a `RuntimeError`."""
+"""The errors for work that failed. Each is a `RuntimeError`, and gives exit status 1."""

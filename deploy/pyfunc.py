@@ -1,4 +1,4 @@
-"""What `mlflow.pyfunc.load_model` loads for a version. Stored models name this module."""
+"""The loader behind `mlflow.pyfunc.load_model`. Stored models name this module, so it stays put."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,22 +17,25 @@ from sponge_core.model.sponge import Sponge
 
 
 class NoteModel:
+    """Predicts diagnoses for MLflow, with one head or, if `head` is None, with all (Hydra)."""
+
     def __init__(self, model: Sponge, head: str | None) -> None:
         self._model = model
         self._head = head
 
     def predict(self, notes: object) -> pd.DataFrame:
-        """A row for each note, and each category's probability in a column. NaN if it is empty."""
-        given = _texts(notes)
-        texts = [text.strip() for text in given]
-        model, filled = self._model, [row for row, text in enumerate(texts) if text]
-        found = score_notes(model, [texts[row] for row in filled], [self._head], model.encoder.note)
+        """Return each category's probability, with a row for each note. Empty notes get NaN."""
+        texts, model = _texts(notes), self._model
+        stripped = [text.strip() for text in texts]
+        rows = [row for row, text in enumerate(stripped) if text]
+        scores = score_notes(model, list(filter(None, stripped)), [self._head], model.encoder.note)
         table = np.full((len(texts), len(model.labels)), np.nan)
-        table[filled] = probabilities(found[self._head].logits)
-        return pd.DataFrame(table, index=given.index, columns=list(model.labels.titles))
+        table[rows] = probabilities(scores[self._head].logits)
+        return pd.DataFrame(table, index=texts.index, columns=list(model.labels.titles))
 
 
 def _texts(notes: object) -> pd.Series:
+    """Return the texts in a string, a list of strings, or a table's `text` or only column."""
     try:
         table = pd.DataFrame([notes] if isinstance(notes, str) else notes)
     except (ValueError, TypeError):
@@ -46,7 +49,7 @@ def _texts(notes: object) -> pd.Series:
 
 
 def _load_pyfunc(folder: str, config: Mapping[str, str] | None = None) -> NoteModel:
-    """`config` may give a `backbone` to load, and a `head` to use instead of Hydra."""
+    """Load a model version. `config` may name a `backbone`, and a `head` to use, not Hydra."""
     root, config = Path(folder), config or {}
     manifest = Manifest.parse((root / "manifest.json").read_bytes(), "The version's manifest")
     if (root / "WITHDRAWN").exists():

@@ -1,10 +1,10 @@
-# Every key of a study file. `sponge data synth --out examples/clinics` writes the notes it names.
+# A study with the commonest keys. `sponge data synth --out examples/clinics` writes its notes.
 name: ring-with-a-zero-shot-site
 synthetic: true
 seed: 1
 model:
-  pretrain_steps: 150
   epochs: 3
+  pretraining: {pretrain_steps: 150}
 labels: [CIR007, CIR017, CIR019, END001, END002, GEN003, GEN004, RSP002, RSP008, RSP009]
 genesis:
   ontologies: [icd10cm]

@@ -83,12 +83,12 @@ def _training_lines(training: Training) -> Iterator[str]:
 
 
 def _evaluation_lines(evaluation: Evaluation) -> Iterator[str]:
-    rows = [("split", "heads", "notes", "categories", *METRICS, "shares of wins")]
+    rows = [["split", "heads", "notes", "categories", *METRICS, "shares of wins"]]
     for score in evaluation.scores:
         counts = (str(score.notes), str(score.categories))
         metrics = map(fraction, score.metrics.values())
         wins = f"{_numbers(score.wins)} | {_numbers(score.prototype_wins)}"
-        rows.append((score.split, score.reading, *counts, *metrics, wins))
+        rows.append([score.split, score.reading, *counts, *metrics, wins])
     yield from table_lines(rows, left=2)
     yield f"Best choice of heads on dev: {evaluation.best}"
     if evaluation.model_labelled:

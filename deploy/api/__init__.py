@@ -1,99 +1,78 @@
 """The public Python API, which users import as `sponge`.
 
-Each name is imported when it is first used, so that `sponge --help` loads no heavy library.
+Each name is imported when it is first used, so that `sponge --help` loads no heavy library. Type
+checkers read the imports below, and Python reads the table after them. A test keeps the two equal.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from clinic_node.privacy_audit import audit_privacy
-    from coordinator.admin import Coordinator
-    from deploy.api.audit import audit_bundle, audit_sync, audit_verify
-    from deploy.api.caches import clear_cache
-    from deploy.api.node import ClinicNode
-    from deploy.api.operator import Operator
-    from deploy.api.runs import export, lineage, report, ui
-    from deploy.api.synthetic import demo, synthesize
-    from deploy.errors import BAD_INPUT, FAILED_RUN
-    from deploy.simulation.forecast import dry_run
-    from deploy.simulation.simulate import simulate
-    from sponge_core.data.partition_folder import partition
-    from sponge_core.data.workflows import check_data, import_data
-    from sponge_core.inference.explanations.workflow import explain
-    from sponge_core.inference.workflows import evaluate, predict
-    from sponge_core.model.heads.base import Head
-    from sponge_core.model.methods import Method
-    from sponge_core.model.settings import ModelSettings
-    from sponge_core.term_normalization.workflows import (
-        compare_terms,
-        evaluate_terms,
-        normalize_terms,
-        train_terms,
-    )
-
-__all__ = [
-    "BAD_INPUT",
-    "FAILED_RUN",
-    "ClinicNode",
-    "Coordinator",
-    "Head",
-    "Method",
-    "ModelSettings",
-    "Operator",
-    "audit_bundle",
-    "audit_privacy",
-    "audit_sync",
-    "audit_verify",
-    "check_data",
-    "clear_cache",
-    "compare_terms",
-    "demo",
-    "dry_run",
-    "evaluate",
-    "evaluate_terms",
-    "explain",
-    "export",
-    "import_data",
-    "lineage",
-    "normalize_terms",
-    "partition",
-    "predict",
-    "report",
-    "simulate",
-    "synthesize",
-    "train_terms",
-    "ui",
-]
+    from clinic_node.caches import clear_cache as clear_cache
+    from clinic_node.privacy_audit import audit_privacy as audit_privacy
+    from coordinator.admin import Coordinator as Coordinator
+    from coordinator.workflows import audit_bundle as audit_bundle
+    from coordinator.workflows import audit_sync as audit_sync
+    from coordinator.workflows import lineage as lineage
+    from coordinator.workflows import report as report
+    from coordinator.workflows import ui as ui
+    from deploy.api.audit import audit_verify as audit_verify
+    from deploy.api.node import ClinicNode as ClinicNode
+    from deploy.api.operator import Operator as Operator
+    from deploy.errors import BAD_INPUT as BAD_INPUT
+    from deploy.errors import FAILED_RUN as FAILED_RUN
+    from deploy.exported_model import export as export
+    from deploy.simulation.forecast import dry_run as dry_run
+    from deploy.simulation.simulate import demo as demo
+    from deploy.simulation.simulate import simulate as simulate
+    from sponge_core.data.partition_folder import partition as partition
+    from sponge_core.data.synthetic_fleet import synthesize as synthesize
+    from sponge_core.data.workflows import check_data as check_data
+    from sponge_core.data.workflows import import_data as import_data
+    from sponge_core.inference.explanations.workflow import explain as explain
+    from sponge_core.inference.workflows import evaluate as evaluate
+    from sponge_core.inference.workflows import predict as predict
+    from sponge_core.model.heads.base import Head as Head
+    from sponge_core.model.methods import Method as Method
+    from sponge_core.model.settings import ModelSettings as ModelSettings
+    from sponge_core.term_normalization.workflows import compare_terms as compare_terms
+    from sponge_core.term_normalization.workflows import evaluate_terms as evaluate_terms
+    from sponge_core.term_normalization.workflows import normalize_terms as normalize_terms
+    from sponge_core.term_normalization.workflows import train_terms as train_terms
 
 _NAMES_BY_MODULE = {
-    "clinic_node.privacy_audit": ("audit_privacy",),
-    "coordinator.admin": ("Coordinator",),
-    "deploy.api.audit": ("audit_bundle", "audit_sync", "audit_verify"),
-    "deploy.api.caches": ("clear_cache",),
-    "deploy.api.node": ("ClinicNode",),
-    "deploy.api.operator": ("Operator",),
-    "deploy.api.runs": ("export", "lineage", "report", "ui"),
-    "deploy.api.synthetic": ("demo", "synthesize"),
-    "deploy.errors": ("BAD_INPUT", "FAILED_RUN"),
-    "deploy.simulation.forecast": ("dry_run",),
-    "deploy.simulation.simulate": ("simulate",),
-    "sponge_core.data.partition_folder": ("partition",),
-    "sponge_core.data.workflows": ("check_data", "import_data"),
-    "sponge_core.inference.explanations.workflow": ("explain",),
-    "sponge_core.inference.workflows": ("evaluate", "predict"),
-    "sponge_core.model.heads.base": ("Head",),
-    "sponge_core.model.methods": ("Method",),
-    "sponge_core.model.settings": ("ModelSettings",),
-    "sponge_core.term_normalization.workflows": (
+    "clinic_node.caches": ["clear_cache"],
+    "clinic_node.privacy_audit": ["audit_privacy"],
+    "coordinator.admin": ["Coordinator"],
+    "coordinator.workflows": ["audit_bundle", "audit_sync", "lineage", "report", "ui"],
+    "deploy.api.audit": ["audit_verify"],
+    "deploy.api.node": ["ClinicNode"],
+    "deploy.api.operator": ["Operator"],
+    "deploy.errors": ["BAD_INPUT", "FAILED_RUN"],
+    "deploy.exported_model": ["export"],
+    "deploy.simulation.forecast": ["dry_run"],
+    "deploy.simulation.simulate": ["demo", "simulate"],
+    "sponge_core.data.partition_folder": ["partition"],
+    "sponge_core.data.synthetic_fleet": ["synthesize"],
+    "sponge_core.data.workflows": ["check_data", "import_data"],
+    "sponge_core.inference.explanations.workflow": ["explain"],
+    "sponge_core.inference.workflows": ["evaluate", "predict"],
+    "sponge_core.model.heads.base": ["Head"],
+    "sponge_core.model.methods": ["Method"],
+    "sponge_core.model.settings": ["ModelSettings"],
+    "sponge_core.term_normalization.workflows": [
         "compare_terms",
         "evaluate_terms",
         "normalize_terms",
         "train_terms",
-    ),
+    ],
 }
 
 if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _NAMES_BY_MODULE.values() for name in names)
+
+    def __dir__() -> list[str]:
+        return __all__
 
     def __getattr__(name: str) -> object:
         for module, names in _NAMES_BY_MODULE.items():

@@ -1,4 +1,4 @@
-"""The hospital's side of a pilot, from Python."""
+"""The `ClinicNode` class: what a hospital does with its node, from Python."""
 
 from os import PathLike
 from pathlib import Path
@@ -16,17 +16,11 @@ class ClinicNode(Hospital):
     def export(
         self, out: str | PathLike[str], *, study: str | None = None, ref: str = "latest"
     ) -> "Checkpoint":
-        """Save a checkpoint of the study for `predict`, with this node's backbone."""
-        from deploy.export.download import download_model
+        """Download the checkpoint `ref`, and save it as a model in the new folder `out`.
 
-        folder = self._folder
-        with folder.client() as link:
-            return download_model(
-                link,
-                study,
-                ref,
-                Path(out),
-                folder.state.files,
-                folder.backbone,
-                folder.settings.peers,
-            )
+        The model loads this node's backbone. `study` is needed only if there are several.
+        """
+        from deploy.exported_model import download_model
+
+        with self._folder.client() as client:
+            return download_model(client, study, ref, Path(out), self._folder)

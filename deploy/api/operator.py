@@ -1,46 +1,30 @@
-"""What an operator or an auditor does, from the coordinator's machine or from their own."""
+"""The `Operator` class: what a study's operator or auditor does, from Python."""
 
 import logging
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
-from coordinator.operator_client import connect, ledger_rows, send_study, study_statuses
-from coordinator.planning.lookup import arms_of
-from coordinator.registry import ledger
-from coordinator.run_folder import RunFolder
-from coordinator.server.leases import Leases
-from coordinator.server.status import status_of
-from protocol.errors import RefusedError, RunError
+from coordinator.operator_client import connect, send_study, study_statuses
+from coordinator.registry.lineage import Checkpoint
+from coordinator.study_operator import StudyOperator
+from protocol.errors import RefusedError
 from protocol.jobs.status import StudyStatus
-from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.enrolment import enrol, read_token
-from protocol.signing.ledger import LedgerEntry
+from protocol.rpc.sponge_v1_pb2 import Steering
 from protocol.signing.signatures import Signer
 from sponge_core.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from coordinator.registry.lineage import Checkpoint
+    from deploy.study.study_file import StudyFile
 
 
-_log = logging.getLogger("sponge")
+# The methods import what they need late, so that `sponge study status` starts quickly.
+class Operator(StudyOperator):
+    """Submits, watches and steers studies, with a method for each `sponge study` command.
 
-
-class Operator:
-    """`folder` is the coordinator's own, or one that `enroll` made.
-
-    On a simulation's run folder, `status`, `ledger`, `withdraw` and `admit` work too.
+    `folder` is the coordinator's own, or one that `enroll` made. On a simulation's run folder,
+    `status`, `ledger`, `withdraw` and `admit` work too. Calls that steer return the study's status.
     """
-
-    def __init__(self, folder: str | PathLike[str]) -> None:
-        self._folder = Path(folder)
-        self._run = RunFolder(self._folder)
-
-    @classmethod
-    def enroll(cls, folder: str | PathLike[str], token: str) -> Self:
-        """`token` is one for an operator or an auditor, or the name of a file that holds it."""
-        enrol(Path(folder), read_token(token), ("operator", "auditor"), proxy=None)
-        return cls(folder)
 
     def submit(
         self,
@@ -50,91 +34,63 @@ class Operator:
         threads: int | None = None,
         progress: Progress = silent,
     ) -> StudyStatus:
-        """Build the study's genesis here, and start the study. Doing it twice does no harm."""
-        from deploy.simulation.engines.fleet import thread_count
-        from deploy.study.limits import require_few_enough_jobs, require_fit_for_a_pilot
+        """Build the genesis of the study file `study` on this machine, and start the study.
+
+        Submitting it twice does no harm. `seed` replaces the file's seeds, and `threads` is for
+        each job: by default the number of cores, up to 4.
+        """
         from deploy.study.study_file import StudyFile
+        from deploy.study.submission import PreparedStudy, thread_count
 
-        file, threads = StudyFile.read(Path(study), seed), thread_count(threads)
-        require_fit_for_a_pilot(file)
-        require_few_enough_jobs(file)
-        with connect(self._folder) as link:
-            if (role := link.credentials.identity.role) != "operator":
+        file = StudyFile.read(Path(study), seed)
+        threads = thread_count(threads)
+        _require_fit_for_a_pilot(file)
+        file.require_few_enough_jobs()
+        with connect(self._run.path) as client:
+            if (role := client.credentials.identity.role) != "operator":
                 raise RefusedError(f"Only an operator can submit, and this is the role {role}.")
-            others = {status.name: status.id for status in study_statuses(link, None)}
-
-            from deploy.study.submission import PreparedStudy
-
-            drafts = {arm.study.name: PreparedStudy.of(arm, threads) for arm in file.arms}
-            for name, draft in drafts.items():
-                if others.get(name, draft.submission.digest) != draft.submission.digest:
+            submitted = {status.name: status.id for status in study_statuses(client, None)}
+            arms = [PreparedStudy.of(arm, threads) for arm in file.arms]
+            for arm in arms:
+                if arm.name in submitted and submitted[arm.name] != arm.submission.digest:
                     raise RefusedError(
-                        f"A different study is called '{name}' already. Rename this one."
+                        f"A different study is called '{arm.name}' already. Rename this one."
                     )
             for warning in file.warnings:
-                _log.warning(warning)
-            for draft in (draft for name, draft in drafts.items() if name not in others):
-                send_study(link, self._signer(), draft.submission, *draft.genesis(progress))
-            return study_statuses(link, file.study.name)[0]
-
-    def status(self, study: str | None = None) -> list[StudyStatus]:
-        """Of one study, or of all."""
-        if self._run.is_simulation:
-            arms = arms_of(self._run.histories(), self._run.history(study))
-            return [status_of(arm, Leases(0)) for arm in arms]
-        with connect(self._folder) as link:
-            return study_statuses(link, study)
-
-    def pause(self, study: str) -> StudyStatus:
-        """No new job is handed out. Those that are taken can still be finished."""
-        return self._steer(wire.Steering(study=study, action="pause"))
-
-    def resume(self, study: str) -> StudyStatus:
-        return self._steer(wire.Steering(study=study, action="resume"))
-
-    def skip(self, study: str, clinic: str, *, job: str | None = None) -> StudyStatus:
-        """Go on without the clinic, or without one of its ready jobs. It cannot be undone."""
-        if job == "":
-            raise RefusedError("--job is empty. Give a job's id, or leave it out to skip them all.")
-        return self._steer(wire.Steering(study=study, action="skip", clinic=clinic, job=job or ""))
+                logging.getLogger("sponge").warning(warning)
+            for arm in arms:
+                if arm.name not in submitted:
+                    send_study(client, self._signer(), arm.submission, *arm.genesis(progress))
+            return study_statuses(client, file.study.name)[0]
 
     def withdraw(
         self, study: str | None, clinic: str, *, engine: str = "flower", progress: Progress = silent
     ) -> StudyStatus:
-        """Stop serving all that the clinic shaped, and train the rest again without it.
+        """Stop serving every checkpoint that the clinic shaped, and train the rest without it.
 
-        Copies that were pulled already cannot be called back. A simulation is trained here and now.
+        Copies that were pulled already cannot be called back. `study` may be None if there is only
+        one. A simulation is trained at once, on `engine`.
         """
-        asked = wire.Steering(study=study or "", action="withdraw", clinic=clinic)
-        return self._replan(asked, engine, progress)
+        steering = Steering(study=study or "", action="withdraw", clinic=clinic)
+        return self._replan(steering, engine, progress)
 
     def admit(
         self, study: str | None, ref: str, *, engine: str = "flower", progress: Progress = silent
     ) -> StudyStatus:
-        """Overrule a checkpoint's judges. The chain is trained again from it."""
-        asked = wire.Steering(study=study or "", action="admit", ref=ref)
-        return self._replan(asked, engine, progress)
+        """Accept the checkpoint `ref` whatever its judges found, and train the chain on from it.
 
-    def export(
-        self, ref: str, out: str | PathLike[str], *, study: str | None = None
-    ) -> "Checkpoint":
-        from deploy.export.download import download_model
+        `study` may be None if there is only one. A simulation is trained at once, on `engine`.
+        """
+        return self._replan(Steering(study=study or "", action="admit", ref=ref), engine, progress)
 
-        with connect(self._folder) as link:
-            return download_model(link, study, ref, Path(out))
+    def export(self, ref: str, out: str | PathLike[str], *, study: str | None = None) -> Checkpoint:
+        """Download the checkpoint `ref`, and save it as a model in the new folder `out`."""
+        from deploy.exported_model import download_model
 
-    def ledger(self) -> list[LedgerEntry]:
-        """Every entry. Their chain is checked here, and their signatures by `audit verify`."""
-        if self._run.is_simulation:
-            rows = list(self._run.registry.rows())
-        else:
-            with connect(self._folder) as link:
-                rows = list(ledger_rows(link))
-        if broken := ledger.first_broken(rows):
-            raise RunError(f"The ledger's chain breaks at entry {broken}.")
-        return [LedgerEntry.model_validate_json(row.entry) for row in rows]
+        with connect(self._run.path) as client:
+            return download_model(client, study, ref, Path(out))
 
-    def _replan(self, steering: wire.Steering, engine: str, progress: Progress) -> StudyStatus:
+    def _replan(self, steering: Steering, engine: str, progress: Progress) -> StudyStatus:
         if not self._run.is_simulation:
             return self._steer(steering)
         from deploy.simulation.launch import steer_simulation
@@ -142,12 +98,21 @@ class Operator:
         steer_simulation(self._run, steering, engine, progress)
         return self.status(steering.study)[0]
 
-    def _steer(self, steering: wire.Steering) -> StudyStatus:
-        with connect(self._folder) as link:
-            link.call("Steer", steering)
-            return study_statuses(link, steering.study)[0]
-
     def _signer(self) -> Signer:
         if self._run.settings_file.exists():
             return self._run.registry.authority().signer
-        return Signer.of_folder(self._folder)
+        return Signer.of_folder(self._run.path)
+
+
+def _require_fit_for_a_pilot(file: "StudyFile") -> None:
+    for arm in file.arms:
+        if arm.study.schedule.kind == "pooled":
+            raise RefusedError(
+                f"{file.source.path}: pooling takes notes from their clinics, so it is for "
+                "simulation only. Remove it, or use fedavg."
+            )
+        if arm.settings.trains_backbone:
+            raise RefusedError(
+                f"{file.source.path}: {arm.settings.method} trains the backbone, whose changes "
+                "show notes' words, so it is for simulation only. Use the method sponge or adapter."
+            )

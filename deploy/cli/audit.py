@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from deploy import api
-from deploy.cli.options import Json, MemberFolder, Mlflow, Node, Run, ZipOut, group
+from deploy.cli.groups import CommandGroup
+from deploy.cli.options import Json, MemberFolder, Mlflow, Node, Run, ZipOut
 from deploy.cli.printing import print_json, print_table, print_warnings
 from deploy.cli.progress import showing_progress
 
 if TYPE_CHECKING:
     from coordinator.audit.verification import Verification
 
-app = group("Prove a model's lineage, and measure what a checkpoint leaks.")
+app = CommandGroup("Prove a model's lineage, and measure what a checkpoint leaks.")
 
 _TARGET = "What to check: a run folder, an archive from `sponge audit bundle`, or a model's folder."
 _RECEIPT = (

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument
 
 from deploy import api
-from deploy.cli.options import group
+from deploy.cli.groups import CommandGroup
 
-app = group("Free the disk space of files that can be computed again.")
+app = CommandGroup("Free the disk space of files that can be computed again.")
 
 _FOLDER = (
     "A node's folder or a simulation's run folder, whose encoded notes are deleted. Without it, "

@@ -9,10 +9,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from deploy import api
-from deploy.cli.options import Json, Mlflow, ZipOut, group
+from deploy.cli.groups import CommandGroup
+from deploy.cli.options import Json, Mlflow, ZipOut
 from deploy.cli.printing import as_a_service, print_json, print_table
 
-app = group("Run a pilot's coordinator, and decide who may call it.")
+app = CommandGroup("Run a pilot's coordinator, and decide who may call it.")
 
 _NAME = "The member's name. A node's name is the name of its clinic in study files."
 _DATABASE = "Keep the registry in this empty PostgreSQL database, instead of SQLite."

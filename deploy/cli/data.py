@@ -8,11 +8,12 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from deploy import api
-from deploy.cli.options import Backbone, Json, Notes, Seed, group
+from deploy.cli.groups import CommandGroup
+from deploy.cli.options import Backbone, Json, Notes, Seed
 from deploy.cli.printing import print_json, print_table, print_warnings
 from deploy.cli.reading import reading_notes
 
-app = group("Check, import, partition or generate files of notes.")
+app = CommandGroup("Check, import, partition or generate files of notes.")
 
 _LABELS = "A table of codes and titles to use as the categories, instead of CCSR."
 _SOURCE = "The kind of source: mimic, codiesp, rumedprime, brat, texts, fhir or omop."

@@ -11,11 +11,11 @@ from typing import Annotated, NoReturn
 import typer
 
 from deploy.cli import audit, cache, coordinator, data, models, node, runs, study, terms
-from deploy.cli.options import group
+from deploy.cli.groups import CommandGroup
 from deploy.cli.printing import print_warnings
 from sponge_core.garbage_collection import collect_garbage_less_often
 
-app = group("Train a diagnosis model across clinics while every note stays at its clinic.")
+app = CommandGroup("Train a diagnosis model across clinics while every note stays at its clinic.")
 for command in (
     *(runs.demo, runs.simulate, runs.lineage, runs.export),
     *(models.predict, models.evaluate, models.explain, runs.report, runs.ui),

@@ -1,14 +1,9 @@
-"""Arguments and options that several commands share, and the settings of a group of commands."""
+"""Arguments and options that several commands share."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer.core
-from typer import Argument, Option, Typer
-
-# If Rich is installed, Typer 0.20 escapes "[required]" and "[default: ...]" for it with a
-# backslash, even in plain help, where nothing takes the backslash out again.
-typer.core.HAS_RICH = False
+from typer import Argument, Option
 
 REF_HELP = (
     "A checkpoint: its id or the start of it, genesis, a sequence of clinics such as es/en/it, or "
@@ -48,16 +43,3 @@ Seed = Annotated[int, Option(metavar="N", help="The seed of every random draw.")
 Threads = Annotated[int | None, Option(help=_THREADS)]
 Mlflow = Annotated[str | None, Option(metavar="URL", help=_MLFLOW)]
 Engine = Annotated[str, Option(help=_ENGINE)]
-
-
-def group(description: str) -> Typer:
-    """Return an empty group of commands with plain help."""
-    return Typer(
-        help=description,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        # Typer's own error pages print local variables, which may hold a note.
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )

@@ -7,6 +7,7 @@ from typer import Argument, BadParameter, Option
 
 from deploy import api
 from deploy.cli import options
+from deploy.cli.groups import CommandGroup
 from deploy.cli.options import REF_HELP, Engine, Json, MemberFolder, ModelOut, Ref, Study, Token
 from deploy.cli.printing import print_exported, print_json, print_table
 from deploy.cli.progress import showing_progress
@@ -14,7 +15,7 @@ from deploy.cli.progress import showing_progress
 if TYPE_CHECKING:
     from protocol.jobs.status import StudyStatus
 
-app = options.group("Submit studies to a pilot's coordinator, and steer them.")
+app = CommandGroup("Submit studies to a pilot's coordinator, and steer them.")
 
 _OPTIONAL_NAME = "NAME is the study's name, which is needed only if there are several."
 _WITHDRAW = f"{_OPTIONAL_NAME} CLINIC is the clinic that withdraws."

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from deploy import api
-from deploy.cli.options import Backbone, Json, ModelOut, RowsOut, Seed, group
+from deploy.cli.groups import CommandGroup
+from deploy.cli.options import Backbone, Json, ModelOut, RowsOut, Seed
 from deploy.cli.printing import fraction, print_json, print_metrics, print_table
 from deploy.cli.progress import showing_progress
 from deploy.cli.reading import reading_terms
 
-app = group("Map phrases in any language to an ontology's concepts.")
+app = CommandGroup("Map phrases in any language to an ontology's concepts.")
 
 _ONTOLOGY = (
     "A source of concepts and their terms: icd10cm, a table with the columns code and term, or a "

@@ -1,4 +1,4 @@
-"""Whether a study will fit on the disk."""
+"""Estimates the disk space that a simulation needs, and refuses one that will not fit."""
 
 import shutil
 from collections import Counter
@@ -16,32 +16,38 @@ from sponge_core.files import user_cache
 _STORES_AND_LOGS = 20_000_000
 
 
-def space_needed(rehearsal: PreparedSimulation) -> list[tuple[Path, float]]:
-    """In the run's folder and in the user's cache, for what is not there yet."""
-    begun, needs = rehearsal.begun(), []
-    arms = [(draft, begun.get(draft.submission.study.name)) for draft in rehearsal.drafts]
-    if not (left := [(draft, past) for draft, past in arms if not (past and past.complete)]):
+def space_needed(simulation: PreparedSimulation) -> list[tuple[Path, float]]:
+    """Return the bytes that are still to be written, in the run folder and in the user's cache."""
+    begun = simulation.begun()
+    complete = {name for name, history in begun.items() if history.complete}
+    arms = [arm for arm in simulation.drafts if arm.name not in complete]
+    if not arms:
         return []
-    recipes = [draft.builder for draft, _ in left]
-    width = recipes[0].backbone.hidden + max(one.settings.dimensions for one in recipes)
-    caching = any(one.backbone.caches(one.settings) for one in recipes)
-    encodings = sum(node.bytes_to_encode(width * caching) for node in rehearsal.readiness.values())
-    checkpoints = sum(_checkpoint_bytes(draft, past) for draft, past in left)
-    needs.append((rehearsal.run.path, encodings + checkpoints + _STORES_AND_LOGS))
-    if not begun and not any(user_cache().glob("titles/*")):
-        titles = sum(map(len, recipes[0].titles.distinct()))
-        needs.append((user_cache(), encoded_size(titles, width)))
+    builders = [arm.builder for arm in arms]
+    width = builders[0].backbone.hidden + max(builder.settings.dimensions for builder in builders)
+    size: float = _STORES_AND_LOGS + sum(_checkpoint_bytes(a, begun.get(a.name)) for a in arms)
+    if any(builder.backbone.caches(builder.settings) for builder in builders):
+        size += sum(notes.bytes_to_encode(width) for notes in simulation.readiness.values())
+    needs = [(simulation.run.path, size)]
+    if not begun and (characters := title_characters_to_encode(arms[0])):
+        needs.append((user_cache(), encoded_size(characters, width)))
     return needs
 
 
-def require_space(rehearsal: PreparedSimulation) -> None:
-    """Refuse now, rather than hours later."""
-    on_disk: dict[int, float] = {}
-    for folder, size in space_needed(rehearsal):
-        there = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        needed = on_disk[there.stat().st_dev] = on_disk.get(there.stat().st_dev, 0) + size
-        if needed > (free := shutil.disk_usage(there).free):
-            count = sum(len(Plan.of(draft.submission).sequences) for draft in rehearsal.drafts)
+def title_characters_to_encode(arm: PreparedStudy) -> int:
+    """Return the length of the arm's public titles, or 0 if the user's cache has titles already."""
+    return 0 if any(user_cache().glob("titles/*")) else sum(map(len, arm.builder.titles.distinct()))
+
+
+def require_space(simulation: PreparedSimulation) -> None:
+    """Raise `RefusedError` if the simulation would fill a disk, now rather than hours later."""
+    needed_by_device: dict[int, float] = {}
+    for folder, size in space_needed(simulation):
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        device = existing.stat().st_dev
+        needed = needed_by_device[device] = needed_by_device.get(device, 0) + size
+        if needed > (free := shutil.disk_usage(existing).free):
+            count = sum(len(Plan.of(arm.submission).sequences) for arm in simulation.drafts)
             raise RefusedError(
                 f"The disk is too full: {folder} needs about {needed / 1e6:,.0f} MB for the "
                 f"study's {count:,} checkpoints and its encoded texts, and {free / 1e6:,.0f} MB "
@@ -50,19 +56,22 @@ def require_space(rehearsal: PreparedSimulation) -> None:
             )
 
 
-def _checkpoint_bytes(draft: PreparedStudy, past: History | None) -> int:
-    """The registry and each node keep a file once, and MLflow with each checkpoint that has it."""
-    plan, model = past.plan if past else Plan.of(draft.submission), draft.builder.untrained()
-    inputs = 4 * sum(tensor.numel() for tensor in model.inputs.tensors().values())
-    head = 4 * sum(tensor.numel() for tensor in model.blank_head().parameters())
-    most = model.settings.most_heads or len(plan.clinics)
-    new = (s for s in plan.sequences if not (past and s in past.made))
-    heads = {s: 1 + min(len(contributors(s)), most) for s in new}
-    met = {(t.clinic, t.parent) for t in plan.tasks() if t.parent in heads}
-    pulled = Counter[str]()
-    for clinic, sequence in met:
-        pulled[clinic] += heads[sequence]
-    at_nodes = sum(min(count, len(heads)) for count in pulled.values())
-    return head * (at_nodes + sum(heads.values()) + 2 * len(heads)) + inputs * (
-        len(met) + 2 * len(heads)
-    )
+def _checkpoint_bytes(arm: PreparedStudy, history: History | None) -> int:
+    """Return the bytes of the arm's checkpoints that do not exist yet, in all their copies.
+
+    The registry and each node keep a file once, and MLflow once for each checkpoint that has it.
+    """
+    plan = history.plan if history else Plan.of(arm.submission)
+    model = arm.builder.untrained()
+    inputs_bytes = 4 * sum(tensor.numel() for tensor in model.inputs.tensors().values())
+    head_bytes = 4 * sum(tensor.numel() for tensor in model.blank_head().parameters())
+    most_heads = model.settings.most_heads or len(plan.clinics)
+    new = [sequence for sequence in plan.sequences if not (history and sequence in history.made)]
+    heads = {sequence: 1 + min(len(contributors(sequence)), most_heads) for sequence in new}
+    pulls = {(task.clinic, task.parent) for task in plan.tasks() if task.parent in heads}
+    heads_pulled = Counter[str]()
+    for clinic, sequence in pulls:
+        heads_pulled[clinic] += heads[sequence]
+    heads_at_nodes = sum(min(count, len(new)) for count in heads_pulled.values())
+    head_copies = heads_at_nodes + sum(heads.values()) + 2 * len(new)
+    return head_bytes * head_copies + inputs_bytes * (len(pulls) + 2 * len(new))

@@ -1,8 +1,8 @@
-"""`simulate --dry-run`: the jobs that a study has left, and about what they will take."""
+"""`dry_run`: lists the jobs that a study has left, and estimates their time and disk space."""
 
 import secrets
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,35 +11,39 @@ from typing import TYPE_CHECKING
 from clinic_node.jobs.node import TOKENS_PER_CHARACTER, Readiness
 from coordinator.planning.planner import Plan, Task
 from coordinator.run_folder import RunFolder
+from deploy.simulation.disk import require_space, space_needed, title_characters_to_encode
 from deploy.simulation.preparation import PreparedSimulation
+from deploy.study.submission import PreparedStudy
 from protocol.study.sequences import contributors, sequence_name
-from sponge_core.files import user_cache
 from sponge_core.split_names import Split
 
 if TYPE_CHECKING:
-    from sponge_core.training.genesis import GenesisBuilder
     from sponge_core.training.machine_speed import Cost, MachineSpeed
 
-_SECONDS_A_JOB = 1.5
-"""To move, load and check a checkpoint, and to work out the metrics."""
-_PSEUDO_NOTE = (1, 500)
+_OVERHEAD_SECONDS = 1.5  # For each job: to move, load and check a checkpoint, and for the metrics.
+_PSEUDO_NOTE_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
 class PlannedJob:
+    """A job that is left: `clinic` will `train` on or `evaluate` (`kind`) the `checkpoint`."""
+
     study: str
     kind: str
     clinic: str
     checkpoint: str
-    """The sequence that it trains on or evaluates."""
     seconds: float
 
 
 @dataclass(frozen=True)
 class Forecast:
+    """The jobs that a study has left, and the time and disk space that it will still take.
+
+    `seconds` is for one job at a time, and includes the geneses and the first encoding of notes.
+    """
+
     jobs: list[PlannedJob]
     seconds: float
-    """For one job at a time, with the geneses and the first encoding of the notes."""
     bytes: int
 
 
@@ -50,69 +54,89 @@ def dry_run(
     seed: int | None = None,
     threads: int | None = None,
 ) -> Forecast:
-    """It checks all that `simulate` does, and writes nothing. `out` may hold an unfinished run."""
-    run = RunFolder(Path(tempfile.gettempdir(), secrets.token_hex(8)) if out is None else Path(out))
-    rehearsal = PreparedSimulation.checked(Path(study), run, seed, threads)
+    """Check a study as `simulate` does, and estimate its time and disk space. Nothing is written.
 
-    from deploy.simulation.disk import require_space, space_needed
+    The time comes from a few timed steps on this machine, and assumes no early stop and no
+    `analyses`. If `out` holds an unfinished run, only the jobs that are left count.
+    """
+    run = RunFolder(Path(tempfile.gettempdir(), secrets.token_hex(8)) if out is None else Path(out))
+    simulation = PreparedSimulation.checked(Path(study), run, seed, threads)
+    if out is not None:
+        require_space(simulation)
+    simulation.warn()
+    return estimate(simulation, _measure_speeds(simulation.drafts))
+
+
+def _measure_speeds(arms: Iterable[PreparedStudy]) -> dict[str, "MachineSpeed"]:
+    """Time each arm's model on this machine. Arms with equal settings are timed once."""
     from sponge_core.backbone.hardware import using_threads
     from sponge_core.training.machine_speed import MachineSpeed
 
-    if out is not None:
-        require_space(rehearsal)
-    rehearsal.warn()
-    begun, jobs, paces, before = rehearsal.begun(), list[PlannedJob](), {}, 0.0
-    for draft in rehearsal.drafts:
-        name, recipe = draft.submission.study.name, draft.builder
-        if (key := recipe.settings.model_dump_json()) not in paces:
-            with using_threads(draft.submission.threads):
-                paces[key] = MachineSpeed.of(recipe.untrained())
-        past, clock = begun.get(name), _Clock(recipe, paces[key])
-        for task in (past.plan if past else Plan.of(draft.submission)).tasks():
-            if not (past and task in past.finished):
-                seconds = clock.job(task, rehearsal.readiness[task.clinic])
+    by_settings, by_name = {}, {}
+    for arm in arms:
+        if (key := arm.builder.settings.model_dump_json()) not in by_settings:
+            with using_threads(arm.submission.threads):
+                by_settings[key] = MachineSpeed.of(arm.builder.untrained())
+        by_name[arm.name] = by_settings[key]
+    return by_name
+
+
+def estimate(simulation: PreparedSimulation, speeds: Mapping[str, "MachineSpeed"]) -> Forecast:
+    """Return the forecast for these speeds, given by arm name. This measures nothing."""
+    begun, notes, first = simulation.begun(), simulation.readiness, simulation.drafts[0]
+    # The arms share the nodes' caches, so the notes are encoded only once.
+    seconds = _TimeEstimator(first, speeds[first.name]).first_encoding(notes.values())
+    jobs = []
+    for arm in simulation.drafts:
+        history, estimator = begun.get(arm.name), _TimeEstimator(arm, speeds[arm.name])
+        if not history:
+            seconds += estimator.genesis()
+        for task in (history.plan if history else Plan.of(arm.submission)).tasks():
+            if not (history and task in history.finished):
+                duration = estimator.job(task, notes[task.clinic])
                 parent = sequence_name(task.parent)
-                jobs.append(PlannedJob(name, task.kind, task.clinic, parent, seconds))
-        before += 0 if past else clock.genesis()
-        if draft is rehearsal.drafts[0]:
-            before += clock.first_encoding(rehearsal.readiness.values())
-    size = sum(size for _, size in space_needed(rehearsal))
-    return Forecast(jobs, before + sum(job.seconds for job in jobs), round(size))
+                jobs.append(PlannedJob(arm.name, task.kind, task.clinic, parent, duration))
+    size = sum(size for _, size in space_needed(simulation))
+    return Forecast(jobs, seconds + sum(job.seconds for job in jobs), round(size))
 
 
-@dataclass(frozen=True)
-class _Clock:
-    builder: "GenesisBuilder"
-    pace: "MachineSpeed"
+class _TimeEstimator:
+    """Turns a machine's speeds into the seconds that each part of one arm takes."""
 
-    def job(self, task: Task, node: Readiness) -> float:
-        """It supposes that training does not stop early, and leaves out any `analyses`."""
-        own, pace = self.builder.settings, self.pace
+    def __init__(self, arm: PreparedStudy, speed: "MachineSpeed") -> None:
+        self.arm, self.speed, self.settings = arm, speed, arm.builder.settings
+        self.caches_encodings = arm.builder.backbone.caches(self.settings)
+        self.pseudo_note = speed.training.seconds(1, _PSEUDO_NOTE_CHARACTERS)
+
+    def job(self, task: Task, notes: Readiness) -> float:
+        """Return the seconds of a job on a clinic's notes, with no early stop and no analyses."""
+        settings, speed = self.settings, self.speed
         if task.kind == "evaluate":
-            caches = self.builder.backbone.caches(own) and own.adapter_layers == 1
-            heads = max(1, len(contributors(task.parent))) if caches else 1
-            return _SECONDS_A_JOB + heads * self._over(pace.scoring, node, "dev", "test")
-        replayed = node.splits["train"][0] * own.replay_notes / own.batch_size
-        epoch = self._over(pace.training, node, "train")
-        epoch += replayed * pace.training.seconds(*_PSEUDO_NOTE)
-        checks = own.calibrate + own.epochs * bool(own.patience)
-        return _SECONDS_A_JOB + own.epochs * epoch + checks * self._over(pace.scoring, node, "dev")
+            # Scoring costs more with more heads only if little of the backbone has to be run.
+            heads_dominate = self.caches_encodings and settings.adapter_layers == 1
+            heads = max(1, len(contributors(task.parent))) if heads_dominate else 1
+            return _OVERHEAD_SECONDS + heads * self._one_pass(speed.scoring, notes, "dev", "test")
+        replayed = notes.splits["train"][0] * settings.replay_notes / settings.batch_size
+        epoch = self._one_pass(speed.training, notes, "train") + replayed * self.pseudo_note
+        dev_passes = int(settings.calibrate) + (settings.epochs if settings.patience else 0)
+        scoring = dev_passes * self._one_pass(speed.scoring, notes, "dev")
+        return _OVERHEAD_SECONDS + settings.epochs * epoch + scoring
 
     def genesis(self) -> float:
-        own = self.builder.settings
-        if self.builder.folder.exists() or not self.builder.backbone.caches(own):
+        """Return the seconds of pre-training the genesis, or 0 if it is in the user's cache."""
+        if self.arm.builder.folder.exists() or not self.caches_encodings:
             return 0
-        return own.pretrain_steps * own.batch_size * self.pace.training.seconds(*_PSEUDO_NOTE)
+        return self.settings.pretrain_steps * self.settings.batch_size * self.pseudo_note
 
-    def first_encoding(self, nodes: Iterable[Readiness]) -> float:
-        cost, new = self.pace.encoding, (node for node in nodes if not node.encoded_bytes)
-        needs_titles = self.builder.settings.start == "titles" and not any(
-            user_cache().glob("titles/*")
-        )
-        titles = sum(map(len, self.builder.titles.distinct())) if needs_titles else 0
-        return cost.seconds(0, titles) + sum(self._over(cost, node, *node.splits) for node in new)
+    def first_encoding(self, clinics: Iterable[Readiness]) -> float:
+        """Return the seconds of encoding the titles and the notes that are not cached yet."""
+        cost = self.speed.encoding
+        titles = title_characters_to_encode(self.arm) if self.settings.start == "titles" else 0
+        uncached = (notes for notes in clinics if not notes.encoded_bytes)
+        return cost.seconds(0, titles) + sum(self._one_pass(cost, n, *n.splits) for n in uncached)
 
-    def _over(self, cost: "Cost", node: Readiness, *splits: Split) -> float:
-        longest = self.builder.settings.most_tokens / TOKENS_PER_CHARACTER or float("inf")
-        sizes = (node.splits[split] for split in splits if split in node.splits)
-        return sum(cost.seconds(notes, min(size, notes * longest)) for notes, size in sizes)
+    def _one_pass(self, cost: "Cost", notes: Readiness, *splits: Split) -> float:
+        """Return the seconds of one pass over the splits, with notes cut at `most_tokens`."""
+        longest = self.settings.most_tokens / TOKENS_PER_CHARACTER or float("inf")
+        sizes = (notes.splits[split] for split in splits if split in notes.splits)
+        return sum(cost.seconds(count, min(length, count * longest)) for count, length in sizes)

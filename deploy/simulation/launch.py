@@ -1,12 +1,11 @@
-"""Running what is left of the study in a run folder, with a node for each of its clinics."""
+"""Runs the jobs that are left in a run folder, with a simulated node for each clinic."""
 
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from clinic_node.pilot.folder import NodeFolder
-from clinic_node.pilot.settings import HospitalSettings
+from clinic_node.pilot.simulated import set_up_simulated_node
 from clinic_node.settings import NodeSettings
 from coordinator.identity.local_operator import LOCAL_OPERATOR
 from coordinator.mlflow_sync.targets import syncing_in_background
@@ -14,52 +13,34 @@ from coordinator.registry.steering import steer
 from coordinator.report.writer import write_report
 from coordinator.run_folder import RunFolder
 from deploy.errors import BAD_INPUT, FAILED_RUN
-from deploy.simulation.engines.fleet import Fleet, worker_count
 from deploy.simulation.engines.flower_engine import run_on_flower
 from deploy.simulation.engines.grpc_engine import run_on_grpc
 from deploy.simulation.engines.placement import Placement
-from protocol.config.yaml_file import write_settings
+from deploy.simulation.engines.processes import Fleet
 from protocol.errors import RefusedError
-from protocol.jobs.assignments import ANY_STUDY
 from protocol.jobs.offer import JOBS_TASK, Progress
-from protocol.rpc.address import NO_PROXY
 from protocol.rpc.sponge_v1_pb2 import Steering
 
 ENGINES = {"flower": run_on_flower, "grpc": run_on_grpc}
 
 
 def require_engine(engine: str) -> None:
+    """Raise `RefusedError` unless an engine has this name."""
     if engine not in ENGINES:
         raise RefusedError(f"There is no engine '{engine}'. Choose from: {', '.join(ENGINES)}.")
 
 
 def node_folder(run: RunFolder, clinic: str) -> Path:
+    """Return the folder of a clinic's simulated node."""
     return run.path.absolute() / "nodes" / clinic
 
 
 def set_up_nodes(run: RunFolder, nodes: Sequence[NodeSettings]) -> None:
-    """Each gets the folder that a hospital's node would have, so its commands work there too."""
+    """Make the nodes' folders, which are as private as the notes that their caches encode."""
     (run.path / "nodes").mkdir(mode=0o700, exist_ok=True)
     (run.path / "nodes").chmod(0o700)
     for node in nodes:
-        folder = NodeFolder(node.folder)
-        folder.state.prepare()
-        settings = HospitalSettings(
-            data=str(node.data),
-            studies=(ANY_STUDY,),
-            role=node.role,
-            release="automatic",
-            max_threads=node.threads,
-            max_epochs=sys.maxsize,
-            max_cache_gb=node.max_cache_gb,
-            backbone=str(node.backbone),
-            proxy=NO_PROXY,
-            privacy=node.privacy,
-            simulated=True,
-            pool=tuple(member.clinic for member in node.pool) or None,
-            **node.reading.model_dump(),
-        )
-        write_settings(folder.settings_file, settings)
+        set_up_simulated_node(node)
 
 
 def run_to_end(
@@ -69,15 +50,15 @@ def run_to_end(
     keep_messages: bool = False,
     placement: Placement | None = None,
 ) -> None:
-    """The caller holds the folder's lock, and has set up the nodes."""
+    """Run every job that is left, and write the report. The caller holds the run's lock."""
     for history in run.histories():
         run.registry.judge(history.id)
-    with syncing_in_background(run) as mirror:
+    with syncing_in_background(run) as request_sync:
 
         def follow(task: str, done: int, total: int) -> None:
             progress(task, done, total)
             if task == JOBS_TASK:
-                mirror()
+                request_sync()
 
         try:
             if not run.complete:
@@ -85,16 +66,17 @@ def run_to_end(
         except (*BAD_INPUT, *FAILED_RUN):
             # What was finished is worth showing, but the failure is what the user must see.
             with suppress(OSError, *BAD_INPUT, *FAILED_RUN):
-                _close(run)
+                _write_outputs(run)
             raise
-        _close(run)
+        _write_outputs(run)
 
 
 def _fleet(run: RunFolder, keep_messages: bool, placement: Placement) -> Fleet:
     from sponge_core.backbone.hardware import gpu_count
 
-    history, nodes = run.history(), []
-    threads, authority = history.submission.threads, run.registry.authority().signer.public
+    threads = run.history().submission.threads
+    authority = run.registry.authority().signer.public
+    nodes = []
     for clinic in dict.fromkeys(name for arm in run.histories() for name in arm.plan.clinics):
         folder = NodeFolder(node_folder(run, clinic))
         if not folder.settings_file.exists():
@@ -106,26 +88,26 @@ def _fleet(run: RunFolder, keep_messages: bool, placement: Placement) -> Fleet:
     return Fleet(
         run=run.path.absolute(),
         nodes=tuple(nodes),
-        workers=worker_count(threads, len(nodes), gpu_count(), placement),
+        workers=placement.local_workers(threads, len(nodes), gpu_count()),
         placement=placement,
         gpus=gpu_count(),
         messages=run.path.absolute() / "messages" if keep_messages else None,
     )
 
 
-def _close(run: RunFolder) -> None:
-    """No message follows the last job, so here each node is handed its last receipt."""
-    history = run.history()
+def _write_outputs(run: RunFolder) -> None:
+    """Write the report, and give each node the last receipt, which no later message carries."""
     if receipt := run.registry.state().receipt:
         for clinic in {name for arm in run.histories() for name in arm.submission.clinics}:
             if (folder := node_folder(run, clinic)).is_dir():
                 NodeFolder(folder).state.receipts.keep(receipt, receipt.signature.key)
-    write_report(run, history)
+    write_report(run, run.history())
 
 
-def steer_simulation(run: RunFolder, asked: Steering, engine: str, progress: Progress) -> None:
+def steer_simulation(run: RunFolder, steering: Steering, engine: str, progress: Progress) -> None:
+    """Record a withdrawal or an admission in a simulation, and run the jobs that it adds."""
     require_engine(engine)
-    run.history(asked.study)
+    run.history(steering.study)  # Refuses an unknown study before the folder is locked.
     with run.running():
-        steer(run.registry, LOCAL_OPERATOR, asked)
+        steer(run.registry, LOCAL_OPERATOR, steering)
         run_to_end(run, engine, progress)

@@ -1,112 +1,110 @@
-"""A study file that has passed every quick check, with the nodes that would run it."""
+"""Checks a study file and its clinics' notes before a simulation, without writing anything."""
 
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from clinic_node.jobs.node import Node, Readiness
 from clinic_node.settings import NodeSettings
 from coordinator.planning.history import History
 from coordinator.run_folder import RunFolder
 from deploy.errors import BAD_INPUT
-from deploy.simulation.engines.fleet import thread_count
 from deploy.simulation.launch import node_folder
-from deploy.study.limits import require_few_enough_jobs
 from deploy.study.study_file import StudyFile
+from deploy.study.submission import PreparedStudy, thread_count
 from protocol.errors import RefusedError
 from protocol.study.clinic import CACHE_GB, Privacy
 from protocol.study.schedule import POOL
 from sponge_core.errors import InputError
 
-if TYPE_CHECKING:
-    from deploy.study.submission import PreparedStudy
-
 
 @dataclass(frozen=True)
 class PreparedSimulation:
+    """A study file that has passed every quick check, with the nodes that would run it."""
+
     run: RunFolder
-    drafts: list["PreparedStudy"]
+    drafts: list[PreparedStudy]
+    """The study's arms."""
     nodes: list[NodeSettings]
     readiness: dict[str, Readiness]
+    """The size of each clinic's notes and cache."""
     warnings: list[str]
 
     @classmethod
     def checked(cls, study: Path, run: RunFolder, seed: int | None, threads: int | None) -> Self:
-        """This writes nothing."""
+        """Read and check the study file `study`, to start it in `run` or to resume it there."""
         earlier = run.earlier_history()
         file = StudyFile.read(study, seed, earlier.submission if earlier else None)
         if not earlier or file.others:
-            require_few_enough_jobs(file)
-        own = earlier.submission.threads if earlier and threads is None else thread_count(threads)
+            file.require_few_enough_jobs()
+        if earlier and threads is None:
+            threads = earlier.submission.threads
+        threads = thread_count(threads)
         # A clinic that has withdrawn may have taken its notes away.
-        gone = earlier.plan.withdrawn if earlier else frozenset()
-        nodes = _nodes(file, run, own, gone)
-        readiness = {node.clinic: _checked(node, file, earlier) for node in nodes}
-
-        # Torch takes seconds to load, and the commonest mistakes have been found without it.
-        from deploy.study.submission import PreparedStudy
-
-        drafts = [PreparedStudy.of(arm, own) for arm in file.arms]
-        backbone = {"backbone": str(drafts[0].builder.backbone.files.folder.absolute())}
-        warnings = [f"Clinic '{c}': {w}" for c, one in readiness.items() for w in one.warnings]
-        nodes = [node.model_copy(update=backbone) for node in nodes]
-        found = cls(run, drafts, nodes, readiness, file.warnings + warnings)
-        if gone and len(found.begun()) < len(drafts):
+        withdrawn = earlier.plan.withdrawn if earlier else frozenset()
+        nodes = _nodes(file, run, threads, withdrawn)
+        readiness = {node.clinic: _check_notes(node, file, earlier) for node in nodes}
+        arms = [PreparedStudy.of(arm, threads) for arm in file.arms]
+        backbone = str(arms[0].builder.backbone.files.folder.absolute())
+        nodes = [node.model_copy(update={"backbone": backbone}) for node in nodes]
+        warnings = [f"Clinic '{c}': {w}" for c, notes in readiness.items() for w in notes.warnings]
+        simulation = cls(run, arms, nodes, readiness, file.warnings + warnings)
+        if withdrawn and len(simulation.begun()) < len(arms):
             raise RefusedError(
                 f"A clinic has withdrawn from {run.path}, so no method or seed can be added there. "
                 "Name a new folder."
             )
-        return found
+        return simulation
 
     def begun(self) -> dict[str, History]:
-        """The arms that the folder has, by name. Each must be one of the file's, as it is now."""
-        now = {draft.submission.study.name: draft.submission for draft in self.drafts}
+        """Return the arms in the run folder, by name. Refuse one that the file lacks or changed."""
+        arms = {arm.name: arm for arm in self.drafts}
         histories = self.run.histories() if self.run.earlier_history() else []
         for history in histories:
-            if history.submission.arm and history.name not in now:
+            if history.submission.arm and history.name not in arms:
                 raise RefusedError(
                     f"{self.run.path} holds a different study: it has the arm '{history.name}' "
                     "too. Put that back under compare or seeds, or name a new folder."
                 )
-            own = now[history.name] if history.submission.arm else self.drafts[0].submission
-            self.run.require_same_study(history.submission, own)
+            arm = arms[history.name] if history.submission.arm else self.drafts[0]
+            self.run.require_same_study(history.submission, arm.submission)
         return {history.name: history for history in histories}
 
     def warn(self) -> None:
+        """Log the warnings about the study file and the notes."""
         for warning in self.warnings:
             logging.getLogger("sponge").warning(warning)
 
 
 def _nodes(
-    file: StudyFile, run: RunFolder, threads: int, gone: frozenset[str]
+    file: StudyFile, run: RunFolder, threads: int, withdrawn: frozenset[str]
 ) -> list[NodeSettings]:
+    """Return a node for each clinic, and one that holds all training notes if an arm pools them."""
     pools = any(arm.study.schedule.kind == "pooled" for arm in file.arms)
-    names = (name for name in file.study.clinics if not (name in gone or (pools and name == POOL)))
-    nodes = [_node(file, clinic, run, threads) for clinic in names]
-    if pools and not gone.intersection(file.study.trainers):
+    nodes = [
+        NodeSettings(
+            clinic=name,
+            role=clinic.role,
+            data=file.data_of(name).absolute(),
+            reading=file.reading_of(name),
+            folder=node_folder(run, name),
+            privacy=clinic.privacy or Privacy(),
+            threads=threads,
+            max_cache_gb=CACHE_GB if clinic.max_cache_gb is None else clinic.max_cache_gb,
+            simulated=True,
+        )
+        for name, clinic in file.study.clinics.items()
+        if name not in withdrawn and not (pools and name == POOL)
+    ]
+    if pools and withdrawn.isdisjoint(file.study.trainers):
         members = tuple(node for node in nodes if node.role == "train")
-        own = {"clinic": POOL, "folder": node_folder(run, POOL), "privacy": Privacy()}
-        nodes.append(members[0].model_copy(update={**own, "pool": members}))
+        changes = {"clinic": POOL, "folder": node_folder(run, POOL), "privacy": Privacy()}
+        nodes.append(members[0].model_copy(update={**changes, "pool": members}))
     return nodes
 
 
-def _node(file: StudyFile, clinic: str, run: RunFolder, threads: int) -> NodeSettings:
-    own = file.study.clinics[clinic]
-    return NodeSettings(
-        clinic=clinic,
-        role=own.role,
-        data=file.data_of(clinic).absolute(),
-        reading=file.reading_of(clinic),
-        folder=node_folder(run, clinic),
-        privacy=own.privacy or Privacy(),
-        threads=threads,
-        max_cache_gb=CACHE_GB if own.max_cache_gb is None else own.max_cache_gb,
-        simulated=True,
-    )
-
-
-def _checked(node: NodeSettings, file: StudyFile, earlier: History | None) -> Readiness:
+def _check_notes(node: NodeSettings, file: StudyFile, earlier: History | None) -> Readiness:
     try:
         return Node(node).check(file.labels, earlier.submission.digest if earlier else None)
     except BAD_INPUT as error:

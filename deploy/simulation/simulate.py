@@ -1,6 +1,7 @@
-"""`simulate`: check everything that can be checked, build the genesis, and run the fleet."""
+"""`simulate` and `demo`: check a study, build its genesis, and run its fleet to the end."""
 
 import logging
+import tempfile
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,31 +11,27 @@ from coordinator.registry.lineage import Checkpoint
 from coordinator.report.gains import Gain, gains
 from coordinator.run_folder import RunFolder
 from coordinator.settings import checked_server
+from deploy.simulation.disk import require_space
 from deploy.simulation.engines.placement import Placement, require_answer
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
 from protocol.signing.release import Release
+from sponge_core.data.synthetic_fleet import synthesize
 from sponge_core.progress import Progress, silent
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of a finished study."""
+    """The result of a simulation.
+
+    `folder` is the run folder, `report` the path of its report, `latest` the furthest accepted
+    checkpoint, and `gains` each clinic's test scores alone and with the fleet.
+    """
 
     folder: Path
     report: Path
     latest: Checkpoint
     gains: list[Gain]
-
-
-def outcome_of(run: RunFolder) -> Outcome:
-    history = run.history()
-    return Outcome(
-        run.path, run.report, Checkpoint.of(history.latest), gains(history, run.histories())
-    )
-
-
-_log = logging.getLogger("sponge")
 
 
 def simulate(
@@ -50,43 +47,64 @@ def simulate(
     gpu_share: float | None = None,
     progress: Progress = silent,
 ) -> Outcome:
-    """Run the study file `study` in the folder `out`, or resume it there."""
+    """Run the study file `study` in the run folder `out`, or resume it there.
+
+    Everything is checked before anything is written. `engine` is `flower` or `grpc`, which give the
+    same weights. `seed` replaces the file's seeds, and `threads` is for each job. `keep_messages`
+    copies every message to the folder `messages`. `mlflow` is a tracking server's address.
+    `ray_address` is the head of a Ray cluster, and `gpu_share` each clinic's share of one GPU.
+    """
     require_engine(engine)
     placement = Placement.of(engine, ray_address, gpu_share)
     if ray_address:
         require_answer(ray_address)
     if mlflow is not None:
         checked_server(mlflow)
-    rehearsal = PreparedSimulation.checked(Path(study), run := RunFolder(Path(out)), seed, threads)
-
-    from deploy.simulation.disk import require_space
-    from sponge_core.backbone.hardware import gpu_count
-
+    run = RunFolder(Path(out))
+    simulation = PreparedSimulation.checked(Path(study), run, seed, threads)
     if not ray_address:
-        placement.gpu_for_each(gpu_count())
-    for history in rehearsal.begun().values():
+        from sponge_core.backbone.hardware import gpu_count
+
+        placement.gpu_share_with(gpu_count())  # Refuses a share of a GPU that is not there.
+    for history in simulation.begun().values():
         run.registry.require_sound_files(history)
-    require_space(rehearsal)
-    rehearsal.warn()
+    require_space(simulation)
+    simulation.warn()
     with run.running():
-        submit_all(rehearsal, progress)
+        submit_all(simulation, progress)
         if mlflow:
             run.name_mlflow_server(mlflow)
-        set_up_nodes(run, rehearsal.nodes)
+        set_up_nodes(run, simulation.nodes)
         run_to_end(run, engine, progress, keep_messages, placement)
-    for history in run.histories():
-        for change in history.changes:
-            _log.warning("%s%s", f"{history.name}: " * bool(history.submission.arm), change)
-    return outcome_of(run)
+    arms, first = run.histories(), run.history()
+    for arm in arms:
+        prefix = f"{arm.name}: " if arm.submission.arm else ""
+        for change in arm.changes:
+            logging.getLogger("sponge").warning("%s%s", prefix, change)
+    return Outcome(run.path, run.report, Checkpoint.of(first.latest), gains(first, arms))
 
 
-def submit_all(rehearsal: PreparedSimulation, progress: Progress) -> None:
-    """The arms that the folder lacks. The caller holds its lock."""
-    registry, begun = rehearsal.run.registry, rehearsal.begun()
-    for draft in rehearsal.drafts:
-        if draft.submission.study.name not in begun:
-            genesis, files = draft.genesis(progress)
+def demo(
+    out: str | PathLike[str] = "runs/demo",
+    *,
+    backbone: str | None = None,
+    progress: Progress = silent,
+) -> Outcome:
+    """Simulate four synthetic clinics in the run folder `out`. No data is needed.
+
+    `backbone` is a folder to load the backbone from, instead of the model hub.
+    """
+    with tempfile.TemporaryDirectory(prefix="sponge-demo-") as folder:
+        return simulate(synthesize(folder, backbone=backbone), out, progress=progress)
+
+
+def submit_all(simulation: PreparedSimulation, progress: Progress) -> None:
+    """Build and register the genesis of each arm that is new. The caller holds the run's lock."""
+    registry, begun = simulation.run.registry, simulation.begun()
+    for arm in simulation.drafts:
+        if arm.name not in begun:
+            genesis, files = arm.genesis(progress)
             with registry.staging(files) as staged:
                 signer = registry.authority().signer
-                release = Release.of_study(draft.submission, genesis, signer, LOCAL_OPERATOR)
-                registry.submit(draft.submission, genesis, staged, release)
+                release = Release.of_study(arm.submission, genesis, signer, LOCAL_OPERATOR)
+                registry.submit(arm.submission, genesis, staged, release)

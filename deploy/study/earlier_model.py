@@ -1,6 +1,5 @@
-"""The exported model that a study starts from, in the place of a new genesis."""
+"""Reads the exported model that a study names in `genesis.model`, to start from it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -20,30 +19,31 @@ _MAY_CHANGE = FINE_TUNING_ONLY | {
 
 @dataclass(frozen=True)
 class EarlierModel:
+    """An exported model that replaces a new genesis, with the clinics that shaped it."""
+
     files: ModelFiles
     inheritance: Inheritance
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Load the model in `folder`, and check that its manifest describes it."""
         files, path = ModelFiles.load(folder), folder / "manifest.json"
         manifest = Manifest.parse(path.read_bytes(), path) if path.is_file() else None
         if not (manifest and manifest.same_model_as(genesis_checkpoint(files)[0])):
             raise RefusedError(f"{path} is missing, or is another model's. Export the model again.")
-        return cls(
-            files,
-            Inheritance(
-                checkpoint=manifest.id,
-                clinics=manifest.contributors,
-                model_labelled=manifest.model_labelled,
-            ),
+        inheritance = Inheritance(
+            checkpoint=manifest.id,
+            clinics=manifest.contributors,
+            model_labelled=manifest.model_labelled,
         )
+        return cls(files, inheritance)
 
-    def settings_with(self, given: Mapping[str, object]) -> dict[str, object]:
-        """FedProx's pull belongs to a schedule, and is not handed on."""
-        return {"recipe": 1, **self.files.settings.model_dump(exclude={"proximal"}), **given}
+    def inherited_settings(self) -> dict[str, object]:
+        """Return the settings that a new study takes over. FedProx's belongs to the schedule."""
+        return {"recipe": 1, **self.files.settings.model_dump(exclude={"proximal"})}
 
     def fault(self, settings: ModelSettings, labels: LabelSpace) -> str | None:
-        """Why a study with these cannot start from it."""
+        """Return why a study with these settings and labels cannot start from the model, if so."""
         old = self.files.labels
         if (old.name, old.code_map) != (labels.name, labels.code_map):
             return f"its labels come from {old.code_map}, and the study's from {labels.code_map}"

@@ -1,9 +1,10 @@
-"""A study file, with its paths resolved and its model settings checked."""
+"""Reads a study file: resolves its paths, checks its model settings and splits it into arms."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
+from coordinator.planning.job_limit import require_few_enough_jobs
 from deploy.study.arms import split_into_arms
 from deploy.study.earlier_model import EarlierModel
 from protocol.config.yaml_file import YamlFile, resolve_path
@@ -31,16 +32,16 @@ from sponge_core.model.settings import ModelSettings
 from sponge_core.tables.reader import TABLE_SUFFIXES
 from sponge_core.term_normalization.files import read_term_model_info
 
-Kind = TypeVar("Kind", bound=Schedule)
+AnySchedule = TypeVar("AnySchedule", bound=Schedule)
 
 
 @dataclass(frozen=True)
 class StudyFile:
-    """Its first arm, which knows of the others."""
+    """One arm of a study file. `read` returns the first arm, which holds the others."""
 
     source: YamlFile
     study: Study
-    """As it was written, but with this arm's schedules and seed alone."""
+    """The study as it was written, but with this arm's schedules and seed alone."""
     settings: ModelSettings
     labels: LabelSpace
     earlier: EarlierModel | None = None
@@ -50,7 +51,11 @@ class StudyFile:
 
     @classmethod
     def read(cls, path: Path, seed: int | None = None, begun: Submission | None = None) -> Self:
-        """A study that has `begun` keeps the recipe that it began with."""
+        """Read and check the study file at `path`. `seed` replaces the file's seeds.
+
+        `begun` is the submission of a run that is being resumed. Such a study keeps the recipe (the
+        version of the default settings) that it began with.
+        """
         source = YamlFile(path)
         study = source.read(Study)
         if seed is not None:
@@ -62,32 +67,33 @@ class StudyFile:
         except InputError as error:
             key = "labels" if study.labels else "ccsr_file"
             raise RefusedError(f"{source.place((key,))}: {error}") from None
-        model: dict[str, object] = dict(study.model)
+        start = study.genesis.model
+        earlier = EarlierModel.read(resolve_path(path, start)) if start else None
+        inherited = earlier.inherited_settings() if earlier else {}
         if begun:
-            model.setdefault("recipe", begun.study.model.get("recipe", 1))
-        if (
-            earlier := EarlierModel.read(resolve_path(path, n))
-            if (n := study.genesis.model)
-            else None
-        ):
-            model = earlier.settings_with(model)
+            inherited["recipe"] = begun.study.model.get("recipe", 1)
         arms, titles = [], dict[tuple[bool, int], Titles]()
-        for own, settings, arm in split_into_arms(study, model, source.place):
+        for arm_study, settings, arm in split_into_arms(study, inherited, source.place):
             if fault := earlier and earlier.fault(settings, labels):
                 raise RefusedError(
                     f"{source.place(('genesis', 'model'))}: the study cannot start from that "
                     f"model: {fault}."
                 )
-            arms.append(
-                cls(source, own, _located(settings, path), labels, earlier, arm, (), titles)
-            )
+            located = _locate_backbone(settings, path)
+            arms.append(cls(source, arm_study, located, labels, earlier, arm, (), titles))
         return replace(arms[0], others=tuple(arms[1:]))
 
     @property
     def arms(self) -> tuple["StudyFile", ...]:
+        """Every arm of the file, beginning with this one."""
         return (self, *self.others)
 
+    def require_few_enough_jobs(self) -> None:
+        """Raise `RefusedError` if the arms have more jobs in all than a coordinator plans."""
+        require_few_enough_jobs([arm.for_coordinator() for arm in self.arms], self.source.path)
+
     def data_of(self, clinic: str) -> Path:
+        """Return the path of a simulated clinic's notes."""
         if not (data := self.study.clinics[clinic].data):
             raise RefusedError(
                 f"{self.source.place(('clinics', clinic))}: clinic '{clinic}' has no data. "
@@ -96,28 +102,29 @@ class StudyFile:
         return resolve_path(self.source.path, data)
 
     def reading_of(self, clinic: str) -> DataSettings:
-        own = self.study.clinics[clinic]
-        with_map = own.model_copy(update={"ccsr_file": own.ccsr_file or self.study.ccsr_file})
+        """Return the checked options for reading a clinic's notes, with their paths resolved."""
+        written = self.study.clinics[clinic]
+        ccsr_file = written.ccsr_file or self.study.ccsr_file
+        with_map = written.model_copy(update={"ccsr_file": ccsr_file})
         reading = with_map.located(lambda name: resolve_path(self.source.path, name))
         try:
             ReadOptions.of(**reading.model_dump())
             if reading.term_model and not reading.term_backbone:
-                # A simulated node cannot ask the model hub.
-                found = find_backbone(
-                    read_term_model_info(Path(reading.term_model)).settings.backbone
-                )
-                reading = reading.model_copy(update={"term_backbone": str(found.folder)})
+                # A simulated node cannot ask the model hub, so it is given the folder.
+                name = read_term_model_info(Path(reading.term_model)).settings.backbone
+                folder = find_backbone(name).folder
+                reading = reading.model_copy(update={"term_backbone": str(folder)})
         except InputError as error:
             raise RefusedError(f"{self.source.place(('clinics', clinic))}: {error}") from None
         return reading
 
     def titles(self) -> Titles:
-        """They are chosen once for all arms that would choose alike."""
+        """Return the public titles to pre-train on. Arms that would choose alike share them."""
         if (key := (self.settings.synonyms, self.settings.titles_per_language)) not in self._titles:
-            self._titles[key] = self._chosen_titles()
+            self._titles[key] = self._choose_titles()
         return self._titles[key]
 
-    def _chosen_titles(self) -> Titles:
+    def _choose_titles(self) -> Titles:
         sources = [
             name if name == BUILT_IN else str(resolve_path(self.source.path, name))
             for name in self.study.genesis.ontologies
@@ -129,10 +136,10 @@ class StudyFile:
         return Titles.choose(self.labels, ontologies, self.settings.titles_per_language)
 
     def for_coordinator(self) -> Study:
-        """With every default filled in, and with no path to notes or ontologies."""
+        """Return the study with every default filled in, and with no path to a local file."""
         study = self.study
 
-        def explicit(schedule: Kind) -> Kind:
+        def with_order(schedule: AnySchedule) -> AnySchedule:
             return schedule.model_copy(update={"order": study.order_of(schedule)})
 
         ontologies = tuple(Path(name).name for name in study.genesis.ontologies)
@@ -142,20 +149,21 @@ class StudyFile:
             "labels": study.labels and tuple(self.labels.titles),
             "ccsr_file": study.ccsr_file and self.labels.code_map,
             "genesis": GenesisSources(ontologies=ontologies, model=start),
-            "schedule": explicit(study.schedule),
-            "compare": tuple(explicit(schedule) for schedule in study.compare),
+            "schedule": with_order(study.schedule),
+            "compare": tuple(with_order(schedule) for schedule in study.compare),
             "judging": study.judging or Judging(),
             "evaluations": study.evaluations
             or (Evaluations() if len(study.clinics) > MANY_CLINICS else None),
             "clinics": {
-                name: Clinic(role=one.role, language=one.language)
-                for name, one in study.clinics.items()
+                name: Clinic(role=clinic.role, language=clinic.language)
+                for name, clinic in study.clinics.items()
             },
         }
         return study.model_copy(update=changes)
 
     @property
     def warnings(self) -> list[str]:
+        """A warning for each training clinic that the schedule leaves out."""
         study = self.study
         if study.schedule.kind == "pooled":
             return []
@@ -167,7 +175,8 @@ class StudyFile:
         ]
 
 
-def _located(settings: ModelSettings, path: Path) -> ModelSettings:
+def _locate_backbone(settings: ModelSettings, path: Path) -> ModelSettings:
+    """Make a backbone's folder absolute, relative to the study file. A hub name is kept."""
     folder = resolve_path(path, settings.backbone)
     if folder.is_dir() or settings.backbone.startswith((".", "~")):
         return settings.model_copy(update={"backbone": str(folder.resolve())})
@@ -175,6 +184,7 @@ def _located(settings: ModelSettings, path: Path) -> ModelSettings:
 
 
 def _label_space(study: Study, path: Path) -> LabelSpace:
+    """Return the categories in `labels`: CCSR's, or those of the one table that it names."""
     name, *others = study.labels or ("",)
     if others or not name.lower().removesuffix(".gz").endswith((*TABLE_SUFFIXES, ".txt")):
         return LabelSpace.of_ccsr(study.labels, ccsr_map(_ccsr_file(study, path)))

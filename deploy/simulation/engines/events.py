@@ -1,4 +1,4 @@
-"""How the engine's processes report to the command: datagrams on a socket in a private folder."""
+"""How Flower's processes report to the command: by datagrams on a socket in a private folder."""
 
 import socket
 from contextlib import suppress
@@ -7,10 +7,13 @@ from typing import Literal
 
 from protocol.records import Record
 
-LONGEST = 65_536
+SOCKET_NAME = "events"
+MOST_EVENT_BYTES = 65_536
 
 
 class Event(Record):
+    """A report of progress, or of how the simulation ended."""
+
     kind: Literal["progress", "finished", "bad input", "failed", "lost"]
     text: str = ""
     """The task, or the failure's message."""
@@ -20,7 +23,7 @@ class Event(Record):
 
 @dataclass(frozen=True)
 class Reporter:
-    """A `Progress` that works from any process."""
+    """A `Progress` callback that reaches the command's socket at `address` from any process."""
 
     address: str
 
@@ -28,6 +31,6 @@ class Reporter:
         self.send(Event(kind="progress", text=task, done=done, total=total))
 
     def send(self, event: Event) -> None:
-        # If the command is gone, this process is about to be stopped too.
+        """Send an event. A failure means that the command is gone, so it is ignored."""
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.sendto(event.canonical(), self.address)

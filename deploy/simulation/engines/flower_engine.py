@@ -1,41 +1,34 @@
-"""Starts Flower in a process group of its own, and follows it to its end."""
+"""The Flower engine: starts Flower's simulation in a process of its own, and follows its events."""
 
 import logging
-import os
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 from coordinator.run_folder import RunFolder
-from deploy.simulation.engines.events import LONGEST, Event
-from deploy.simulation.engines.fleet import Fleet, import_path
+from deploy.simulation.engines.events import MOST_EVENT_BYTES, SOCKET_NAME, Event
+from deploy.simulation.engines.processes import Fleet, Process, engine_process
 from deploy.simulation.engines.ray_isolation import isolated_environment
 from protocol.errors import NodeLostError, RefusedError, RunError
 from protocol.jobs.offer import Progress
 from protocol.signing.signatures import Signer
 
-EVENTS_SOCKET = "events"
-
 # Ray adds some 70 characters to this folder for its sockets, and a socket's path may have 103.
 _LONGEST_TEMP_ROOT = 16
-_MOST_LOSSES = 2
-"""With no job finished in between."""
+_MOST_LOSSES = 2  # How often a cluster may lose a machine with no job finished in between.
 
 
 def run_on_flower(fleet: Fleet, progress: Progress) -> None:
-    """On a cluster, work that is lost with a machine starts again on those that are left."""
+    """Run the fleet's jobs on Flower. If a cluster loses a machine, go on with the others."""
     _enrol(fleet)
     losses = Counter[int]()
     while True:
         try:
             return _run(fleet, progress)
         except NodeLostError as error:
-            losses[done := sum(len(arm.jobs) for arm in RunFolder(fleet.run).histories())] += 1
+            done = sum(len(arm.jobs) for arm in RunFolder(fleet.run).histories())
+            losses[done] += 1
             if not fleet.placement.ray_address or losses[done] > _MOST_LOSSES:
                 raise
             cause = str(error).partition(". ")[0]
@@ -48,46 +41,30 @@ def _run(fleet: Fleet, progress: Progress) -> None:
     with (
         tempfile.TemporaryDirectory(prefix="sponge-", dir=root, ignore_cleanup_errors=True) as home,
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as events,
-        log.open("ab") as output,
     ):
-        events.bind(str(Path(home, EVENTS_SOCKET)))
+        events.bind(str(Path(home, SOCKET_NAME)))
         events.settimeout(0.5)
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "deploy.simulation.engines.flower_process", home],
-            env=isolated_environment(Path(home), fleet.placement.ray_address)
-            | {"PYTHONPATH": import_path()},
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            bufsize=0,
-            start_new_session=True,
-        ) as engine:
-            try:
-                assert engine.stdin is not None
-                with suppress(BrokenPipeError):
-                    engine.stdin.write(fleet.canonical() + b"\n")
-                _follow(engine, events, progress, log)
-            finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(engine.pid, signal.SIGKILL)
+        arguments = ["deploy.simulation.engines.flower_process", home]
+        environment = isolated_environment(Path(home), fleet.placement.ray_address)
+        with engine_process(arguments, fleet, environment, log) as engine:
+            _follow(engine, events, progress, log)
 
 
 def _enrol(fleet: Fleet) -> None:
-    """Flower has no enrolment of its own, so each node's signing key is put on record here."""
+    """Record each node's signing key in the ledger, since Flower has no enrolment of its own."""
     keys = {node.clinic: Signer.of_folder(node.folder).fingerprint for node in fleet.nodes}
-    with RunFolder(fleet.run).registry.writing() as book:
+    with RunFolder(fleet.run).registry.writing() as ledger:
         for clinic, key in keys.items():
-            if book.state.keys.get(clinic) != key:
-                book.enrol(clinic, "node", key)
+            if ledger.state.keys.get(clinic) != key:
+                ledger.enrol(clinic, "node", key)
 
 
-def _follow(
-    engine: subprocess.Popen[bytes], events: socket.socket, progress: Progress, log: Path
-) -> None:
+def _follow(engine: Process, events: socket.socket, progress: Progress, log: Path) -> None:
+    """Pass on the engine's progress until it finishes, and raise the error that it reports."""
     while True:
         alive = engine.poll() is None
         try:
-            event = Event.model_validate_json(events.recv(LONGEST))
+            event = Event.model_validate_json(events.recv(MOST_EVENT_BYTES))
         except TimeoutError:
             if alive:
                 continue

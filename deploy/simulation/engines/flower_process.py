@@ -1,33 +1,28 @@
-"""The process that runs Flower's simulation. All of the launch is in this file."""
+"""The process that starts or joins Ray, and runs Flower's simulation on it."""
 
 import os
-import shutil
-import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from deploy.simulation.engines.events import Event, Reporter
-from deploy.simulation.engines.fleet import Fleet
-from deploy.simulation.engines.flower_engine import EVENTS_SOCKET
+from coordinator.run_folder import RunFolder
+from deploy.simulation.engines.events import SOCKET_NAME, Event, Reporter
 from deploy.simulation.engines.placement import clinics_at_once
+from deploy.simulation.engines.processes import Fleet, receive_fleet
 from deploy.simulation.engines.ray_isolation import require_isolated, worker_environment
 from protocol.errors import NodeLostError, RefusedError, RunError, describe_os_error
 from protocol.files import write_atomically
-from sponge_core.garbage_collection import collect_garbage_less_often
 
 _OBJECT_STORE_BYTES = 512 * 2**20
 _ANSWER_SECONDS = 120
 
 
 def main(home: Path) -> None:
+    """Run the simulation, and report how it ended. `home` is Ray's private folder."""
     require_isolated()
-    collect_garbage_less_often()
-    fleet = Fleet.model_validate_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_end_with_the_command, args=(home,), daemon=True).start()
-    reporter = Reporter(str(home / EVENTS_SOCKET))
+    fleet = receive_fleet(home)
+    reporter = Reporter(str(home / SOCKET_NAME))
     try:
         _simulate(fleet, home, reporter)
         reporter.send(Event(kind="finished"))
@@ -53,19 +48,18 @@ def _simulate(fleet: Fleet, home: Path, reporter: Reporter) -> None:
 
     from clinic_node.flower_app import client_app
     from coordinator.flower_app import server_app
-    from coordinator.run_folder import RunFolder
 
-    def keep(message: Message) -> None:
+    def save_message(message: Message) -> None:
         assert fleet.messages is not None
         name = f"{time.time_ns()}-{message.metadata.message_type}.pb"
         write_atomically(fleet.messages / name, message_to_proto(message).SerializeToString())
 
     run = RunFolder(fleet.run)
     workers, gpu_share = (
-        _join_cluster(fleet) if fleet.placement.ray_address else _start(fleet, home)
+        _join_cluster(fleet) if fleet.placement.ray_address else _start_ray(fleet, home)
     )
     run_simulation(
-        server_app(run, workers, reporter, keep if fleet.messages else None),
+        server_app(run, workers, reporter, save_message if fleet.messages else None),
         client_app(fleet.nodes, reporter),
         num_supernodes=len(fleet.nodes),
         backend_config={
@@ -76,11 +70,9 @@ def _simulate(fleet: Fleet, home: Path, reporter: Reporter) -> None:
         raise RunError("Flower ended before the study did. Run the same command again to resume.")
 
 
-def _start(fleet: Fleet, home: Path) -> tuple[int, float]:
-    """Ray on this machine. Returns how many clinics work at once, and each one's share of a GPU."""
+def _start_ray(fleet: Fleet, home: Path) -> tuple[int, float]:
+    """Start Ray here. Return how many clinics work at once, and each clinic's share of a GPU."""
     import ray
-
-    from coordinator.run_folder import RunFolder
 
     largest = max(history.genesis.size for history in RunFolder(fleet.run).histories())
     ray.init(
@@ -91,11 +83,11 @@ def _start(fleet: Fleet, home: Path) -> tuple[int, float]:
         include_dashboard=False,
         _temp_dir=str(home),
     )
-    return fleet.workers, fleet.placement.gpu_for_each(fleet.gpus)
+    return fleet.workers, fleet.placement.gpu_share_with(fleet.gpus)
 
 
 def _join_cluster(fleet: Fleet) -> tuple[int, float]:
-    """Returns the same."""
+    """Join a Ray cluster. Return how many clinics work at once, and each one's share of a GPU."""
     import ray
 
     address, threads = fleet.placement.ray_address, fleet.nodes[0].threads
@@ -106,23 +98,24 @@ def _join_cluster(fleet: Fleet) -> tuple[int, float]:
             f"The Ray cluster at {address} could not be joined ({type(error).__name__}). Run this "
             f"on one of its machines, with its token and with Ray {ray.__version__} on them all."
         ) from None
-    machines = _machines_that_answer()
-    share = fleet.placement.gpu_for_each(sum(one.get("GPU", 0) for one in machines))
-    workers = sum(
-        clinics_at_once(one.get("CPU", 0), one.get("GPU", 0), threads, share) for one in machines
-    )
+    machines = _live_machines()
+    share = fleet.placement.gpu_share_with(sum(gpus for _, gpus in machines))
+    workers = sum(clinics_at_once(cpus, gpus, threads, share) for cpus, gpus in machines)
     if not workers:
         raise RefusedError(f"No machine of the cluster has {threads} CPUs. Lower --threads.")
     return workers, share
 
 
-def _machines_that_answer() -> list[dict[str, float]]:
-    """Their resources. Ray lists a lost one for a while, and Flower would wait for it for ever."""
+def _live_machines() -> list[tuple[float, float]]:
+    """Return the CPUs and GPUs of each machine that answers a trivial task.
+
+    Ray lists a lost machine as alive for a while, and Flower would wait for it for ever.
+    """
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     greet = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
-    asked = {
+    resources = {
         greet.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         ).remote(): node["Resources"]
@@ -130,19 +123,11 @@ def _machines_that_answer() -> list[dict[str, float]]:
         if node["Alive"]
     }
     machines = []
-    for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
+    for answer in ray.wait([*resources], num_returns=len(resources), timeout=_ANSWER_SECONDS)[0]:
         with suppress(ray.exceptions.RayError):
             ray.get(answer)
-            machines.append(asked[answer])
+            machines.append((resources[answer].get("CPU", 0), resources[answer].get("GPU", 0)))
     return machines
-
-
-def _end_with_the_command(home: Path) -> None:
-    """Standard input closes when the command ends, even by SIGKILL. Ray must not outlive it."""
-    while os.read(0, 1):
-        pass
-    shutil.rmtree(home, ignore_errors=True)
-    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

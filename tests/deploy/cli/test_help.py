@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from typer import Context
 from typer.main import get_command
 
 from deploy.cli.main import app
@@ -26,8 +27,13 @@ def test_every_command_argument_and_option_is_described():
                 assert (described.help or "").strip(), (words, described.name)
 
 
-def test_help_has_no_stray_backslash(cli):
-    pages = {words: cli(*words, "--help").out for words in COMMANDS}
+def test_arguments_are_listed_once_with_their_help(cli):
+    page = cli("predict", "--help").out
+    assert page.count("A folder that `sponge export` wrote.") == 1
+
+
+def test_help_has_no_stray_backslash():
+    pages = {words: command.get_help(Context(command)) for words, command in COMMANDS.items()}
     assert " [required]" in pages["simulate",]
     assert " [default: 0]" in " ".join(pages["data", "synth"].split())
     assert [words for words, page in pages.items() if "\\" in page] == []

@@ -1,4 +1,4 @@
-"""Mistakes that `simulate` finds before any long work."""
+"""Tests the mistakes that `simulate` finds before any long work."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ from tests.support.studies import write_notes, write_study
         ({"genesis": {"ontologies": ["none.tsv"]}}, ["none.tsv", "no such file"]),
     ],
 )
-def test_nothing_is_made(cli, backbone, tmp_path, keys, words):
+def test_a_wrong_study_is_refused_and_nothing_is_written(cli, backbone, tmp_path, keys, words):
     records = [{"text": split, "codes": ["I10"], "split": split} for split in ("train", "test")]
     write_notes(tmp_path / "no-dev.jsonl", records)
     study = write_study(tmp_path, backbone, **keys)
@@ -34,7 +34,7 @@ def test_nothing_is_made(cli, backbone, tmp_path, keys, words):
     assert not (tmp_path / "run").exists()
 
 
-def test_wrong_arguments(cli, study, tmp_path):
+def test_wrong_arguments_are_refused(cli, study, tmp_path):
     out = ("--out", tmp_path / "run")
     cli("simulate", tmp_path / "none.yaml", *out).refused("none.yaml", "no such file")
     cli("simulate", study, *out, "--engine", "steam").refused("no engine 'steam'")
@@ -42,12 +42,25 @@ def test_wrong_arguments(cli, study, tmp_path):
     cli("simulate", study, "--out", study.parent).refused("holds other files")
 
 
-def test_no_network_for_the_model(tmp_path):
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--ray-address", "auto"], "HOST:PORT"),
+        (["--gpu-share", 2], "from 0 to 1"),
+        (["--engine", "grpc", "--gpu-share", 1], "only for --engine flower"),
+    ],
+)
+def test_a_wrong_cluster_or_gpu_option_is_refused(cli, study, tmp_path, options, words):
+    cli("simulate", study, "--out", tmp_path / "run", *options).refused(words)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_unreachable_model_hub_gets_one_message(tmp_path):
     study = write_study(tmp_path, "someone/some-model")
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
+    with socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))
         hub = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}",
+            "HF_ENDPOINT": f"http://127.0.0.1:{closed_port.getsockname()[1]}",
             "HF_HUB_OFFLINE": "0",
             "HF_HUB_CACHE": str(tmp_path / "hub"),
             "no_proxy": "*",
@@ -58,7 +71,7 @@ def test_no_network_for_the_model(tmp_path):
     assert "hub cannot be reached" in message
 
 
-def test_a_disk_that_is_too_full(cli, study, tmp_path, monkeypatch):
+def test_a_disk_that_is_too_full_is_refused(cli, study, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1_000_000))
     cli("simulate", study, "--out", tmp_path / "run").refused("too full", "1 MB are free")
     assert not (tmp_path / "run").exists()

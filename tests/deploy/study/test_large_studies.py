@@ -1,8 +1,4 @@
-"""What keeps a study's time and disk in bounds, however many clinics and notes it has."""
-
-import shutil
-
-import pytest
+"""Tests what keeps a study's time and disk in bounds, however many clinics it has."""
 
 import sponge
 from coordinator.planning.planner import Plan
@@ -28,8 +24,8 @@ def test_a_study_chooses_its_evaluations_and_its_most_heads(backbone, tmp_path):
     study = write_study(tmp_path, backbone, {"most_heads": 2, "epochs": 1}, **keys)
     history = DirectRun(study, tmp_path / "run").finish().history
     assert {
-        one.name: [clinic for clinic in clinics if (one.id, clinic) in history.evaluations]
-        for one in history.checkpoints.values()
+        manifest.name: [c for c in clinics if (manifest.id, c) in history.evaluations]
+        for manifest in history.checkpoints.values()
     } == {
         "genesis": ["north"],
         "south": ["south", "north", "east"],
@@ -49,30 +45,3 @@ def test_a_cap_on_the_cache_changes_no_weight(finished, backbone, tmp_path):
     run.step()
     assert weights_of(run.path)["south"] == weights_of(finished.path)["south"]
     assert 0 < run.nodes["south"].state.encoded_bytes() <= 50_000
-
-
-def test_clearing_a_cache_deletes_nothing_else(cli, finished, tmp_path, monkeypatch):
-    run = shutil.copytree(finished.path, tmp_path / "run")
-    others = {path for path in run.rglob("*") if path.parent.name != "encodings"}
-    assert cli("cache", "clear", run / "nodes/east").out != "Freed 0.0 MB.\n"
-    assert any(run.glob("nodes/north/encodings/*"))
-    assert sponge.clear_cache(run) > 0
-    assert set(run.rglob("*")) == others
-    cli("cache", "clear", tmp_path).refused("no node's folder")
-    monkeypatch.setenv("SPONGE_CACHE", str(tmp_path))
-    (tmp_path / "titles").mkdir()
-    (tmp_path / "titles/a.safetensors").write_bytes(b"12345")
-    assert (sponge.clear_cache(), set(run.rglob("*"))) == (5, others)
-
-
-@pytest.mark.parametrize(
-    ("options", "words"),
-    [
-        (["--ray-address", "auto"], "HOST:PORT"),
-        (["--gpu-share", 2], "from 0 to 1"),
-        (["--engine", "grpc", "--gpu-share", 1], "only for --engine flower"),
-    ],
-)
-def test_a_wrong_placement(cli, study, tmp_path, options, words):
-    cli("simulate", study, "--out", tmp_path / "run", *options).refused(words)
-    assert not (tmp_path / "run").exists()

@@ -1,4 +1,4 @@
-"""`cache clear`: remove what can be made again, and nothing else."""
+"""Deletes cached encodings and geneses, which are computed again when they are needed."""
 
 from contextlib import suppress
 from os import PathLike
@@ -10,7 +10,11 @@ from sponge_core.files import user_cache
 
 
 def clear_cache(folder: str | PathLike[str] | None = None) -> int:
-    """Of a node, of a run's nodes, or else the user's own. Returns the bytes that it freed."""
+    """Delete a cache, and return the number of bytes freed. No result changes.
+
+    If `folder` is a node's folder or a simulation's run folder, its encoded notes are deleted.
+    Without it, the user's cache of geneses and encoded public titles is deleted.
+    """
     if folder is None:
         files = [*user_cache().glob("titles/*.safetensors"), *user_cache().glob("genesis/*/*")]
     else:

@@ -1,6 +1,6 @@
+"""Tests `sponge data synth`."""
+
 import json
-import subprocess
-import sys
 
 import sponge
 from deploy.study.study_file import StudyFile
@@ -28,16 +28,3 @@ def test_synthetic_notes_follow_the_seed_and_replace_nothing(cli, tmp_path):
     assert notes("a", 0) == notes("b", 0) != notes("c", 1)
     cli("data", "synth", "--out", tmp_path / "a", "--seed", 1).refused("already holds")
     cli("data", "synth", "--out", tmp_path / "d", "--clinics", 0).refused("--clinics is 0")
-
-
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "deploy", "simulate", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "--out RUN" in done.stdout
-    assert "typer" in loaded
-    assert not loaded & {"torch", "numpy", "flwr", "mlflow", "pydantic", "sqlalchemy", "grpc"}
-
-
-def test_every_public_name_exists():
-    assert all(getattr(sponge, name) for name in sponge.__all__)

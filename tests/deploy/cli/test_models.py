@@ -1,3 +1,5 @@
+"""Tests `sponge predict` and `sponge evaluate`."""
+
 import csv
 import json
 import shutil
@@ -12,7 +14,7 @@ from tests.support.studies import write_notes
 
 @pytest.fixture(scope="module")
 def exported(finished, tmp_path_factory):
-    """From a copy of the run, which is then deleted."""
+    """A model that was exported from a copy of the run, which is then deleted."""
     folder = tmp_path_factory.mktemp("exported")
     sponge.export(shutil.copytree(finished.path, folder / "run"), "latest", folder / "model")
     shutil.rmtree(folder / "run")
@@ -29,20 +31,8 @@ def rows_of(path):
         return list(csv.DictReader(stream))
 
 
-def test_lineage(cli, finished):
-    listed = json.loads(cli("lineage", finished.path, "latest", "--json").out)
-    assert [(one["clinic"], one["sequence"]) for one in listed] == [
-        (None, ""),
-        ("south", "south"),
-        ("north", "south/north"),
-    ]
-    assert [one["parents"] for one in listed] == [[], [listed[0]["id"]], [listed[1]["id"]]]
-    tree = [line.split("  id ")[0] for line in cli("lineage", finished.path).out.splitlines()]
-    assert tree == ["genesis", "├─ south", "│  └─ south/north", "└─ north"]
-
-
 @pytest.mark.parametrize(
-    ("clinic", "options", "reading"),
+    ("clinic", "options", "heads"),
     [
         ("north", [], "hydra"),
         ("south", ["--head", "south"], "own"),
@@ -50,24 +40,26 @@ def test_lineage(cli, finished):
     ],
 )
 def test_evaluate_gives_what_the_clinic_reported(
-    cli, finished, exported, study, clinic, options, reading
+    cli, finished, exported, study, clinic, options, heads
 ):
     notes = study.with_name(f"{clinic}.jsonl")
-    found = json.loads(cli("evaluate", exported, notes, "--split=test", "--json", *options).out)
+    metrics = json.loads(cli("evaluate", exported, notes, "--split=test", "--json", *options).out)
     evaluation = finished.history.evaluations[finished.history.latest.id, clinic]
-    wanted = ("test", reading or evaluation.best)
-    (score,) = [one for one in evaluation.scores if (one.split, one.reading) == wanted]
-    assert {name: found[name] for name in METRICS} == pytest.approx(score.metrics)
+    wanted = ("test", heads or evaluation.best)
+    (score,) = [score for score in evaluation.scores if (score.split, score.reading) == wanted]
+    assert {name: metrics[name] for name in METRICS} == pytest.approx(score.metrics)
 
 
 def test_evaluate_uses_the_calibration_that_the_clinic_fitted(cli, finished, exported, north):
     fitted = finished.history.calibrations(finished.history.latest)["north"]
     options = ("evaluate", exported, north, "--split=dev", "--clinic=north", "--json")
-    found = json.loads(cli(*options).out)
-    assert found["threshold"] == fitted.threshold
+    metrics = json.loads(cli(*options).out)
+    assert metrics["threshold"] == fitted.threshold
     for other in (0.04, 0.3, 0.9):
-        assert json.loads(cli(*options, "--threshold", other).out)["micro_f1"] <= found["micro_f1"]
-    assert {"macro_f1", "precision_at_5", "precision_at_8", "calibration_error"} < found.keys()
+        changed = json.loads(cli(*options, "--threshold", other).out)
+        assert changed["threshold"] == other
+        assert changed["micro_f1"] <= metrics["micro_f1"]
+    assert {"macro_f1", "precision_at_5", "precision_at_8", "calibration_error"} < metrics.keys()
     cli(*options, "--threshold", 2).refused("between 0 and 1")
 
 
@@ -83,12 +75,13 @@ def test_predict_ranks_each_note_of_a_split(cli, exported, north, tmp_path):
         answer = cli("predict", exported, north, "--out", tmp_path / name, "--split=dev", *options)
         assert answer.status == 0
     top = rows_of(tmp_path / "top.csv")
-    every = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
+    all_rows = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
     ids = [note.id for note in read_notes(north) if note.split == "dev"]
     assert list(top[0]) == ["id", "code", "title", "probability", "rank", "reason"]
     assert [(row["id"], row["rank"]) for row in top] == [(i, r) for i in ids for r in "123"]
-    assert top == [{k: str(v or "") for k, v in row.items()} for row in every if row["rank"] <= 3]
-    chances = [row["probability"] for row in every if row["id"] == ids[0]]
+    first_three = [row for row in all_rows if row["rank"] <= 3]
+    assert top == [{key: str(value or "") for key, value in row.items()} for row in first_three]
+    chances = [row["probability"] for row in all_rows if row["id"] == ids[0]]
     assert (len(chances), chances) == (18, sorted(chances, reverse=True))
     assert 0 < chances[-1] < chances[0] < 1
 
@@ -121,20 +114,10 @@ def test_a_mistake_leaves_the_earlier_output(cli, exported, north, tmp_path, opt
     assert out.read_text() == "earlier"
 
 
-def test_wrong_paths(cli, finished, exported, north, tmp_path):
+def test_a_wrong_path_is_refused(cli, finished, exported, north, tmp_path):
     cli("predict", exported, north, "--out", north).refused("the input itself")
     cli("predict", exported, north, "--out", tmp_path / "out.xlsx").refused(".csv or .jsonl")
     cli("predict", exported, north, "--out", north / "out.csv").refused("not a folder")
     cli("evaluate", finished.path, north).refused("is not a model", "sponge export")
-    cli("lineage", tmp_path).refused("is not a run folder")
     cli("export", finished.path, "genesis", "--out", exported).refused("already holds")
     assert not list(tmp_path.iterdir())
-
-
-def test_a_damaged_checkpoint_is_not_exported(cli, finished, tmp_path):
-    run = shutil.copytree(finished.path, tmp_path / "run")
-    damaged = run / "registry/files" / finished.history.latest.inputs.sha256
-    damaged.write_bytes(damaged.read_bytes()[:-1])
-    cli("export", run, "latest", "--out", tmp_path / "model").refused(damaged, "damaged")
-    assert not (tmp_path / "model").exists()
-    assert cli("export", run, "south", "--out", tmp_path / "model").status == 0

@@ -26,8 +26,8 @@ def test_an_awkward_export_trains_and_scores_as_the_clean_one(
     notes = read_notes(clean := study.with_name("north.jsonl"))[::-1]
     rows = [["Nr", "Subject ID", "Befund"], *([n.id, n.patient_id, n.text] for n in notes)]
     codes = [["Nr", "ICD"], *([n.id, code.text.lower()] for n in notes for code in n.codes)]
-    book = write("north.xlsx", tables.as_workbook([["Export"], *rows]))
-    second = write("dx.csv", tables.as_csv(codes, ";", encoding="utf-16"))
+    workbook = write("north.xlsx", tables.as_workbook([["Export"], *rows]))
+    diagnoses = write("dx.csv", tables.as_csv(codes, ";", encoding="utf-16"))
     columns = {"id": "Nr", "text": "Befund"}
     clinics = {
         "south": {"data": "south.jsonl"},
@@ -37,8 +37,8 @@ def test_an_awkward_export_trains_and_scores_as_the_clean_one(
     path = write_study(tmp_path, backbone, clinics=clinics)
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     assert weights_of(DirectRun(path, tmp_path / "run").finish().path) == weights_of(finished.path)
-    found = sponge.evaluate(model, book, split="test", columns=columns, diagnoses=second)
-    assert found.macro_ap == pytest.approx(sponge.evaluate(model, clean, split="test").macro_ap)
+    metrics = sponge.evaluate(model, workbook, split="test", columns=columns, diagnoses=diagnoses)
+    assert metrics.macro_ap == pytest.approx(sponge.evaluate(model, clean, split="test").macro_ap)
 
 
 def test_a_study_with_its_own_labels_and_a_clinic_called_no(backbone, write, tmp_path):

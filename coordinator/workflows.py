@@ -1,0 +1,100 @@
+"""The public calls that read a run folder: its lineage, report, MLflow copy and audit bundle."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from coordinator.audit.bundle import write_bundle
+from coordinator.audit.verification import Verification
+from coordinator.mlflow_sync.discrepancies import Discrepancy
+from coordinator.mlflow_sync.targets import sync_mlflow, sync_targets
+from coordinator.operator_client import download_bundle
+from coordinator.planning.history import History
+from coordinator.planning.lookup import arms_of, find_checkpoint
+from coordinator.registry.lineage import Checkpoint
+from coordinator.report.writer import write_report
+from coordinator.run_folder import RunFolder
+from coordinator.settings import checked_server
+from protocol.checkpoints.manifest import Manifest
+from protocol.rpc.credentials import IDENTITY_FILE
+from protocol.rpc.transfer import read_chunks
+
+
+def lineage(
+    run: str | PathLike[str], ref: str | None = None, *, study: str | None = None
+) -> list[Checkpoint]:
+    """Return every checkpoint in a run folder, or `ref` and its ancestors, with parents first.
+
+    `ref` is an id or its start, `genesis`, `latest`, or a sequence of clinics such as `es/en`.
+    `study` names the study or arm, if the folder has several.
+    """
+    folder = RunFolder(Path(run))
+    arms = arms_of(folder.histories(), folder.history(study))
+    if ref is None:
+        return [describe_checkpoint(arm, m) for arm in arms for m in arm.every_checkpoint.values()]
+    arm, manifest = find_checkpoint(arms, arms[0].name, ref, withdrawn_too=True)
+    return [describe_checkpoint(arm, ancestor) for ancestor in arm.ancestry(manifest)]
+
+
+def describe_checkpoint(arm: History, manifest: Manifest) -> Checkpoint:
+    """Return the summary of an arm's checkpoint that the public API gives."""
+    study = arm.name if arm.submission.arm else None
+    return Checkpoint.of(manifest, arm.status_of(manifest), study)
+
+
+def report(run: str | PathLike[str], *, study: str | None = None) -> Path:
+    """Write `report.html` and `results.json` again, for `study` or else for each study.
+
+    Returns the path of the last report that was written.
+    """
+    folder = RunFolder(Path(run))
+    histories = [folder.history(study)] if study else _all_histories(folder)
+    families = {history.family: history for history in histories}
+    reports = [write_report(folder, history) for history in families.values()]
+    return reports[-1]
+
+
+@contextmanager
+def ui(run: str | PathLike[str], *, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+    """Serve a run's MLflow pages while the `with` block lasts, and yield their address.
+
+    The pages ask for no password. Port 0 takes a free one.
+    """
+    folder = RunFolder(Path(run))
+    sync_mlflow(folder, _all_histories(folder))
+    from coordinator.mlflow_sync.ui import serving
+
+    with serving(folder.mlflow, host, port) as address:
+        yield address
+
+
+def audit_sync(run: str | PathLike[str], *, mlflow: str | None = None) -> list[Discrepancy]:
+    """Rebuild the MLflow copy from the ledger, and return what someone had changed in it.
+
+    `mlflow` is a tracking server's address. By default the run's own store or server is used.
+    """
+    folder = RunFolder(Path(run))
+    histories = _all_histories(folder)
+    urls = sync_targets(folder) if mlflow is None else [checked_server(mlflow)]
+    return [change for url in urls for change in sync_mlflow(folder, histories, url, thorough=True)]
+
+
+def audit_bundle(run: str | PathLike[str], out: str | PathLike[str]) -> Verification:
+    """Write the ledger and every checkpoint to the zip archive `out`, and return its verification.
+
+    `run` is a run folder, or the folder of an auditor who is enrolled at a coordinator.
+    """
+    if (Path(run) / IDENTITY_FILE).exists():
+        return download_bundle(Path(run), Path(out))
+    folder = RunFolder(Path(run))
+    folder.require_run()
+    registry = folder.registry
+    return write_bundle(
+        registry.rows(), lambda digest: read_chunks(registry.files.sound_path(digest), 0), Path(out)
+    )
+
+
+def _all_histories(folder: RunFolder) -> list[History]:
+    """Return the history of every study. With none, `history` raises an error that says why."""
+    return folder.histories() or [folder.history()]

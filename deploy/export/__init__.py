@@ -1,1 +1,0 @@
-"""Exports a checkpoint as a model folder, with the files that prove its origin."""
