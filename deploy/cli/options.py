@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 REF_HELP = (
-    "A checkpoint: its id or the start of it, genesis, a sequence of clinics such as es/en/it, or "
-    "latest, which is the furthest accepted checkpoint of the study's own schedule."
+    "A checkpoint's id or the start of it, genesis, a sequence of clinics such as es/en/it, or "
+    "latest: the furthest accepted checkpoint of the study's own schedule."
 )
 _RUN = "The run folder of a simulation, or the folder of a pilot's coordinator."
 _MEMBER = "The coordinator's folder, or a folder that `sponge study enroll` made."

@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Option
 from deploy import api
 from deploy.cli import options
 from deploy.cli.groups import CommandGroup
-from deploy.cli.options import REF_HELP, Engine, Json, MemberFolder, ModelOut, Ref, Study, Token
+from deploy.cli.options import Engine, Json, MemberFolder, ModelOut, Ref, Study, Token
 from deploy.cli.printing import print_exported, print_json, print_table
 from deploy.cli.progress import showing_progress
 
@@ -19,7 +19,7 @@ app = CommandGroup("Submit studies to a pilot's coordinator, and steer them.")
 
 _OPTIONAL_NAME = "NAME is the study's name, which is needed only if there are several."
 _WITHDRAW = f"{_OPTIONAL_NAME} CLINIC is the clinic that withdraws."
-_ADMIT = f"{_OPTIONAL_NAME} REF is the checkpoint to accept. {REF_HELP}"
+_ADMIT = f"{_OPTIONAL_NAME} REF is the checkpoint: its id, or a sequence such as es/en."
 _JOB = "Skip only the job with this id, as `sponge study status` shows it."
 Name = Annotated[str, Argument(metavar="NAME", help="The study's name.")]
 
