@@ -33,9 +33,9 @@ def run(tmp_path_factory, backbone):
     study["clinics"] = {name: study["clinics"][name] for name in KEPT}
     study["model"] |= {"backbone": str(backbone), "window": 8, "most_tokens": 8, "epochs": 1}
     study["model"] |= {"dimensions": 8, "adapter_layers": 1, "patience": 0}
-    # The tests read every order of three methods. The other methods need only run.
+    # The tests read every order of two methods. The other methods need only run.
     for place, arm in enumerate(study["compare"]):
-        if arm not in ("local", "s-proto", "adapter"):
+        if arm not in ("local", "s-proto"):
             keys = arm if isinstance(arm, dict) else {"name": arm, "model": {"method": arm}}
             study["compare"][place] = keys | {"order": "mimic"}
     (folder / "corpora").mkdir()
@@ -99,12 +99,12 @@ def test_the_best_order_is_chosen_on_dev(run):
         row["sequence"]: score["macro_ap"]
         for row in json.loads((run / "results.json").read_text())
         for score in row["readings"]
-        if (row["label"], row["clinic"], score["split"]) == ("adapter", "mimic", "dev")
+        if (row["label"], row["clinic"], score["split"]) == ("sponge", "mimic", "dev")
         and row["sequence"]
         and score["reading"] == row["reading"]
     }
-    (row,) = table(run, "best-order", method="adapter", clinic="mimic")
-    assert on_dev[row["order"]] == max(on_dev.values())
+    (row,) = table(run, "best-order", method="sponge", clinic="mimic")
+    assert on_dev[row["order"]] == max(on_dev.values()) > min(on_dev.values())
 
 
 def test_every_analysis_has_a_plot_and_its_files_and_nothing_of_a_note(run):
