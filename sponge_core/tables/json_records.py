@@ -70,7 +70,7 @@ def json_objects(
     """Yield each object at the top of a file, or in a list there, with its line or its place."""
     first = next(chunks, "")
     chunks = chain([first], chunks)
-    if _starts_with_one_line_object(first):
+    if _is_json_lines(first):
         for number, line in enumerate(split_lines(file, chunks), start=1):
             yield from ((number, record) for record in _parse_line(line, f"{file}, line {number}"))
     else:
@@ -99,7 +99,8 @@ def _unwrap(top: JsonObject, header: ExpectedHeader) -> list[dict[str, Any]]:
     return [top]
 
 
-def _starts_with_one_line_object(chunk: str) -> bool:
+def _is_json_lines(chunk: str) -> bool:
+    """Return whether the first line of the text holds a whole object."""
     line = chunk.lstrip(_BLANK).partition("\n")[0]
     try:
         return line.startswith("{") and len(line) <= LONGEST_ROW and bool(_DECODER.raw_decode(line))

@@ -1,7 +1,7 @@
 """What every importer is given (`ImportRequest`) and what it yields (`ImportedNote`)."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import NamedTuple
@@ -91,6 +91,3 @@ class ImportRequest:
             cells = pick(row.cells)
             yield row.number, cells if info.format == "CSV" else tuple(str(c or "") for c in cells)
         self.record_guess(info)
-
-
-Importer = Callable[[ImportRequest], Iterator[ImportedNote]]

@@ -10,7 +10,7 @@ from typing import Any
 
 from sponge_core.codes.parsing import Code, codes_as_fields
 from sponge_core.data.entries import distinct_codes, normalize_note
-from sponge_core.data.importers.base import ImportedNote, Importer, ImportRequest
+from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.importers.corpora import codiesp, published_split, rumedprime
 from sponge_core.data.importers.fhir import fhir
 from sponge_core.data.importers.mimic import mimic
@@ -23,7 +23,7 @@ from sponge_core.split_names import SPLITS
 from sponge_core.tables.files import list_files
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
 
-SOURCES: dict[str, Importer] = {
+SOURCES = {
     "mimic": mimic,
     "codiesp": codiesp,
     "rumedprime": rumedprime,
