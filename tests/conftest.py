@@ -15,6 +15,7 @@ os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")
 import pytest
 from hypothesis import HealthCheck, settings
 
+from coordinator.server.upkeep import Upkeep
 from deploy.cli.main import main
 from sponge_core.backbone.hardware import using_threads
 from tests.support.backbone import write_backbone
@@ -96,6 +97,15 @@ def finished(tmp_path_factory, study):
 def forked():
     """Makes the processes that a test starts come from the fork server, which is much quicker."""
     with forked_processes():
+        yield
+
+
+@pytest.fixture(scope="module")
+def without_publishing():
+    """Stops coordinators in this process from updating reports and MLflow in the background."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Upkeep, "write_reports", lambda _self: None)
+        patch.setattr(Upkeep, "sync_mlflow", lambda _self: None)
         yield
 
 

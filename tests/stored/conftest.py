@@ -1,3 +1,5 @@
+"""Fixtures for the tests of what the release wrote."""
+
 import pytest
 
 from tests.stored.release import unpack

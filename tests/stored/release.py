@@ -25,7 +25,7 @@ BACKBONE, PILOT = "tiny-ba9e523", "stopped pilot"
 
 
 def unpack(folder):
-    """Moves the pilot to a free port, and returns what the release answered."""
+    """Extract the archive, move its pilot to a free port, and return the release's answers."""
     with zipfile.ZipFile(HERE / "release-ba9e523.zip") as archive:
         archive.extractall(folder)
     address = f"127.0.0.1:{free_port()}"

@@ -3,18 +3,23 @@
 Its nodes first work for a newer coordinator. Then it runs the same study all by itself.
 """
 
+import gc
 import json
 import sys
 from pathlib import Path
 
+from coordinator.pilot.upkeep import Publisher
 from user import enrolled, take_turns, whole_study
 
 PACKAGES = ("sponge_core", "protocol", "clinic_node", "coordinator", "deploy")
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)
+    # Nothing reads this coordinator's reports or its MLflow store, which are slow to make.
+    Publisher.reports = Publisher.mlflow = lambda _self: None
     study, backbone, tokens = sys.argv[1], sys.argv[2], json.loads(Path("tokens.json").read_text())
     nodes = {name: enrolled(f"old-{name}", name, token, backbone) for name, token in tokens.items()}
-    failed = [one.check for node in nodes.values() for one in node.check() if not one.passed]
+    failed = [step.check for node in nodes.values() for step in node.check() if not step.passed]
     take_turns(nodes, lambda: json.loads(Path("needed.json").read_text()))
     exported = nodes["north"].export("old-model")
     Path("exported").touch()

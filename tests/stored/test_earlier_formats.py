@@ -21,6 +21,7 @@ from tests.support.direct import DirectRun
     params=sorted(Path(__file__).parent.glob("registry-*.zip")), ids=lambda path: path.stem
 )
 def expected(request, tmp_path, monkeypatch):
+    """Works in a fresh copy of an archive, and gives its `expected.json`."""
     zipfile.ZipFile(request.param).extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
     load_backbone.cache_clear()
@@ -28,12 +29,12 @@ def expected(request, tmp_path, monkeypatch):
 
 
 def lineage_of(run):
-    return json.loads(json.dumps([asdict(one) for one in deploy.lineage(run)]))
+    return json.loads(json.dumps([asdict(checkpoint) for checkpoint in deploy.lineage(run)]))
 
 
 def test_a_run_opens_and_goes_on_to_its_end(expected):
     added = {"status": "accepted", "study": None}
-    assert lineage_of("run") == [added | one for one in expected["lineage"]]
+    assert lineage_of("run") == [added | checkpoint for checkpoint in expected["lineage"]]
     DirectRun(Path("study/study.yaml"), Path("run")).finish()
     history = RunFolder(Path("run")).history()
     assert [finished.job.id for finished in history.jobs][:3] == expected["jobs"]
@@ -47,5 +48,5 @@ def test_a_run_opens_and_goes_on_to_its_end(expected):
 def test_a_model_scores_as_it_did(expected):
     deploy.export("run", "latest", "again")
     for model in ("model", "again"):
-        found = deploy.evaluate(model, "study/east.jsonl").macro_auroc
-        assert found == pytest.approx(expected["macro_auroc"], abs=1e-3)
+        macro_auroc = deploy.evaluate(model, "study/east.jsonl").macro_auroc
+        assert macro_auroc == pytest.approx(expected["macro_auroc"], abs=1e-3)

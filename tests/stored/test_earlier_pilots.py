@@ -33,11 +33,10 @@ def test_a_backup_and_a_node_go_on_to_the_end(archive, tmp_path, monkeypatch):
     expected, node = json.loads(Path("expected.json").read_text()), deploy.ClinicNode("south")
     coordinator = deploy.Coordinator.restore("backup.zip", "restored")
     for run in ("run", "restored"):
-        found = json.loads(json.dumps([asdict(one) for one in deploy.lineage(run)]))
-        assert [
-            {**one, **old} for one, old in zip(found, expected["lineage"], strict=True)
-        ] == found
-    assert [[one.job, one.verdict] for one in node.review()] == expected["waiting"]
+        lineage = json.loads(json.dumps([*map(asdict, deploy.lineage(run))]))
+        pairs = zip(lineage, expected["lineage"], strict=True)
+        assert [new | old for new, old in pairs] == lineage
+    assert [[result.job, result.verdict] for result in node.review()] == expected["waiting"]
 
     move_to(free_port(), Path("restored"))
     operator, until = deploy.Operator("restored"), Event()
@@ -56,6 +55,6 @@ def test_a_backup_and_a_node_go_on_to_the_end(archive, tmp_path, monkeypatch):
         stack.callback(until.set)
         wait_until(finished, "the end")
         assert node.export("model").sequence == "south/south"
-    found = deploy.audit_verify("restored", receipts=["south"], ca=coordinator.fingerprint)
-    assert (found.ok, found.signers) == (True, {"south": [node.fingerprint]})
+    verification = deploy.audit_verify("restored", receipts=["south"], ca=coordinator.fingerprint)
+    assert (verification.ok, verification.signers) == (True, {"south": [node.fingerprint]})
     assert deploy.audit_verify("model").ok

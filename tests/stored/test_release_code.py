@@ -24,13 +24,13 @@ pytestmark = pytest.mark.fleet
 
 
 def tell(clinics):
-    """Tells the released program whose turn it is."""
+    """Tell the released program whose turn it is."""
     Path("needed.draft").write_text(json.dumps(clinics))
     Path("needed.draft").replace("needed.json")
 
 
 @pytest.fixture(scope="module")
-def old(tmp_path_factory):
+def old(tmp_path_factory, without_publishing):
     """What `released_program.py` answered, after its nodes had worked for today's `mixed`."""
     folder = tmp_path_factory.mktemp("two-versions")
     unpack(folder)
@@ -75,8 +75,12 @@ def test_released_nodes_finish_a_study_of_todays_coordinator(old):
     assert (old.failed_checks, old.state) == ([], "finished")
     assert weights_of("mixed") == old.weights
     receipts = [f"old-{clinic}" for clinic in CLINICS]
-    found = deploy.audit_verify("mixed", receipts=receipts, ca=old.ca, model="old-model")
-    assert (found.ok, found.signers, found.model.weights) == (True, old.signers, old.exported)
+    verification = deploy.audit_verify("mixed", receipts=receipts, ca=old.ca, model="old-model")
+    assert (verification.ok, verification.signers, verification.model.weights) == (
+        True,
+        old.signers,
+        old.exported,
+    )
 
 
 def test_the_same_study_and_seed_give_the_same_weights(old):

@@ -25,17 +25,19 @@ PROMISED = set()
 
 
 def runs(*commands):
-    """The test fails unless each of `commands` is run through `sh` in it."""
+    """Mark a test so that it fails unless it runs all of `commands` through `sh`."""
     PROMISED.update(commands)
     return pytest.mark.parametrize("promised", [commands], ids=["run"])
 
 
 class Shell:
+    """Runs `sponge` commands in this process, and remembers which it has run."""
+
     def __init__(self, cli):
         self.sponge, self.lines = cli, []
 
     def __call__(self, line, *more):
-        """Gives the standard output. Words in `more` may hold spaces."""
+        """Run a command and return its output. Words in `more` may hold spaces."""
         answer = self.sponge(*line.split(), *more)
         assert answer.status == 0, answer.err
         self.lines.append(f"{line} ")
@@ -46,15 +48,15 @@ class Shell:
         self.lines.append(f"{line} ")
 
     def json(self, line, keys):
-        """An object, or a list of them, with at least these keys."""
-        found = json.loads(self(line, "--json"))
-        assert found
-        for one in found if isinstance(found, list) else [found]:
-            assert set(keys.split()) <= set(one)
-        return found
+        """Run a command with `--json`, and assert that each object has at least these keys."""
+        printed = json.loads(self(line, "--json"))
+        assert printed
+        for record in printed if isinstance(printed, list) else [printed]:
+            assert set(keys.split()) <= set(record)
+        return printed
 
     def service(self, line, until):
-        """Runs a command that never ends, and presses Ctrl-C once `until()` is true."""
+        """Run a command that never ends, and press Ctrl-C once `until()` is true."""
         ended = threading.Event()
 
         def watch():
@@ -87,7 +89,7 @@ def header(path):
 
 def test_every_command_of_the_release_is_run():
     commands = surface.stored()["commands"]
-    assert {name for name, one in commands.items() if not one["group"]} == PROMISED
+    assert {name for name, about in commands.items() if not about["group"]} == PROMISED
 
 
 def test_the_version_and_the_exit_statuses(cli, release):
@@ -107,15 +109,15 @@ def test_simulating(sh, release):
 
 @runs("lineage", "export", "report")
 def test_reading_a_run(sh, release):
-    found = sh.json("lineage run", CHECKPOINT)
-    assert [one["weights"] for one in found] == [c["weights"] for c in release["lineage"]["run"]]
+    lineage = sh.json("lineage run", CHECKPOINT)
+    assert [new["weights"] for new in lineage] == [c["weights"] for c in release["lineage"]["run"]]
     assert "south" in sh("lineage run south --study", "small study")
     assert "Exported south" in sh("export run south --out south-model")
     assert Path(sh("report run").strip()) == Path("run/report.html")
 
 
 @runs("ui")
-def test_ui(sh):
+def test_ui(sh, forked):
     port = free_port()
     address = f"http://127.0.0.1:{port}"
 
@@ -132,8 +134,8 @@ def test_ui(sh):
 def test_using_a_model(sh, release):
     sh(f"predict model {NOTES} --out rows.csv --split test --top 2 --clinic north")
     assert header("rows.csv")[:6] == ["id", "code", "title", "probability", "rank", "reason"]
-    found = sh.json(f"evaluate model study/east.jsonl --backbone {BACKBONE}", METRICS)
-    assert found["macro_auroc"] == pytest.approx(release["metrics"]["macro_auroc"], abs=0.03)
+    metrics = sh.json(f"evaluate model study/east.jsonl --backbone {BACKBONE}", METRICS)
+    assert metrics["macro_auroc"] == pytest.approx(release["metrics"]["macro_auroc"], abs=0.03)
     sh(f"explain model {NOTES} --out why.html --split test --top 1 --head south")
     assert "NOTEID" in Path("why.html").read_text("utf-8")
 
@@ -156,8 +158,8 @@ def test_data(sh):
         "notes notes_with_a_category patients codes codes_with_a_category categories splits "
         "left_out warnings"
     )
-    found = sh.json("data import texts texts --out notes.jsonl --diagnoses codes.csv", keys)
-    assert found["notes_with_a_category"] == 1
+    summary = sh.json("data import texts texts --out notes.jsonl --diagnoses codes.csv", keys)
+    assert summary["notes_with_a_category"] == 1
 
 
 @runs("terms train", "terms normalize", "terms evaluate", "terms compare")
@@ -178,8 +180,8 @@ def test_audit(sh, release):
     sh("audit bundle run --out bundle.zip")
     trust = f"--ca {stored['authority']} --clinic north={stored['signers']['north'][0]}"
     line = f"audit verify bundle.zip {trust} --receipt run/nodes/north --model model"
-    found = sh.json(line, f"{VERIFICATION} model")
-    assert (found["ok"], found["entries"]) == (True, stored["entries"])
+    verification = sh.json(line, f"{VERIFICATION} model")
+    assert (verification["ok"], verification["entries"]) == (True, stored["entries"])
     next(Path("run/mlflow").rglob("model-card.md")).write_text("Changed.")
     assert len(sh.json("audit sync run", "where what found expected")) == 1
     assert sh.json("audit privacy south", "checkpoint sequence attacks")["sequence"] == "south"
@@ -190,12 +192,12 @@ def test_audit(sh, release):
 
 @runs(*(f"coordinator {name}" for name in ("init", "serve", "members", "backup", "restore")))
 def test_a_coordinator(sh, release):
-    made = sh(f"coordinator init new --address 127.0.0.1:{free_port()} --other-name localhost")
-    assert deploy.Coordinator("new").fingerprint in made
+    printed = sh(f"coordinator init new --address 127.0.0.1:{free_port()} --other-name localhost")
+    assert deploy.Coordinator("new").fingerprint in printed
     sh("coordinator backup pilot --out backup.zip")
     sh("coordinator restore backup.zip --out restored")
     members = sh.json("coordinator members restored", "name role state expires fingerprint")
-    assert {one["name"]: one["state"] for one in members} == dict.fromkeys(
+    assert {member["name"]: member["state"] for member in members} == dict.fromkeys(
         ("north", "south"), "enrolled"
     )
 
@@ -218,11 +220,11 @@ def test_a_hospital_and_an_auditor(sh):
         sh(f"node init east --data study/east.jsonl --study * --backbone {BACKBONE} --proxy none")
         enrolled = sh("node enroll east east.token")
         assert sh("node fingerprint east").strip() in enrolled.split()
-        assert all(one["passed"] for one in sh.json("node check south", "check passed detail"))
+        assert all(row["passed"] for row in sh.json("node check south", "check passed detail"))
         assert "Exported south" in sh("node export south latest --out ours --study", PILOT)
-        assert "sending" in {one["event"] for one in sh.json("node log south", "time event")}
+        assert "sending" in {row["event"] for row in sh.json("node log south", "time event")}
         keys = "checkpoint sequence trained sent id patient_id text_sha256"
-        assert {one["sequence"] for one in sh.json("node record south", keys)} == {"south"}
+        assert {row["sequence"] for row in sh.json("node record south", keys)} == {"south"}
 
         sh("study enroll office", sh("coordinator invite pilot office --role auditor").strip())
         assert "Exported south" in sh("study export office latest --out theirs")
@@ -240,7 +242,7 @@ def test_a_hospital_and_an_auditor(sh):
 def test_steering(sh):
     waiting = sh.json("node review north", "job study title verdict result files pulled leakage")
     assert sh("node reject north --all").count("Rejected") == len(waiting)
-    (job,) = [one["job"] for one in waiting if one["title"] == "north trains on south"]
+    (job,) = [row["job"] for row in waiting if row["title"] == "north trains on south"]
     assert "Released" in sh(f"node release north {job} --by", "Data office")
     with deploy.Coordinator("pilot").serve():
         sh.service("node run north", lambda: deploy.Operator("pilot").status()[0].unjudged)
@@ -254,4 +256,4 @@ def test_steering(sh):
         assert "second: running" in sh("study submit pilot study/pilot.yaml --seed 7 --threads 1")
         sh("study skip pilot second north")
         (status,) = sh.json("study status pilot second", "changes")
-        assert [(one["action"], one["clinic"]) for one in status["changes"]] == [("skip", "north")]
+        assert [(row["action"], row["clinic"]) for row in status["changes"]] == [("skip", "north")]

@@ -13,12 +13,12 @@ from tests.stored.user import needed, take_turns
 
 
 def near(expected):
-    """The backbone runs at reduced precision, whose rounding depends on the processor."""
+    """Allow for the backbone's reduced precision, whose rounding depends on the processor."""
     return pytest.approx(expected, abs=0.03)
 
 
 def within(old, new):
-    """Whether `new` holds all that `old` did. It may have more keys."""
+    """Return whether `new` holds all that `old` did. It may have more keys."""
     if isinstance(old, dict):
         return all(key in new and within(value, new[key]) for key, value in old.items())
     if isinstance(old, list):
@@ -44,9 +44,9 @@ def test_a_model_answers_as_it_did(release):
     assert answers.verification("model") == release["verification"]["model"]
     assert answers.metrics("model") == near(release["metrics"])
     assert answers.predictions("model", clinic="north") == near(release["calibrated"])
-    assert (found := answers.predictions("model")) == near(release["predictions"])
+    assert (predictions := answers.predictions("model")) == near(release["predictions"])
     deploy.export("run", "latest", "again")
-    assert answers.predictions("again") == found
+    assert answers.predictions("again") == predictions
 
 
 def test_a_version_in_mlflow_loads_through_deploy_pyfunc(release):
@@ -59,8 +59,8 @@ def test_a_version_in_mlflow_loads_through_deploy_pyfunc(release):
     texts = {note["id"]: note["text"] for note in map(json.loads, lines)}
     note = next(iter(release["predictions"])).split()[0]
     table = model.predict([texts[note], ""])
-    found = {f"{note} {code}": value for code, value in table.iloc[0].items()}
-    assert found == near({k: p for k, p in release["predictions"].items() if k.split()[0] == note})
+    scores = {f"{note} {code}": value for code, value in table.iloc[0].items()}
+    assert scores == near({k: p for k, p in release["predictions"].items() if k.split()[0] == note})
     assert table.iloc[1].isna().all()
 
 
@@ -75,9 +75,9 @@ def test_the_stopped_pilot_finishes(release):
 
     def approve_all():
         for node in nodes.values():
-            for one in node.review():
-                if one.verdict is None:
-                    node.release(one.job)
+            for result in node.review():
+                if result.verdict is None:
+                    node.release(result.job)
         return needed(operator, PILOT)
 
     with coordinator.serve():
@@ -86,10 +86,10 @@ def test_the_stopped_pilot_finishes(release):
         (status,) = operator.status()
     assert status.jobs_done == status.jobs_planned == release["status"]["pilot"]["jobs_planned"]
     before, after = release["lineage"]["pilot"], answers.lineage("pilot")
-    assert {one["id"] for one in before} < {one["id"] for one in after}
+    assert {checkpoint["id"] for checkpoint in before} < {checkpoint["id"] for checkpoint in after}
     # A checkpoint that waited has arrived as it was.
-    assert release["waiting_checkpoint"] in {one["id"] for one in after}
+    assert release["waiting_checkpoint"] in {checkpoint["id"] for checkpoint in after}
     signers = {name: [node["fingerprint"]] for name, node in release["nodes"].items()}
     authority = release["verification"]["pilot"]["authority"]
-    found = deploy.audit_verify("pilot", receipts=list(nodes), ca=authority, clinics=signers)
-    assert (found.ok, found.signers) == (True, signers)
+    verification = deploy.audit_verify("pilot", receipts=list(nodes), ca=authority, clinics=signers)
+    assert (verification.ok, verification.signers) == (True, signers)

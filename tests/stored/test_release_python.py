@@ -21,6 +21,8 @@ ACCURACY = "terms unseen_terms all seen unseen top_5 answered right_when_answere
 
 
 class Progress(list):
+    """A progress callback that checks its arguments and keeps the names of the tasks."""
+
     def __call__(self, task, done, total):
         assert isinstance(task, str)
         assert 0 <= done <= total
@@ -106,13 +108,13 @@ def test_predict(progress):
     )
     written = [json.loads(line) for line in Path("rows.jsonl").read_text("utf-8").splitlines()]
     for row, line in zip(rows, written, strict=True):
-        found = fields(row, "id code title probability rank reason")
-        assert {key: line.get(key) for key in found} == pytest.approx(found, abs=1e-3)
+        values = fields(row, "id code title probability rank reason")
+        assert {key: line.get(key) for key in values} == pytest.approx(values, abs=1e-3)
     assert ([row.rank for row in rows[:4]], bool(progress)) == ([1, 2, 1, 2], True)
 
 
 def test_evaluate(progress):
-    found = deploy.evaluate(
+    metrics = deploy.evaluate(
         "model",
         NOTES,
         split="test",
@@ -123,8 +125,8 @@ def test_evaluate(progress):
         progress=progress,
         split_seed=1,
     )
-    assert all(value >= 0 for value in fields(found, METRICS).values())
-    assert (found.threshold, bool(progress)) == (0.25, True)
+    assert all(value >= 0 for value in fields(metrics, METRICS).values())
+    assert (metrics.threshold, bool(progress)) == (0.25, True)
 
 
 def test_explain(progress):
@@ -142,11 +144,11 @@ def test_explain(progress):
         encoding="utf-8",
     )
     assert notes[0].id in Path("why.html").read_text("utf-8")
-    (one,) = notes[0].diagnoses
-    assert all(fields(one, "code title probability adapter projection prototype").values())
-    assert one.head == "south"
-    assert one.highlights
-    for start, end, weight in one.highlights:
+    (diagnosis,) = notes[0].diagnoses
+    assert all(fields(diagnosis, "code title probability adapter projection prototype").values())
+    assert diagnosis.head == "south"
+    assert diagnosis.highlights
+    for start, end, weight in diagnosis.highlights:
         assert (bool(notes[0].text[start:end]), weight >= 0) == (True, True)
 
 
@@ -154,7 +156,7 @@ def test_check_data_takes_every_setting_for_reading(release):
     Path("notes.csv").write_bytes('id|Befund\n1|"Übel\n2|Husten\n'.encode("cp1252"))
     Path("codes.csv").write_text("id|code\n1|4019\n2|OURS\n")
     Path("own.csv").write_text("code,category\nOURS,RSP009\n")
-    found = deploy.check_data(
+    summary = deploy.check_data(
         "notes.csv",
         labels=None,
         columns={"text": "Befund"},
@@ -166,9 +168,9 @@ def test_check_data_takes_every_setting_for_reading(release):
         own_codes="own.csv",
         split_seed=1,
     )
-    assert (found.notes, found.patients, found.labels) == (2, 2, {"CIR007": 1, "RSP009": 1})
+    assert (summary.notes, summary.patients, summary.labels) == (2, 2, {"CIR007": 1, "RSP009": 1})
     names = "splits unmapped warnings read_as split_is_given lengths languages titles rare resolved"
-    assert fields(found, f"{names} codes left_out shared_texts")["unmapped"] == {}
+    assert fields(summary, f"{names} codes left_out shared_texts")["unmapped"] == {}
 
     Path("words.xlsx").write_bytes(as_workbook([("id", "text", "terms"), ("1", "Tired", "odd")]))
     Path("fixes.csv").write_text("term,code\nodd,I10\n")
@@ -212,8 +214,8 @@ def test_synthesize_and_partition(release):
         split_seed=1,
     )
     assert (done.study.is_file(), done.picture.is_file()) == (True, True)
-    shares = [fields(one, "name role notes patients splits commonest") for one in done.clinics]
-    assert (len(shares), sum(one["notes"] for one in shares)) == (2, 60)
+    shares = [fields(share, "name role notes patients splits commonest") for share in done.clinics]
+    assert (len(shares), sum(share["notes"] for share in shares)) == (2, 60)
     assert isinstance(done.warnings, list)
 
 
@@ -279,9 +281,9 @@ def test_compare_terms(progress):
         progress=progress,
         separator=",",
     )
-    assert {one.mode for one in trials} == {"zero-shot", "fine-tune", "pre-train", "both"}
-    assert "en" in {one.languages for one in trials}
-    assert {fields(one.accuracy, ACCURACY)["terms"] for one in trials} == {12}
+    assert {trial.mode for trial in trials} == {"zero-shot", "fine-tune", "pre-train", "both"}
+    assert "en" in {trial.languages for trial in trials}
+    assert {fields(trial.accuracy, ACCURACY)["terms"] for trial in trials} == {12}
     assert {path.name for path in Path("modes").iterdir()} >= {"modes.csv", "modes.png"}
 
 
@@ -289,14 +291,17 @@ def test_audit(release):
     stored = release["verification"]["run"]
     assert fields(deploy.audit_bundle("run", "bundle.zip"), VERIFICATION)["ok"]
     pins = {"north": stored["signers"]["north"][0], "south": stored["signers"]["south"]}
-    found = deploy.audit_verify(
+    verification = deploy.audit_verify(
         "bundle.zip",
         receipts=["run/nodes/north"],
         ca=stored["authority"],
         clinics=pins,
         model="model",
     )
-    assert (found.ok, found.model.weights) == (True, release["status"]["run"]["weights"])
+    assert (verification.ok, verification.model.weights) == (
+        True,
+        release["status"]["run"]["weights"],
+    )
     wrong = deploy.audit_verify("bundle.zip", ca="0" * 64)
     assert (wrong.ok, bool(wrong.broken)) == (False, True)
 
@@ -320,7 +325,7 @@ def test_audit_privacy_and_clear_cache(progress, monkeypatch):
 
 
 def test_setting_up_a_coordinator(release):
-    made = deploy.Coordinator.init(
+    coordinator = deploy.Coordinator.init(
         "new",
         address=f"127.0.0.1:{free_port()}",
         other_names=["localhost"],
@@ -328,14 +333,16 @@ def test_setting_up_a_coordinator(release):
         database=None,
         mlflow=None,
     )
-    assert made.invite("office", role="auditor", hours=1).startswith("sponge1.")
-    assert made.backup("backup.zip") is None
+    assert coordinator.invite("office", role="auditor", hours=1).startswith("sponge1.")
+    assert coordinator.backup("backup.zip") is None
     restored = deploy.Coordinator.restore("backup.zip", "restored", database=None)
-    assert restored.fingerprint == made.fingerprint
-    (member,) = (fields(one, "name role state expires fingerprint") for one in restored.members())
+    assert restored.fingerprint == coordinator.fingerprint
+    (member,) = (
+        fields(listed, "name role state expires fingerprint") for listed in restored.members()
+    )
     assert (member["name"], member["role"], member["state"]) == ("office", "auditor", "invited")
     with pytest.raises(deploy.FAILED_RUN):
-        made.health()
+        coordinator.health()
 
 
 def test_a_hospital_and_an_auditor(release):
@@ -344,8 +351,8 @@ def test_a_hospital_and_an_auditor(release):
         assert coordinator.health() is None
         with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{metrics_port}") as page:
             assert b"sponge_" in page.read()
-        own = {"role": "evaluate", "backbone": BACKBONE, "proxy": "none", "split_seed": 1}
-        east = deploy.ClinicNode.init("east", data="study/east.jsonl", studies=["*"], **own)
+        settings = {"role": "evaluate", "backbone": BACKBONE, "proxy": "none", "split_seed": 1}
+        east = deploy.ClinicNode.init("east", data="study/east.jsonl", studies=["*"], **settings)
         enrolment = east.enroll(coordinator.invite("east"))
         assert fields(enrolment, "clinic coordinator fingerprint signing_key") == {
             "clinic": "east",
@@ -354,7 +361,7 @@ def test_a_hospital_and_an_auditor(release):
             "signing_key": east.fingerprint,
         }
         south = deploy.ClinicNode("south")
-        assert {fields(one, "check passed detail")["passed"] for one in south.check()} == {True}
+        assert {fields(step, "check passed detail")["passed"] for step in south.check()} == {True}
         checkpoint = south.export("ours", study=PILOT, ref="south")
         assert fields(checkpoint, CHECKPOINT) in release["lineage"]["pilot"]
         use = fields(south.record(ref="south")[0], "checkpoint trained sent id patient_id")
@@ -374,7 +381,7 @@ def test_a_hospital_and_an_auditor(release):
 
 def test_steering(progress):
     operator, north = deploy.Operator("pilot"), deploy.ClinicNode("north")
-    (waiting,) = [one for one in north.review() if one.title == "north trains on south"]
+    (waiting,) = [other for other in north.review() if other.title == "north trains on south"]
     assert fields(waiting, "job study title verdict result files pulled leakage")["study"] == PILOT
     assert north.reject(waiting.job).verdict == "rejected"
     assert north.release(waiting.job[:12], by="Data office").verdict == "released"
@@ -391,7 +398,7 @@ def test_steering(progress):
         job = fields(status.jobs[0], "job kind clinic checkpoint phase since percent waiting_for")
         assert (status.name, job["phase"]) == ("second", "not taken")
         status = operator.skip("second", job["clinic"], job=job["job"])
-        assert job["job"] not in {one.job for one in status.jobs}
+        assert job["job"] not in {other.job for other in status.jobs}
 
 
 def test_errors_and_warnings(release, caplog, monkeypatch):
@@ -405,15 +412,17 @@ def test_errors_and_warnings(release, caplog, monkeypatch):
 
 
 def test_this_program_makes_every_call_with_every_keyword():
-    given = {}
+    keywords = {}
     for path in (Path(__file__), Path(__file__).with_name("user.py")):
         for call in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
-                given.setdefault(call.func.attr, set()).update(one.arg for one in call.keywords)
+                keywords.setdefault(call.func.attr, set()).update(
+                    parameter.arg for parameter in call.keywords
+                )
     for name, parameters in surface.stored()["signatures"].items():
         optional = {
             key
-            for key, one in parameters.items()
-            if one["kind"] == "KEYWORD_ONLY" or one["default"] != "required"
+            for key, parameter in parameters.items()
+            if parameter["kind"] == "KEYWORD_ONLY" or parameter["default"] != "required"
         }
-        assert optional <= given[name.rpartition(".")[2]], name
+        assert optional <= keywords[name.rpartition(".")[2]], name

@@ -33,9 +33,9 @@ def test_every_name_is_public():
 def test_a_call_keeps_its_parameters_and_defaults(name):
     function, old = attrgetter(name)(deploy), STORED["signatures"][name]
     new = surface.parameters(function)
-    named = {key: one for key, one in old.items() if one["kind"] != "VAR_KEYWORD"}
+    named = {key: about for key, about in old.items() if about["kind"] != "VAR_KEYWORD"}
     assert {key: new.get(key) for key in named} == named
-    placed = [key for key, one in old.items() if one["kind"] == "POSITIONAL_OR_KEYWORD"]
+    placed = [key for key, about in old.items() if about["kind"] == "POSITIONAL_OR_KEYWORD"]
     assert list(new)[: len(placed)] == placed
     # No parameter that was added is required, and `**reading` still takes what it did.
     inspect.signature(function).bind(

@@ -15,41 +15,47 @@ import deploy
 
 
 def free_port():
+    """Return a loopback port on which nothing listens."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
 def edit(path, to=None, **changes):
-    """Changes keys of a YAML file, or of a copy of it."""
+    """Change keys of a YAML file, or of a copy of it at `to`. Return the changed file."""
     content = yaml.safe_load(Path(path).read_text("utf-8")) | changes
     (target := Path(to or path)).write_text(yaml.safe_dump(content, sort_keys=False), "utf-8")
     return target
 
 
 def wait_until(condition, what, seconds=480):
-    """The limit only stops a test from hanging."""
+    """Call `condition` until its result is true. The limit only stops a test from hanging."""
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while True:
+        started = time.thread_time()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.1)
-    return found
+        # A costly condition is checked less often, or it would slow down what it waits for.
+        time.sleep(min(0.1 + 4 * (time.thread_time() - started), 1))
 
 
 def new_coordinator(folder):
+    """Set up a coordinator on a free port, with a quick heartbeat."""
     deploy.Coordinator.init(folder, address=f"127.0.0.1:{free_port()}")
     edit(Path(folder, "coordinator.yaml"), heartbeat="0.1s")
     return deploy.Coordinator(folder)
 
 
 def enrolled(folder, clinic, token, backbone, studies=("*",)):
-    """A node that needs no approval."""
-    own = {"release": "automatic", "backbone": backbone, "proxy": "none"}
-    node = deploy.ClinicNode.init(folder, data=f"study/{clinic}.jsonl", studies=studies, **own)
+    """Set up and enrol a node that releases its results without approval."""
+    settings = {"release": "automatic", "backbone": backbone, "proxy": "none"}
+    node = deploy.ClinicNode.init(folder, data=f"study/{clinic}.jsonl", studies=studies, **settings)
     node.enroll(token)
     return node
 
 
 def run_until(node, condition, what):
+    """Run `node` in a thread until `condition()` is true."""
     until = threading.Event()
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(lambda: node.run(until=until))
@@ -61,13 +67,13 @@ def run_until(node, condition, what):
 
 
 def needed(operator, study=None):
-    """The clinics that have a job ready, or None once the study has finished."""
+    """Return the clinics that have a job ready, or None once the study has finished."""
     status = operator.status(study)[0]
     return None if status.state == "finished" else [job.clinic for job in status.jobs]
 
 
 def take_turns(nodes, needed):
-    """Runs each node while it is `needed()`. Two in one process cannot load a backbone at once."""
+    """Run each node while it is `needed()`. Two in one process cannot load a backbone at once."""
 
     def one_turn():
         if (clinics := needed()) is None:
@@ -80,11 +86,12 @@ def take_turns(nodes, needed):
 
 
 def weights_of(run):
-    return {one.sequence: one.weights for one in deploy.lineage(run)}
+    """Return the `weights` of each checkpoint of a run, by its sequence of clinics."""
+    return {checkpoint.sequence: checkpoint.weights for checkpoint in deploy.lineage(run)}
 
 
 def whole_study(folder, study, clinics, backbone):
-    """From a new coordinator to the `weights` of each checkpoint."""
+    """Run `study` on a new coordinator with new nodes, and return its checkpoints' `weights`."""
     coordinator, operator = new_coordinator(folder), deploy.Operator(folder)
     with coordinator.serve():
         operator.submit(study, threads=1)

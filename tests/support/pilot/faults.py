@@ -115,7 +115,14 @@ class Trial:
                         node.release(waiting.job)
             if time.monotonic() - last_phase_at > _STALL_SECONDS:
                 raise RuntimeError(f"The study has stalled: {self.rig.operator.status(study)}")
+            self._wait_for_a_phase(seconds=0.25)
+
+    def _wait_for_a_phase(self, seconds: float) -> None:
+        """Watch only the nodes' logs for a while, which costs far less than the other checks."""
+        deadline = time.monotonic() + seconds
+        while not self.begun_phases and time.monotonic() < deadline:
             time.sleep(0.02)
+            self._observe()
 
     def _observe(self) -> None:
         """Take note of the nodes' new result files and log events."""
