@@ -1,1 +1,1 @@
-"""Measurements of quality, speed and memory. `docs/benchmarks.md` has their figures."""
+"""Measurements of quality, speed and memory. `docs/reference/benchmarks.md` has their figures."""

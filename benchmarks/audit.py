@@ -10,16 +10,16 @@ from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
 
-from benchmarks.processes import SPONGE, in_turns, once
+from benchmarks.processes import SPONGE, time_alternately, time_command
 from coordinator.planning.history import FinishedJob
 from coordinator.planning.planner import Plan, StoredCheckpoint
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
 from protocol.jobs.offer import JobOffer
+from protocol.jobs.results import trained_checkpoint
 from protocol.records import sha256
 from protocol.signing.certificates import new_key
-from protocol.signing.release import Release, trained_checkpoint
-from protocol.signing.signatures import Signer
+from protocol.signing.signatures import Release, Signer
 from protocol.study.job import Job, job_seed
 from tests.support.pilot.blanks import blank_result, blank_study
 
@@ -47,7 +47,7 @@ def write_run(folder: Path, checkpoints: int, head_bytes: int) -> Path:
     # One transaction and no syncs: only reading is measured.
     with registry.writing() as ledger:
         for name, signer in signers.items():
-            ledger.enrol(name, "node", signer.fingerprint)
+            ledger.record_enrolment(name, "node", signer.fingerprint)
         for sequence in Plan.of(submission).sequences[1:checkpoints]:
             parent, clinic = stored[sequence[:-1]], sequence[-1]
             job = Job(
@@ -64,7 +64,7 @@ def write_run(folder: Path, checkpoints: int, head_bytes: int) -> Path:
             for content in (*files, child.canonical()):
                 registry.files.path(sha256(content)).write_bytes(content)
             finished = FinishedJob(job=job, result=result, pulled=0, pushed=0)
-            ledger.job(finished, Release.of_result(result, signers[clinic]))
+            ledger.record_job(finished, Release.of_result(result, signers[clinic]))
             stored[sequence] = StoredCheckpoint.of(child)
     return folder
 
@@ -72,7 +72,7 @@ def write_run(folder: Path, checkpoints: int, head_bytes: int) -> Path:
 def _write_in_subprocess(folder: Path, checkpoints: int, head_bytes: int) -> Path:
     """Call `write_run` in another process, since a child's peak memory starts at its parent's."""
     call = f"write_run(Path(sys.argv[1]), {checkpoints}, {head_bytes})"
-    once([sys.executable, "-c", f"from benchmarks.audit import *; {call}", folder])
+    time_command([sys.executable, "-c", f"from benchmarks.audit import *; {call}", folder])
     return folder
 
 
@@ -82,13 +82,13 @@ def _time_by_bytes(work: Path, rounds: int) -> None:
         run = _write_in_subprocess(
             work / f"{megabytes} MB", megabytes * 10**6 // _HEAD_BYTES, _HEAD_BYTES
         )
-        once([*SPONGE, "audit", "bundle", run, "--out", bundle := run.with_suffix(".zip")])
+        time_command([*SPONGE, "audit", "bundle", run, "--out", bundle := run.with_suffix(".zip")])
         commands: dict[str, Sequence[object]] = {
             "sha256sum": ["sha256sum", *(run / "registry/files").iterdir()],
             "verify RUN": [*SPONGE, "audit", "verify", run],
             "verify BUNDLE": [*SPONGE, "audit", "verify", bundle],
         }
-        usages = in_turns(commands, rounds)
+        usages = time_alternately(commands, rounds)
         for name, usage in usages.items():
             ratio = usage.seconds / usages["sha256sum"].seconds
             memory = "" if name == "sha256sum" else f"{usage.peak_bytes / 1e6:.0f}"
@@ -100,7 +100,9 @@ def _time_by_checkpoints(work: Path, rounds: int) -> None:
     counts, rows = (10, 1000, 10_000), []
     runs = {n: _write_in_subprocess(work / f"{n} checkpoints", n, 400) for n in counts}
     for words in (("lineage",), ("audit", "verify")):
-        usages = in_turns({str(n): [*SPONGE, *words, run] for n, run in runs.items()}, rounds)
+        usages = time_alternately(
+            {str(n): [*SPONGE, *words, run] for n, run in runs.items()}, rounds
+        )
         start, few, many = (usages[str(count)].seconds for count in counts)
         times = (f"{seconds:.2f}" for seconds in (start, few, many))
         ratios = (f"{many / few:.1f}", f"{(many - start) / (few - start):.1f}")

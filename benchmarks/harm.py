@@ -12,14 +12,13 @@ from pathlib import Path
 from clinic_node.jobs.node import Node
 from clinic_node.pilot.folder import NodeFolder
 from coordinator.planning.history import History
-from coordinator.planning.judging import Vote, weigh
+from coordinator.planning.judging import Vote, weigh_votes
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
 from deploy.simulation.launch import node_folder
 from protocol.checkpoints.manifest import Manifest
 from protocol.jobs.offer import Files, JobOffer
-from protocol.jobs.results import Evaluation
-from protocol.signing.release import trained_checkpoint
+from protocol.jobs.results import Evaluation, trained_checkpoint
 from protocol.study.clinic import DataSettings
 from protocol.study.study import Judging
 from sponge_core.codes.labels import LabelSpace
@@ -85,7 +84,7 @@ def _judgement(history: History, parent: str, judges: dict[str, Evaluation]) -> 
         for name, evaluation in judges.items()
         if (vote := Vote.between(history.evaluations[parent, name], evaluation))
     ]
-    fall, margin = weigh(votes, (history.submission.study.judging or Judging()).margin)
+    fall, margin = weigh_votes(votes, (history.submission.study.judging or Judging()).margin)
     return f"{-fall:+.3f}", "held" if fall > margin else "passed"
 
 

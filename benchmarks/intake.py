@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.processes import SPONGE, in_turns, once
+from benchmarks.processes import SPONGE, time_alternately, time_command
 from deploy.cli.printing import print_table
 from sponge_core.codes.ccsr import default_map
 
@@ -94,8 +94,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as work:
             folder, out = Path(work, "mimic"), Path(work, "notes.jsonl")
             call = f"from benchmarks.intake import *; write_mimic(Path(sys.argv[1]), {notes})"
-            once([sys.executable, "-c", call, folder])
-            timings = in_turns(
+            time_command([sys.executable, "-c", call, folder])
+            timings = time_alternately(
                 {
                     "parse": [sys.executable, "-c", _ONLY_PARSE, *folder.iterdir()],
                     "import": [*SPONGE, "data", "import", "mimic", folder, "--out", out],

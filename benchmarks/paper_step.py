@@ -36,7 +36,7 @@ def untrained(backbone: str) -> tuple[Sponge, Head]:
     settings = ModelSettings(profile="paper", backbone=backbone)
     labels, titles = LabelSpace.of_ccsr(), Titles(by_category={})
     model = GenesisBuilder(settings, load_backbone(backbone), labels, titles, 0).build()
-    return model, model.heads[model.newest]
+    return model, model.heads[model.newest_head]
 
 
 def example_of(model: Sponge) -> Example:

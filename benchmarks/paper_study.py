@@ -19,14 +19,15 @@ from coordinator.planning.history import FinishedJob, History
 from coordinator.report.gains import fleet_checkpoint
 from coordinator.report.tables.catalogue import tables_of
 from coordinator.run_folder import RunFolder
-from deploy.cli.printing import fraction, print_table
+from deploy.cli.printing import print_table
 from deploy.cli.progress import showing_progress
 from deploy.simulation.launch import node_folder
 from deploy.study.study_file import StudyFile
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.config.yaml_file import resolve_path
-from sponge_core.codes.ontology import BUILT_IN
+from sponge_core.codes.ontology import BUILT_IN_ONTOLOGY
 from sponge_core.model.settings import ModelSettings
+from sponge_core.text_tables import fraction
 
 _SHORT = "sponge, as short"
 _UNCACHED = ("s-proto", "fine-tuning", "adapter")
@@ -36,7 +37,7 @@ def _shared_keys(file: StudyFile) -> dict[str, Any]:
     """Return the study's clinics and ontologies by absolute path. A clinic's name is a language."""
     study = file.study
     ontologies = [
-        name if name == BUILT_IN else str(resolve_path(file.source.path, name).absolute())
+        name if name == BUILT_IN_ONTOLOGY else str(resolve_path(file.source.path, name).absolute())
         for name in study.genesis.ontologies
     ]
     clinics = {c: {"data": str(file.data_of(c).absolute()), "language": c} for c in study.clinics}
@@ -84,7 +85,7 @@ def _bytes_moved(arm: History, jobs: Sequence[FinishedJob]) -> int:
     for done in jobs:
         parent = arm.task_of(done.job).parent
         for sequence in (parent, (*parent, done.job.clinic)):
-            cached[done.job.clinic].update(arm.made[sequence].manifest.files)
+            cached[done.job.clinic].update(arm.stored[sequence].manifest.files)
     return sum(file.size for files in cached.values() for file in files)
 
 

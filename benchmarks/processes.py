@@ -54,7 +54,7 @@ def run_measured(command: Sequence[str]) -> Usage:
     return Usage(time.monotonic() - started, peak, largest)
 
 
-def once(command: Sequence[object]) -> Usage:
+def time_command(command: Sequence[object]) -> Usage:
     """Run a command silently, and return its exact time and the kernel's peak memory for it."""
     started = time.perf_counter()
     words = [str(word) for word in command]
@@ -65,9 +65,11 @@ def once(command: Sequence[object]) -> Usage:
     return Usage(time.perf_counter() - started, usage.ru_maxrss * 1024)
 
 
-def in_turns(commands: dict[str, Sequence[object]], rounds: int) -> dict[str, Usage]:
+def time_alternately(commands: dict[str, Sequence[object]], rounds: int) -> dict[str, Usage]:
     """Run the commands in turn for several rounds. Return their median times and peak memories."""
-    runs = [{name: once(command) for name, command in commands.items()} for _ in range(rounds)]
+    runs = [
+        {name: time_command(command) for name, command in commands.items()} for _ in range(rounds)
+    ]
     return {
         name: Usage(
             statistics.median(run[name].seconds for run in runs),

@@ -19,7 +19,7 @@ from typing import Any
 import torch
 
 import sponge
-from benchmarks.quality.intervals import Scored
+from benchmarks.quality.intervals import MacroAp
 from deploy.cli.printing import print_table
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.backbone.hardware import using_threads
@@ -86,9 +86,9 @@ def tasks(folder: Path, notes: Sequence[Note], work: Path) -> dict[str, Callable
         "plain": lambda: plain_forward(model.backbone, notes),
         "first encoding": encode,
         f"predict, Hydra of {len(files.heads) - 1}": lambda: sponge.predict(folder, table),
-        "predict, one head": lambda: sponge.predict(folder, table, head=model.newest),
+        "predict, one head": lambda: sponge.predict(folder, table, head=model.newest_head),
         "an epoch": lambda: finetune(
-            model, model.newest, notes, EncodingCache(work / "cache", model.encoder), seed=0
+            model, model.newest_head, notes, EncodingCache(work / "cache", model.encoder), seed=0
         ),
     }
 
@@ -100,8 +100,8 @@ def print_cost_of_int8(files: ModelFiles, notes: Sequence[Note]) -> None:
         settings = files.settings.model_copy(update={"precision": precision})
         model = Sponge.from_files(replace(files, settings=settings))
         logits = score_notes(model, texts, [None], model.encoder.note)[None].logits
-        scored.append(Scored.of(model.labels.targets([n.categories for n in notes]), [logits]))
-    print(f"Macro AP of {len(notes)} test notes, int8 less fp32: {scored[0].less(scored[1])}")
+        scored.append(MacroAp.of(model.labels.targets([n.categories for n in notes]), [logits]))
+    print(f"Macro AP of {len(notes)} test notes, int8 less fp32: {scored[0].minus(scored[1])}")
 
 
 def seconds(task: Callable[[], object]) -> float:

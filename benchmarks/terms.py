@@ -19,10 +19,10 @@ import yaml
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import sponge
-from benchmarks.processes import SPONGE, once
-from benchmarks.quality.intervals import Scored
+from benchmarks.processes import SPONGE, time_command
+from benchmarks.quality.intervals import MacroAp
 from benchmarks.quality.training import LocalStudy
-from deploy.cli.printing import fraction, print_table
+from deploy.cli.printing import print_table
 from sponge_core.backbone.hardware import using_threads
 from sponge_core.term_normalization.accuracy import TOP_K, Accuracy
 from sponge_core.term_normalization.comparison import Trial
@@ -30,6 +30,7 @@ from sponge_core.term_normalization.files import TermFiles
 from sponge_core.term_normalization.model import TermModel
 from sponge_core.term_normalization.ontology import Ontology, Term
 from sponge_core.term_normalization.reader import Examples, TermReadOptions, read_terms
+from sponge_core.text_tables import fraction
 
 _ONTOLOGY = "cie10es/codiesp-D_codes.tsv.gz=es,en"
 _REPEATS = 9
@@ -82,7 +83,7 @@ def speed(data: Path, out: Path) -> None:
     """Time training and normalizing with the defaults, on 71,486 codes' titles in two languages."""
     train, dev, test = (_examples_file(data, split) for split in ("train", "dev", "test"))
     flags = ("--ontology", f"{data}/{_ONTOLOGY}", "--level", 3, "--examples", train, "--dev", dev)
-    used = once([*SPONGE, "terms", "train", *flags, "--out", model := out / "model"])
+    used = time_command([*SPONGE, "terms", "train", *flags, "--out", model := out / "model"])
     print(f"Training: {used.seconds:.0f} s, {used.peak_bytes / 1e9:.2f} GB")
     print(sponge.evaluate_terms(model, test))
     loaded, rows = TermModel(TermFiles.load(model)), read_terms(test, TermReadOptions())
@@ -126,8 +127,8 @@ def labels(data: Path, out: Path) -> None:
     for name, file in (("true codes", coded), ("model-labelled", worded)):
         local = LocalStudy(file, 0, out / "encodings")
         logits = local.test_logits(local.train(local.genesis(), "es"), "es", "es")
-        aps[name] = Scored.of(local.targets("es", "test"), [logits])
-    rows = [(name, f"{s.by_seed[0]:.3f}", s.less(aps["true codes"])) for name, s in aps.items()]
+        aps[name] = MacroAp.of(local.targets("es", "test"), [logits])
+    rows = [(name, f"{s.by_seed[0]:.3f}", s.minus(aps["true codes"])) for name, s in aps.items()]
     print_table([("trained on", "macro AP", "less that of true codes"), *rows])
 
 

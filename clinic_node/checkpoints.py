@@ -24,7 +24,7 @@ _PACKAGES = ("sponge-fleet", "torch", "transformers", "adapters", "numpy", "flwr
 def model_files(manifest: Manifest, read: Callable[[str], bytes]) -> ModelFiles:
     """Return the model that `manifest` describes. `read` returns a file, given its digest."""
     return ModelFiles(
-        settings=ModelSettings.stored(manifest.settings),
+        settings=ModelSettings.from_stored(manifest.settings),
         backbone_digest=manifest.backbone.weights,
         labels=LabelSpace.model_validate_json(read(manifest.labels.sha256)),
         titles=Titles.model_validate_json(read(manifest.titles.sha256)),

@@ -8,8 +8,9 @@ from flwr.clientapp import ClientApp
 from clinic_node.jobs.node import Node
 from clinic_node.settings import NodeSettings
 from protocol.flower import Hello, JobReply, JobRequest, pack, unpack
-from protocol.jobs.offer import JobOffer, Progress
-from protocol.signing.release import Release
+from protocol.jobs.offer import JobOffer
+from protocol.progress import Progress
+from protocol.signing.signatures import Release
 from sponge_core.garbage_collection import collect_garbage_less_often
 
 Handler = Callable[[Message, Context], Message]
@@ -39,7 +40,7 @@ def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp
 
         result, new_files = node.run_job(request.offer, files, request.chain, job_progress)
         if request.receipt:
-            node.state.receipts.keep(request.receipt, node.settings.authority)
+            node.state.receipts.append(request.receipt, node.settings.authority)
         release = Release.of_result(result, node.state.signer())
         return pack(JobReply(result=result, release=release), new_files)
 

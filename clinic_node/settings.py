@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from protocol.config.fields import Names, unset
+from protocol.config.fields import FormatVersion, Names, is_unset
 from protocol.jobs.assignments import ANY_STUDY
-from protocol.records import FormatVersion, Record
+from protocol.records import Record
 from protocol.signing.signatures import Fingerprints
 from protocol.study.clinic import CACHE_GB, CacheCap, ClinicName, DataSettings, Privacy, Role
 from sponge_core.model.settings import DEFAULT_BACKBONE
@@ -46,7 +46,7 @@ class HospitalSettings(SharedSettings, DataSettings):
     """The folder or hub name of the only encoder loaded, which must have the study's weights."""
     proxy: str | None = Field(None, repr=False)
     """`http://user:password@host:port` or `none`; if unset, `HTTPS_PROXY` and `NO_PROXY` apply."""
-    pool: Names | None = Field(None, exclude_if=unset)
+    pool: Names | None = Field(None, exclude_if=is_unset)
     """Set only by a pooled simulation, to the neighbouring nodes whose notes this node reads."""
 
     def accepts(self, study: str) -> bool:

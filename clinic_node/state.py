@@ -11,8 +11,7 @@ from pydantic import AwareDatetime, Field
 
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import FileStore
-from protocol.config.validation import suggestion
-from protocol.errors import RefusedError
+from protocol.errors import RefusedError, suggestion
 from protocol.files import remove_partial_files, write_atomically
 from protocol.jobs.results import Result
 from protocol.records import Digest, Record, sha256, short_id

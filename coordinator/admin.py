@@ -64,7 +64,7 @@ class Coordinator:
         settings = local.members_of(self._run).settings
         if metrics_port is not None:
             settings = settings.model_copy(update={"metrics_port": metrics_port})
-        with self._run.running(), serving(self._run, settings) as port:
+        with self._run.locked(), serving(self._run, settings) as port:
             yield port
 
     def invite(self, name: str, *, role: MemberRole = "node", hours: float = 72) -> str:
@@ -88,6 +88,6 @@ class Coordinator:
 
     def health(self) -> None:
         """Ask the standard health service, and raise `RunError` unless it is serving."""
-        with Client(local.local_operator(self._run), NO_PROXY) as client:
+        with Client(local.local_operator_credentials(self._run), NO_PROXY) as client:
             if client.health() != health_pb2.HealthCheckResponse.SERVING:
                 raise RunError("The coordinator is shutting down.")

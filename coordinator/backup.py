@@ -44,7 +44,7 @@ def write_backup(run: RunFolder, out: Path) -> None:
                 if (run.path / name).exists():
                     packed.write(run.path / name, name)
             for digest in digests:
-                packed.write(run.registry.files.sound_path(digest), f"registry/files/{digest}")
+                packed.write(run.registry.files.verified_path(digest), f"registry/files/{digest}")
         fsync_path(archive)
         archive.replace(out)
 

@@ -10,9 +10,10 @@ from flwr.serverapp import Grid, ServerApp
 
 from coordinator.run_folder import RunFolder
 from protocol.errors import NodeLostError, RefusedError, RunError
-from protocol.flower import HELLO, OFFER, Hello, JobReply, JobRequest, holds, pack, unpack
-from protocol.jobs.offer import JOBS_TASK, JobOffer, MissingFiles, Progress, job_failure
+from protocol.flower import HELLO, OFFER, Hello, JobReply, JobRequest, has_record, pack, unpack
+from protocol.jobs.offer import JobOffer, MissingFiles, job_failure
 from protocol.jobs.results import Failure
+from protocol.progress import JOBS_TASK, Progress
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 600
@@ -131,7 +132,7 @@ def _content(reply: Message, offer: JobOffer) -> RecordDict:
     describe = partial(job_failure, offer.job.clinic, offer.job.kind, offer.parent.name)
     if reply.has_error():
         raise NodeLostError(describe(None))
-    if holds(reply.content, Failure):
+    if has_record(reply.content, Failure):
         failure = unpack(reply.content, Failure)[0]
         raise (RefusedError if failure.bad_input else RunError)(describe(failure.message))
     return reply.content

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from coordinator.audit.bundle import write_bundle
-from coordinator.audit.verification import Verification
-from coordinator.identity.local_operator import local_operator
+from coordinator.audit.verify import Verification
+from coordinator.identity.local_operator import local_operator_credentials
 from coordinator.registry.ledger import LedgerRow
 from coordinator.run_folder import RunFolder
 from coordinator.server.interceptor import CALLS_A_SECOND
@@ -33,7 +33,7 @@ def connect(folder: Path) -> Iterator[Client]:
     if (run := RunFolder(folder)).is_simulation:
         raise RefusedError(f"{folder} holds a simulation, and this needs a pilot's coordinator.")
     if run.settings_file.exists():
-        with Client(local_operator(run), NO_PROXY) as client:
+        with Client(local_operator_credentials(run), NO_PROXY) as client:
             yield client
     else:
         with Client(Credentials.load(folder, "study")) as client:

@@ -9,10 +9,10 @@ from typing import Literal
 from coordinator.planning.history import History
 from coordinator.planning.lookup import find_study
 from coordinator.registry.registry import Registry
-from coordinator.settings import CoordinatorSettings, checked_server
+from coordinator.settings import CoordinatorSettings, check_mlflow_url
 from protocol.config.yaml_file import YamlFile
 from protocol.errors import RefusedError
-from protocol.files import PARTIAL_FILES, holding_lock, remove_partial_files, write_atomically
+from protocol.files import PARTIAL_FILES, folder_lock, remove_partial_files, write_atomically
 from protocol.records import Record
 from protocol.study.study import MANY_CLINICS, Submission
 
@@ -53,10 +53,10 @@ class RunFolder:
     def mlflow_server(self) -> str | None:
         """The MLflow server that a pilot's settings name, or that `simulate` was last given."""
         if self.is_simulation and self._server_file.exists():
-            return checked_server(self._server_file.read_text("utf-8", "replace").strip())
+            return check_mlflow_url(self._server_file.read_text("utf-8", "replace").strip())
         return self.settings.mlflow
 
-    def name_mlflow_server(self, url: str) -> None:
+    def save_mlflow_server(self, url: str) -> None:
         """Remember the MLflow server to which a simulation is synced."""
         write_atomically(self._server_file, f"{url}\n".encode(), private=True)
 
@@ -114,11 +114,11 @@ class RunFolder:
             write_atomically(self._marker, FormatMarker().canonical())
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Make the folder if need be, and keep any other simulation or server out meanwhile."""
         self.mark()
         busy = f"Another Sponge is at work in {self.path}. Wait for it, or stop it."
-        with holding_lock(self.path, busy):
+        with folder_lock(self.path, busy):
             remove_partial_files(self.path, self.registry.files.folder)
             yield
 

@@ -4,15 +4,15 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from protocol.config.fields import Seconds
+from protocol.config.fields import FormatVersion, Seconds
 from protocol.errors import RefusedError
-from protocol.records import FormatVersion, Record
+from protocol.records import Record
 from protocol.rpc.address import DEFAULT_PORT, Address, host_and_port
 
 LOOPBACK = "127.0.0.1"
 
 
-def checked_server(url: str) -> str:
+def check_mlflow_url(url: str) -> str:
     """Return `url` if it is the HTTP address of an MLflow tracking server, and else refuse it."""
     if not url.startswith(("http://", "https://")):
         raise RefusedError("mlflow must be a server's address, such as http://127.0.0.1:5000")
@@ -33,7 +33,7 @@ class CoordinatorSettings(Record):
     """The port that the server listens on, if that is not the port of `address`."""
     database: str | None = Field(None, repr=False)
     """A PostgreSQL database to use in place of SQLite, as `postgresql://user@host/name`."""
-    mlflow: Annotated[str, AfterValidator(checked_server)] | None = Field(None, repr=False)
+    mlflow: Annotated[str, AfterValidator(check_mlflow_url)] | None = Field(None, repr=False)
     """The address of an MLflow tracking server to use in place of the folder `RUN/mlflow`."""
     metrics_port: int | None = Field(None, ge=0, le=65535)
     """The port on which to serve Prometheus metrics, which are off unless it is given."""
@@ -59,7 +59,7 @@ class CoordinatorSettings(Record):
         return LOOPBACK if self.listen in ("0.0.0.0", "::") else self.listen
 
     @property
-    def names(self) -> list[str]:
+    def certificate_names(self) -> list[str]:
         """The host names and IP addresses that the server's certificate is valid for."""
         hosts = (host_and_port(self.address)[0], *self.other_names, self.local_host)
         return list(dict.fromkeys((*hosts, "localhost", LOOPBACK)))

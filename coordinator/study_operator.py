@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Self
 
 from coordinator.operator_client import connect, ledger_rows, study_statuses
-from coordinator.planning.lookup import arms_of
+from coordinator.planning.lookup import arms_named_by
 from coordinator.registry import ledger
 from coordinator.run_folder import RunFolder
-from coordinator.server.leases import Leases
+from coordinator.server.job_queue import Leases
 from coordinator.server.status import status_of
 from protocol.errors import RefusedError, RunError
 from protocol.jobs.status import StudyStatus
@@ -35,7 +35,7 @@ class StudyOperator:
     def status(self, study: str | None = None) -> list[StudyStatus]:
         """Return the progress and open jobs of each arm of `study`, or of every study."""
         if self._run.is_simulation:
-            arms = arms_of(self._run.histories(), self._run.history(study))
+            arms = arms_named_by(self._run.histories(), self._run.history(study))
             return [status_of(arm, Leases(0)) for arm in arms]
         with connect(self._run.path) as client:
             return study_statuses(client, study)
@@ -67,5 +67,5 @@ class StudyOperator:
 
     def _steer(self, steering: Steering) -> StudyStatus:
         with connect(self._run.path) as client:
-            client.call("Steer", steering)
+            client.stub.Steer(steering)
             return study_statuses(client, steering.study)[0]

@@ -6,19 +6,19 @@ from os import PathLike
 from pathlib import Path
 
 from coordinator.audit.bundle import write_bundle
-from coordinator.audit.verification import Verification
+from coordinator.audit.verify import Verification
 from coordinator.mlflow_sync.discrepancies import Discrepancy
 from coordinator.mlflow_sync.targets import sync_mlflow, sync_targets
 from coordinator.operator_client import download_bundle
 from coordinator.planning.history import History
-from coordinator.planning.lookup import arms_of, find_checkpoint
+from coordinator.planning.lookup import arms_named_by, find_checkpoint
 from coordinator.registry.lineage import Checkpoint
 from coordinator.report.writer import write_report
 from coordinator.run_folder import RunFolder
-from coordinator.settings import checked_server
+from coordinator.settings import check_mlflow_url
 from protocol.checkpoints.manifest import Manifest
+from protocol.checkpoints.store import read_chunks
 from protocol.rpc.credentials import IDENTITY_FILE
-from protocol.rpc.transfer import read_chunks
 
 
 def lineage(
@@ -30,9 +30,9 @@ def lineage(
     `study` names the study or arm, if the folder has several.
     """
     folder = RunFolder(Path(run))
-    arms = arms_of(folder.histories(), folder.history(study))
+    arms = arms_named_by(folder.histories(), folder.history(study))
     if ref is None:
-        return [describe_checkpoint(arm, m) for arm in arms for m in arm.every_checkpoint.values()]
+        return [describe_checkpoint(arm, m) for arm in arms for m in arm.all_checkpoints.values()]
     arm, manifest = find_checkpoint(arms, arms[0].name, ref, withdrawn_too=True)
     return [describe_checkpoint(arm, ancestor) for ancestor in arm.ancestry(manifest)]
 
@@ -50,7 +50,7 @@ def report(run: str | PathLike[str], *, study: str | None = None) -> Path:
     """
     folder = RunFolder(Path(run))
     histories = [folder.history(study)] if study else _all_histories(folder)
-    families = {history.family: history for history in histories}
+    families = {history.study_file_name: history for history in histories}
     reports = [write_report(folder, history) for history in families.values()]
     return reports[-1]
 
@@ -63,9 +63,9 @@ def ui(run: str | PathLike[str], *, host: str = "127.0.0.1", port: int = 0) -> I
     """
     folder = RunFolder(Path(run))
     sync_mlflow(folder, _all_histories(folder))
-    from coordinator.mlflow_sync.ui import serving
+    from coordinator.mlflow_sync.store import serving_ui
 
-    with serving(folder.mlflow, host, port) as address:
+    with serving_ui(folder.mlflow, host, port) as address:
         yield address
 
 
@@ -76,7 +76,7 @@ def audit_sync(run: str | PathLike[str], *, mlflow: str | None = None) -> list[D
     """
     folder = RunFolder(Path(run))
     histories = _all_histories(folder)
-    urls = sync_targets(folder) if mlflow is None else [checked_server(mlflow)]
+    urls = sync_targets(folder) if mlflow is None else [check_mlflow_url(mlflow)]
     return [change for url in urls for change in sync_mlflow(folder, histories, url, thorough=True)]
 
 
@@ -91,7 +91,9 @@ def audit_bundle(run: str | PathLike[str], out: str | PathLike[str]) -> Verifica
     folder.require_run()
     registry = folder.registry
     return write_bundle(
-        registry.rows(), lambda digest: read_chunks(registry.files.sound_path(digest), 0), Path(out)
+        registry.rows(),
+        lambda digest: read_chunks(registry.files.verified_path(digest), 0),
+        Path(out),
     )
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from clinic_node.checkpoints import genesis_checkpoint, model_files
 from clinic_node.pilot.folder import NodeFolder
 from coordinator.audit.evidence import VerificationError
-from coordinator.audit.verification import ExportedModel, Provenance
+from coordinator.audit.verify import ExportedModel, Provenance
 from coordinator.planning.lookup import find_checkpoint
 from coordinator.registry.lineage import Checkpoint
 from coordinator.run_folder import RunFolder
@@ -23,9 +23,8 @@ from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError, RunError
 from protocol.files import file_digest
 from protocol.jobs.results import Calibration
-from protocol.rpc.client import Client, with_retries
+from protocol.rpc.client import Client, pull, pull_chain, with_retries
 from protocol.rpc.sponge_v1_pb2 import CheckpointQuery
-from protocol.rpc.transfer import pull, pull_chain
 from protocol.signing.chain import SignedCheckpoint, chain_fault
 from protocol.signing.signatures import public_key_of
 from sponge_core.errors import InputError
@@ -63,7 +62,7 @@ def download_model(
 
     A `node` supplies the files that it has, the keys that it trusts and the backbone to name.
     """
-    reply = client.call("Describe", CheckpointQuery(study=study or "", ref=ref))
+    reply = client.stub.Describe(CheckpointQuery(study=study or "", ref=ref))
     manifest = Manifest.parse(reply.manifest, "The coordinator's checkpoint")
     chain = pull_chain(client, reply.study, manifest.id)
     authority_key = public_key_of(client.credentials.parsed_authority)
@@ -74,7 +73,7 @@ def download_model(
         downloads = FileStore(Path(folder))
 
         def read(digest: str) -> bytes:
-            if node and node.state.files.holds(digest):
+            if node and node.state.files.contains(digest):
                 return node.state.files.get(digest)
             with_retries(lambda: pull(client, reply.study, files[digest], downloads))
             return downloads.get(digest)

@@ -11,7 +11,7 @@ from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError
 from protocol.records import sha256
 from sponge_core.evaluation.probabilities import probabilities
-from sponge_core.inference.predictor import chosen_head
+from sponge_core.inference.predictor import choose_head
 from sponge_core.inference.scores import score_notes
 from sponge_core.model.sponge import Sponge
 
@@ -64,5 +64,5 @@ def _load_pyfunc(folder: str, config: Mapping[str, str] | None = None) -> NoteMo
         return content
 
     files = model_files(manifest, read)
-    head = chosen_head(files, config.get("head") or None, None)
+    head = choose_head(files, config.get("head") or None, None)
     return NoteModel(Sponge.from_files(files, config.get("backbone") or None), head)

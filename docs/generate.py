@@ -16,7 +16,7 @@ from typing import Any, Literal, get_args, get_origin
 import typer
 from pydantic import BaseModel
 
-from clinic_node.pilot.settings import HospitalSettings
+from clinic_node.settings import HospitalSettings
 from coordinator.settings import CoordinatorSettings
 from deploy.cli.main import app
 from protocol.study.clinic import Clinic, DataSettings, Privacy
@@ -67,7 +67,12 @@ def _commands_page() -> Iterator[str]:
         if any(parameter.name in _READING_FLAGS for parameter in command.params):
             also.append("[reading options](settings.md#reading-options)")
         summary = " ".join(command.help.split())
-        yield from ("", f"## `{usage}`", "", summary + (f" Takes {', '.join(also)}." if also else ""))
+        yield from (
+            "",
+            f"## `{usage}`",
+            "",
+            summary + (f" Takes {', '.join(also)}." if also else ""),
+        )
         if particular := [line for line in lines.values() if line not in shared]:
             yield from ("", *particular)
 
@@ -95,7 +100,9 @@ def _option_line(option: Any) -> str:
 def _settings_page() -> Iterator[str]:
     reading = set(DataSettings.model_fields)
     yield _SETTINGS_INTRO
-    yield from _section("Study file", "The [researcher's guide](../guides/researcher.md) has examples.")
+    yield from _section(
+        "Study file", "The [researcher's guide](../guides/researcher.md) has examples."
+    )
     yield from _fields(Study)
     yield from _fields(GenesisSources, "genesis.")
     yield from _fields(Schedule, "schedule.")
@@ -122,11 +129,15 @@ def _settings_page() -> Iterator[str]:
     for key, group in ModelSettings.GROUPS.items():
         yield from ("", f"### `{key}`", "", *_fields(group))
     yield ""
-    yield from _section("Node settings", "These are the keys of `node.yaml`, with the reading options.")
+    yield from _section(
+        "Node settings", "These are the keys of `node.yaml`, with the reading options."
+    )
     yield from _fields(HospitalSettings, skip={*reading, "simulated", "pool"})
     yield from _fields(Privacy, "privacy.")
     yield ""
-    yield from _section("Coordinator settings", "The server reads `coordinator.yaml` when it starts.")
+    yield from _section(
+        "Coordinator settings", "The server reads `coordinator.yaml` when it starts."
+    )
     yield from _fields(CoordinatorSettings)
 
 

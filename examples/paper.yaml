@@ -1,4 +1,4 @@
-# The SPONGE paper's study, for a GPU and its corpora. docs/paper.md says how to prepare them, and
+# The SPONGE paper's study, for a GPU and its corpora. docs/reference/paper.md says how to prepare them, and
 # which of the report's tables is which of the paper's. Try `sponge simulate --dry-run` first.
 name: paper
 model: {profile: paper}

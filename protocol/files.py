@@ -89,7 +89,7 @@ def remove_partial_files(*folders: Path) -> None:
 
 
 @contextmanager
-def holding_lock(folder: Path, refusal: str) -> Iterator[None]:
+def folder_lock(folder: Path, refusal: str) -> Iterator[None]:
     """Lock `folder` against other processes. If it is locked already, refuse with `refusal`."""
     try:
         lock = FileLock(folder / ".lock", blocking=False).acquire()

@@ -51,7 +51,7 @@ def pack(body: Record | None, files: Files | None = None) -> RecordDict:
     return RecordDict({"sponge": fields})
 
 
-def holds(content: RecordDict, kind: type[Record]) -> bool:
+def has_record(content: RecordDict, kind: type[Record]) -> bool:
     """Return whether a message carries a record of this class."""
     return content.config_records["sponge"]["type"] == kind.__name__
 

@@ -16,3 +16,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """Return a space and a sentence that offers the choice nearest to `word`, or '' if none is."""
     nearest = get_close_matches(word, list(choices), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def require_within(option: str, value: int, least: int, most: int) -> None:
+    """Refuse a value of the flag `--option` that is out of range."""
+    if not least <= value <= most:
+        raise InputError(f"--{option} is {value}. Give a number from {least} to {most:,}.")

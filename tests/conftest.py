@@ -19,7 +19,7 @@ from coordinator.server.upkeep import Upkeep
 from deploy.cli.main import main
 from sponge_core.backbone.hardware import using_threads
 from tests.support.backbone import write_backbone
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.fork_server import forked_processes, running_fork_server, shared_folder
 from tests.support.mlflow_schema import reuse_mlflow_schema
 from tests.support.postgres import postgres_server
@@ -89,8 +89,8 @@ def study(tmp_path_factory, backbone):
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, study):
-    """A `DirectRun` of `study` that has run to its end. Do not change it."""
-    return DirectRun(study, tmp_path_factory.mktemp("finished") / "run").finish()
+    """A `InProcessRun` of `study` that has run to its end. Do not change it."""
+    return InProcessRun(study, tmp_path_factory.mktemp("finished") / "run").finish()
 
 
 @pytest.fixture

@@ -15,18 +15,18 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.pilot.baseline import BaselineClient, baseline_server
-from coordinator.identity.local_operator import local_operator
+from coordinator.identity.local_operator import local_operator_credentials
 from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
+from protocol.checkpoints.store import LARGEST_CHUNK
 from protocol.errors import TransportError
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.address import NO_PROXY
 from protocol.rpc.client import Client
-from protocol.rpc.limits import LARGEST_CHUNK
 from tests.support.pilot.blanks import blank_result, blank_study
 from tests.support.pilot.caller import Caller
-from tests.support.pilot.rig import COORDINATOR, Rig
+from tests.support.pilot.local_pilot import COORDINATOR, LocalPilot
 
 
 def main() -> None:
@@ -37,24 +37,24 @@ def main() -> None:
     args = parser.parse_args()
     rows = []
     for megabytes in args.megabytes:
-        with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
+        with tempfile.TemporaryDirectory() as folder, LocalPilot(Path(folder)) as rig:
             peak, base = _peaks(rig, args.nodes, megabytes * 10**6)
         rows.append((megabytes, f"{peak / 1e6:.0f}", f"{base / 1e6:.0f}", f"{peak / base:.1f}"))
     print_table([("checkpoint, MB", "coordinator, MB", "baseline, MB", "ratio"), *rows])
 
 
-def _peaks(rig: Rig, count: int, size: int) -> tuple[int, int]:
+def _peaks(rig: LocalPilot, count: int, size: int) -> tuple[int, int]:
     """Return both servers' peaks after all nodes pull at once, and one pushes a checkpoint."""
     names, run = [f"clinic {number}" for number in range(count)], RunFolder(rig.run)
     submission, genesis, files = blank_study(names, size, schedule={"order": names[:1]})
-    with Client(local_operator(run), NO_PROXY) as client:
+    with Client(local_operator_credentials(run), NO_PROXY) as client:
         send_study(client, run.registry.authority().signer, submission, genesis, files)
     nodes = [Caller(rig.coordinator, name, rig.folder / name) for name in names]
     head = genesis.heads[0].file
 
     def download(node: Caller) -> None:
         request = wire.PullRequest(study=submission.digest, sha256=head.sha256)
-        assert sum(len(chunk.content) for chunk in node.link.stream("Pull", request)) == head.size
+        assert sum(len(chunk.content) for chunk in node.client.stub.Pull(request)) == head.size
 
     def work(node: Caller) -> None:
         offer = node.take()
@@ -71,11 +71,11 @@ def _peaks(rig: Rig, count: int, size: int) -> tuple[int, int]:
             time.sleep(5)
         coordinator_peak = _peak_bytes(rig.processes[COORDINATOR].pid)
         with baseline_server(run.keys, run.registry.files.path(head.sha256)) as (port, pid):
-            clients = [BaselineClient(node.link.credentials, port) for node in nodes]
+            clients = [BaselineClient(node.client.credentials, port) for node in nodes]
             list(pool.map(lambda client: client.pull(LARGEST_CHUNK), clients))
             baseline_peak = _peak_bytes(pid)
     for node in nodes:
-        node.link.close()
+        node.client.close()
     return coordinator_peak, baseline_peak
 
 

@@ -12,8 +12,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from deploy.cli.printing import print_table
-from tests.support.pilot.faults import KINDS, PHASES, Fault, Trial, draw_faults, weights_by_study
-from tests.support.pilot.rig import Rig
+from tests.support.pilot.faults import (
+    KINDS,
+    PHASES,
+    Fault,
+    FaultInjector,
+    draw_faults,
+    weights_by_study,
+)
+from tests.support.pilot.local_pilot import LocalPilot
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -30,19 +37,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     faults = draw_faults(args.faults - 1, generator, silent_share=0.2)
     faults.insert(len(faults) // 2, Fault("cut link", "push", args.outage, silent=True))
     started = time.monotonic()
-    with Rig(args.out / "disturbed", heartbeat="0.5s") as disturbed:
-        trial = Trial(disturbed, faults, generator)
+    with LocalPilot(args.out / "disturbed", heartbeat="0.5s") as disturbed:
+        trial = FaultInjector(disturbed, faults, generator)
         studies = trial.run(data, args.backbone)
     between = time.monotonic()
-    with Rig(args.out / "undisturbed", heartbeat="0.5s") as undisturbed:
-        Trial(undisturbed, [], generator).run(data, args.backbone, at_least=len(studies))
+    with LocalPilot(args.out / "undisturbed", heartbeat="0.5s") as undisturbed:
+        FaultInjector(undisturbed, [], generator).run(data, args.backbone, at_least=len(studies))
     pairs = zip(weights_by_study(disturbed.run), weights_by_study(undisturbed.run), strict=True)
     equal, problems = sum(ours == theirs for ours, theirs in pairs), trial.problems()
 
-    counts = Counter(fault[:2] for fault in trial.dealt)
+    counts = Counter(fault[:2] for fault in trial.injected)
     print_table([("", *PHASES), *((k, *(counts[k, phase] for phase in PHASES)) for k in KINDS)])
-    print(f"Silent cuts: {sum(f.silent and f.kind == 'cut link' for f in trial.dealt)}")
-    print(f"Longest outage: {max(fault.seconds for fault in trial.dealt):.0f} s")
+    print(f"Silent cuts: {sum(f.silent and f.kind == 'cut link' for f in trial.injected)}")
+    print(f"Longest outage: {max(fault.seconds for fault in trial.injected):.0f} s")
     print(f"Studies with all the weights of an undisturbed one: {equal} of {len(studies)}")
     print(f"Lost, doubled or done again: {len(problems)}", *problems, sep="\n")
     print(f"Time: {between - started:.0f} s, and {time.monotonic() - between:.0f} s undisturbed")

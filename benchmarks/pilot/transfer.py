@@ -16,16 +16,15 @@ from pathlib import Path
 import psutil
 
 from benchmarks.pilot.baseline import BaselineClient, baseline_server
-from coordinator.identity.local_operator import local_operator
+from coordinator.identity.local_operator import local_operator_credentials
 from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
 from protocol.rpc.address import NO_PROXY
-from protocol.rpc.client import Client
-from protocol.rpc.transfer import pull
+from protocol.rpc.client import Client, pull
 from tests.support.pilot.blanks import blank_result, blank_study
 from tests.support.pilot.caller import Caller
-from tests.support.pilot.rig import COORDINATOR, Rig
+from tests.support.pilot.local_pilot import COORDINATOR, LocalPilot
 
 _BASELINE_CHUNKS = (2**18, 2**20)
 
@@ -38,7 +37,7 @@ def main() -> None:
     args = parser.parse_args()
     size, times = args.megabytes * 10**6, defaultdict(list)
 
-    with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
+    with tempfile.TemporaryDirectory() as folder, LocalPilot(Path(folder)) as rig:
         server = psutil.Process(rig.processes[COORDINATOR].pid)
 
         @contextmanager
@@ -53,11 +52,11 @@ def main() -> None:
         ring = {"kind": "ring", "order": ["a"], "laps": args.rounds}
         submission, genesis, files = blank_study(["a"], size, schedule=ring)
         run, node = RunFolder(rig.run), Caller(rig.coordinator, "a", Path(folder, "a"))
-        with Client(local_operator(run), NO_PROXY) as client:
+        with Client(local_operator_credentials(run), NO_PROXY) as client:
             send_study(client, run.registry.authority().signer, submission, genesis, files)
         served = run.registry.files.path(genesis.heads[0].file.sha256)
         with baseline_server(run.keys, served) as (port, _):
-            baseline = BaselineClient(node.link.credentials, port)
+            baseline = BaselineClient(node.client.credentials, port)
             baseline.pull(_BASELINE_CHUNKS[0])
             for _ in range(args.rounds):
                 offer = node.take()
@@ -65,7 +64,7 @@ def main() -> None:
                 shutil.rmtree(node.store.folder, ignore_errors=True)
                 with timed("pull"):
                     for file in genesis.files:
-                        pull(node.link, submission.digest, file, node.store)
+                        pull(node.client, submission.digest, file, node.store)
                 result, files = blank_result(offer, size)
                 staged = node.keep(files)
                 with timed("push"):

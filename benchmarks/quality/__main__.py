@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.quality.intervals import Scored, mean_and_std
+from benchmarks.quality.intervals import MacroAp, mean_and_std
 from benchmarks.quality.tfidf_baseline import tfidf_metrics
 from benchmarks.quality.training import LocalStudy, run_fleet, run_one_clinic, save_logits
-from deploy.cli.printing import fraction, print_table
+from deploy.cli.printing import print_table
 from protocol.jobs.results import METRICS
 from sponge_core.evaluation.metrics import ranking_metrics
 from sponge_core.evaluation.probabilities import Logits, calibration_error
+from sponge_core.text_tables import fraction
 
 LogitsBySeed = Sequence[Mapping[str, Logits]]
 
@@ -33,20 +34,20 @@ def _print_one_clinic(study: LocalStudy, seeds: LogitsBySeed) -> None:
 
 
 def _print_fleet(study: LocalStudy, seeds: LogitsBySeed, absent: str) -> None:
-    def macro_ap(model: str, clinic: str, only_unseen: bool = False) -> Scored:
+    def macro_ap(model: str, clinic: str, only_unseen: bool = False) -> MacroAp:
         targets = study.targets(clinic, "test")
         if only_unseen:
             targets = targets & ~study.targets(clinic, "train").any(axis=0)
-        return Scored.of(targets, [seed[f"{model}/{clinic}"] for seed in seeds])
+        return MacroAp.of(targets, [seed[f"{model}/{clinic}"] for seed in seeds])
 
     models = ("genesis", "alone", "turn", "fleet", "pooled")
     scores = {c: {model: macro_ap(model, c) for model in models} for c in study.order}
     # All clinics but the last are translations of one corpus, so they are also averaged.
     alike = study.order[:-1]
-    scores[", ".join(alike)] = {m: Scored.mean([scores[c][m] for c in alike]) for m in models}
+    scores[", ".join(alike)] = {m: MacroAp.mean([scores[c][m] for c in alike]) for m in models}
     print_table([("macro AP", *models), *((c, *row.values()) for c, row in scores.items())])
     others = ("alone", "pooled", "turn")
-    rows = [(c, *(row["fleet"].less(row[m]) for m in others)) for c, row in scores.items()]
+    rows = [(c, *(row["fleet"].minus(row[m]) for m in others)) for c, row in scores.items()]
     print_table([("fleet, less", *others), *rows])
 
     rows = []
@@ -61,11 +62,11 @@ def _print_fleet(study: LocalStudy, seeds: LogitsBySeed, absent: str) -> None:
     best, hydra, last = (macro_ap(f"absent{way}", absent) for way in ("", ", Hydra", ", last head"))
     share = best.by_seed.mean() / scores[absent]["fleet"].by_seed.mean()
     print(f"{absent}, never trained on: {best}, or {share:.1%} of its score in the fleet")
-    print(f"There, Hydra less the last head: {hydra.less(last)}")
-    before = Scored.mean([macro_ap("genesis", c, only_unseen=True) for c in study.order])
+    print(f"There, Hydra less the last head: {hydra.minus(last)}")
+    before = MacroAp.mean([macro_ap("genesis", c, only_unseen=True) for c in study.order])
     for model in ("alone", "fleet"):
-        after = Scored.mean([macro_ap(model, c, only_unseen=True) for c in study.order])
-        print(f"No training note at the clinic: genesis {before}, {model} {after.less(before)}")
+        after = MacroAp.mean([macro_ap(model, c, only_unseen=True) for c in study.order])
+        print(f"No training note at the clinic: genesis {before}, {model} {after.minus(before)}")
 
 
 def main() -> None:

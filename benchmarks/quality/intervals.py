@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sponge_core.evaluation.bootstrap import percentile_bounds, resample_weights, resampled_macro_ap
 
 
-class Scored(NamedTuple):
+class MacroAp(NamedTuple):
     """A model's macro AP for each seed, and its mean over the seeds in each bootstrap resample."""
 
     by_seed: NDArray[np.float64]
@@ -30,7 +30,7 @@ class Scored(NamedTuple):
     def __str__(self) -> str:
         return mean_and_std(self.by_seed.tolist())
 
-    def less(self, other: Self) -> str:
+    def minus(self, other: Self) -> str:
         """Format this score minus `other`, with the 95% interval of the difference."""
         low, high = percentile_bounds(self.resampled - other.resampled)
         return f"{(self.by_seed - other.by_seed).mean():+.3f} ({low:+.3f} to {high:+.3f})"

@@ -39,7 +39,7 @@ class LocalStudy:
 
     def genesis(self) -> ModelFiles:
         """Build the genesis, or load it from the cache."""
-        return PreparedStudy.of(self.file, threads=1).builder.obtain()
+        return PreparedStudy.of(self.file, threads=1).builder.load_or_build()
 
     def targets(self, clinic: str, split: Split) -> NDArray[np.bool_]:
         """Return the true labels `[notes, categories]` of a clinic's split."""
@@ -80,7 +80,7 @@ class LocalStudy:
         return {head: s.logits for head, s in score_notes(model, texts, set(heads), encode).items()}
 
     def _read_notes(self, clinic: str) -> dict[Split, list[Note]]:
-        data, options = self.file.data_of(clinic), self.file.reading_of(clinic)
+        data, options = self.file.data_of(clinic), self.file.read_options_of(clinic)
         node = NodeSettings(
             clinic=clinic, data=data, reading=options, folder=self._cache, threads=1
         )

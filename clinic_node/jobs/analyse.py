@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from clinic_node.privacy.disclosure import Mask, groups_to_show, may_average_notes
 from protocol.checkpoints.manifest import Manifest
-from protocol.jobs.analysis import GROUPS, Estimate, Faithfulness, Group, Grouping, HeadChoice
+from protocol.jobs.results import GROUPS, Estimate, Faithfulness, Group, Grouping, HeadChoice
 from protocol.study.clinic import Privacy
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.data.notes import Note
 from sponge_core.evaluation.bootstrap import (
-    percentile_interval,
+    centered_interval,
     resample_weights,
     resampled_macro_ap,
 )
@@ -50,7 +50,7 @@ class Analyser:
 
     def ranks(self, head: str) -> tuple[Estimate, ...]:
         """Estimate the macro AP of each note's winning subnetwork, its runner-up, and so on."""
-        rank_count = self._model.settings.subnetworks * self._model.settings.prototypes
+        rank_count = self._model.settings.input_subnetworks * self._model.settings.prototypes
         if rank_count == 1 or not self._shown.any():
             return ()
         size = len(self._notes) * rank_count * int(self._shown.sum())
@@ -108,5 +108,5 @@ def _estimate(resampled: NDArray[np.float64], least: float = 0) -> Estimate | No
     if np.isnan(resampled[0]) or np.isnan(resampled[1:]).all():
         return None
     value = np.clip(resampled[0], -1, 1)
-    low, high = np.clip(percentile_interval(resampled), least, 1)
+    low, high = np.clip(centered_interval(resampled), least, 1)
     return Estimate(value=value, low=np.floor(low * 1e3) / 1e3, high=np.ceil(high * 1e3) / 1e3)

@@ -6,9 +6,8 @@ from dataclasses import asdict
 from clinic_node.jobs.analyse import Analyser
 from clinic_node.notes import ClinicNotes
 from clinic_node.privacy import disclosure
-from protocol.jobs.analysis import Analysis, HeadChoice
 from protocol.jobs.offer import JobOffer
-from protocol.jobs.results import Calibration, Evaluation, Score, Split
+from protocol.jobs.results import Analysis, Calibration, Evaluation, HeadChoice, Score, Split
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.evaluation.metrics import ranking_metrics
 from sponge_core.inference.calibration import fit_calibration
@@ -24,7 +23,7 @@ def evaluate(
     clinic, privacy = offer.job.clinic, notes.privacy
     counts = model.labels.targets([note.categories for note in notes.all]).sum(axis=0)
     heads: dict[HeadChoice, str | None] = {"own": clinic} if clinic in model.heads else {}
-    heads |= {"newest": model.newest, "hydra": None}
+    heads |= {"newest": model.newest_head, "hydra": None}
     splits: list[Split] = ["dev", "test"] if "dev" in notes.splits else ["test"]
     cache.fill([note.text for split in splits for note in notes.splits[split]], progress)
     scores, calibration, analysis = [], None, None
@@ -59,7 +58,7 @@ def evaluate(
             analyser = Analyser(model, notes.splits["test"], shown, cache, progress)
             analysis = Analysis(
                 macro_ap=analyser.macro_ap(logits[best]),
-                ranks=analyser.ranks(heads.get("own") or model.newest),
+                ranks=analyser.ranks(heads.get("own") or model.newest_head),
                 groups=tuple(analyser.groups(offer.parent, logits)),
                 faithfulness=analyser.faithfulness(heads[best], privacy),
             )

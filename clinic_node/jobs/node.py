@@ -30,7 +30,7 @@ def encoded_size(characters: int, width: int) -> float:
 
 
 @dataclass(frozen=True)
-class Readiness:
+class DataSizes:
     """The sizes of a node's notes and cache, from which a study's disk and time are estimated."""
 
     notes: int
@@ -87,13 +87,13 @@ class Node:
     def missing_files(self, offer: JobOffer) -> MissingFiles:
         """Return the parent's files that the node lacks, or holds damaged."""
         digests = dict.fromkeys(file.sha256 for file in offer.parent.files)
-        return MissingFiles(files=tuple(d for d in digests if not self.state.files.holds(d)))
+        return MissingFiles(files=tuple(d for d in digests if not self.state.files.contains(d)))
 
     def notes(self, study: str | None, labels: LabelSpace) -> ClinicNotes:
         """Read the clinic's notes. `study` is the id of a study that may have used them before."""
         return ClinicNotes.read(self.settings, labels, study)
 
-    def check(self, labels: LabelSpace, study: str | None = None) -> Readiness:
+    def check(self, labels: LabelSpace, study: str | None = None) -> DataSizes:
         """Raise any fault in the notes that would stop a job later. This writes nothing."""
         notes = self.notes(study, labels)
         split: Split = "train" if self.settings.role == "train" else "test"
@@ -103,7 +103,7 @@ class Node:
                 "labels. Widen the labels, or take the clinic out of the study."
             )
         texts = {note.text for note in notes.all}
-        return Readiness(
+        return DataSizes(
             notes=len(texts),
             characters=sum(map(len, texts)),
             encoded_bytes=self.state.encoded_bytes(),
@@ -133,7 +133,7 @@ class Node:
             return
         if settings.role != "train":
             raise RefusedError("This clinic only evaluates, and was given a job to train.")
-        require_frozen_backbone(ModelSettings.stored(job.settings), settings.simulated)
+        require_frozen_backbone(ModelSettings.from_stored(job.settings), settings.simulated)
         if fault := chain_fault(chain, job.parent, settings.authority, settings.peers):
             raise RefusedError(
                 f"The chain of the checkpoint {offer.parent.name} does not verify: {fault}. "
@@ -153,7 +153,7 @@ class Node:
 
         settings, state = self.settings, self.state
         parent = model_files(offer.parent, state.files.get)
-        parent = replace(parent, settings=ModelSettings.stored(offer.job.settings))
+        parent = replace(parent, settings=ModelSettings.from_stored(offer.job.settings))
         for member in settings.pool:
             state.link_encodings(NodeState(member.folder))
         with using_threads(settings.threads):

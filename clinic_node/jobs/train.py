@@ -3,8 +3,7 @@
 from clinic_node.checkpoints import head_files, software_versions
 from clinic_node.notes import ClinicNotes
 from clinic_node.privacy import disclosure
-from protocol.checkpoints.derivation import with_model_labels
-from protocol.checkpoints.manifest import FileRef, rounded_count
+from protocol.checkpoints.manifest import FileRef, rounded_count, with_model_labels
 from protocol.jobs.offer import Files, JobOffer
 from protocol.jobs.results import Training
 from sponge_core.backbone.cache import EncodingCache

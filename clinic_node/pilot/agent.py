@@ -18,12 +18,10 @@ from protocol.errors import AccessError, RefusedError, TransportError, describe_
 from protocol.jobs.assignments import STUCK_REASONS, Assignment, JobProgress, Phase, StuckReason
 from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.client import Client
+from protocol.rpc.client import Client, push
 from protocol.rpc.enrolment import renew_if_due
-from protocol.rpc.transfer import push
 from protocol.signing.ledger import Receipt
-from protocol.signing.release import Release
-from protocol.signing.signatures import public_key_of
+from protocol.signing.signatures import Release, public_key_of
 
 _RETRY_SECONDS = 300  # The wait after a job has failed, or its result was refused.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 60
@@ -123,7 +121,7 @@ class Agent:
         """
         state, client = self._folder.state, self._client
         log_event("pushing", job=pending.job, what=pending.title)
-        paths = [state.files.sound_path(file.sha256) for file in pending.files]
+        paths = [state.files.verified_path(file.sha256) for file in pending.files]
         if pending.job not in self._logged_uploads:
             self._folder.egress_log.add_sending(pending, decision, client.credentials.address)
             self._logged_uploads.add(pending.job)
@@ -132,7 +130,7 @@ class Agent:
         by, when = (decision.by, decision.time) if decision else (None, None)
         release = Release.of_result(pending.result, state.signer(), by, when).canonical()
         result = pending.result.canonical()
-        client.call("Finish", wire.JobResult(result=result, release=release, pulled=pending.pulled))
+        client.stub.Finish(wire.JobResult(result=result, release=release, pulled=pending.pulled))
         self._close(pending.job, "delivered")
 
     def _close(self, job: str, ending: str) -> None:
@@ -166,7 +164,7 @@ class Agent:
 
     def _take_job(self) -> bool:
         """Ask for a job, and accept or decline it. Return whether the coordinator had one."""
-        if not (content := self._client.call("Take", self._held_jobs()).assignment):
+        if not (content := self._client.stub.Take(self._held_jobs()).assignment):
             return False
         folder, assignment = self._folder, Assignment.parse(content, "The coordinator's job")
         if reason := reason_to_decline(assignment, folder.settings):
@@ -232,7 +230,7 @@ class Agent:
             # The main loop meets the same errors, and reports them.
             with suppress(TransportError, RefusedError, OSError):
                 try:
-                    reply = self._client.call("Heartbeat", self._held_jobs())
+                    reply = self._client.stub.Heartbeat(self._held_jobs())
                 except AccessError as error:
                     self._access_error = error
                     self._wake_loop.set()
@@ -242,5 +240,5 @@ class Agent:
                 self._ended.update(dict.fromkeys(reply.withdrawn, "withdrawn"))
                 if reply.receipt:
                     receipt = Receipt.parse(reply.receipt, "The coordinator's receipt")
-                    self._folder.state.receipts.keep(receipt, self._authority)
+                    self._folder.state.receipts.append(receipt, self._authority)
             self._wake_heartbeat.wait(self._pause)

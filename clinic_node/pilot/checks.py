@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
-from clinic_node.jobs.node import Readiness
+from clinic_node.jobs.node import DataSizes
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.privacy.approval import reason_not_to_train
 from protocol.errors import RefusedError, TransportError
@@ -32,7 +32,7 @@ class NodeChecks:
         self.settings = folder.settings
         self.studies: list[StudyRequirements] = []  # The running studies that the node accepts.
         self.hidden_size = 768
-        self.readiness: Readiness | None = None
+        self.readiness: DataSizes | None = None
 
     def run(self) -> Iterator[CheckResult]:
         """Yield each check's result. The local checks run even if the coordinator is down."""
@@ -55,14 +55,14 @@ class NodeChecks:
 
     def _check_coordinator(self, client: Client) -> Iterator[CheckResult]:
         credentials = client.credentials
-        name, expiry = credentials.identity.name, credentials.parsed.not_valid_after_utc
+        name, expiry = credentials.identity.name, credentials.parsed_certificate.not_valid_after_utc
         yield CheckResult("identity", True, f"'{name}', with a certificate until {expiry:%Y-%m-%d}")
         for result in diagnose_connection(credentials, client.proxy):
             yield result
             if not result.passed:
                 return
         try:
-            greeting = client.call("Hello", wire.Empty())
+            greeting = client.stub.Hello(wire.Empty())
             skew = time.time() - greeting.unix_time
             offered = [StudyRequirements.parse(study, "A study") for study in greeting.studies]
         except (RefusedError, TransportError) as error:
@@ -141,5 +141,5 @@ class NodeChecks:
 
     def _labels_of(self, study: StudyRequirements) -> LabelSpace:
         if study.label_space.code_map == CUSTOM_LABELS:
-            return LabelSpace.of_own(dict.fromkeys(study.categories or (), ""))
+            return LabelSpace.of_custom(dict.fromkeys(study.categories or (), ""))
         return LabelSpace.of_ccsr(study.categories, self._ccsr())

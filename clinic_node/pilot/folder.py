@@ -61,7 +61,7 @@ class NodeFolder:
             NodeSettings(
                 clinic=clinic,
                 data=self.resolve(settings.data),
-                reading=settings.located(self.resolve),
+                reading=settings.with_absolute_paths(self.resolve),
                 folder=self.path,
                 backbone=self.backbone,
                 threads=min(threads, settings.max_threads),

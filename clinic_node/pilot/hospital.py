@@ -14,15 +14,15 @@ from clinic_node.privacy.approval import PendingRelease, Verdict, release_verdic
 from clinic_node.privacy.leakage import Leakage, stored_leakage
 from clinic_node.settings import HospitalSettings
 from protocol.checkpoints.manifest import FileRef
-from protocol.config.yaml_file import validate_settings, write_settings
+from protocol.config.validation import validate_settings
+from protocol.config.yaml_file import write_settings
 from protocol.errors import RefusedError
-from protocol.files import holding_lock
-from protocol.jobs.results import Result
+from protocol.files import folder_lock
+from protocol.jobs.results import Result, trained_checkpoint
 from protocol.rpc.address import proxy_for
 from protocol.rpc.diagnostics import CheckResult
 from protocol.rpc.enrolment import enrol, read_token
 from protocol.signing.certificates import fingerprint
-from protocol.signing.release import trained_checkpoint
 from protocol.study.clinic import DataSettings
 from sponge_core.data.read_options import PATH_OPTIONS, ReadOptions
 
@@ -67,7 +67,7 @@ class NoteUse:
     text_sha256: str
 
 
-class Hospital:
+class HospitalNode:
     """A hospital's node in a pilot, opened from its folder."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
@@ -129,7 +129,7 @@ class Hospital:
         """Run the coordinator's jobs until the event `until` is set, or for ever."""
         folder = self._folder
         already_running = f"A node is running in {folder.path} already."
-        with folder.client() as client, holding_lock(folder.path, already_running):
+        with folder.client() as client, folder_lock(folder.path, already_running):
             folder.state.prepare()
             client.credentials.require_valid()
             agent = Agent(folder, client)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from clinic_node.pilot.hospital import Review
 from clinic_node.privacy.leakage import Leakage
-from protocol.jobs.analysis import Analysis
-from protocol.jobs.results import METRICS, Evaluation, Training
+from protocol.jobs.results import METRICS, Analysis, Evaluation, Training
 from sponge_core.text_tables import fraction, table_lines
 
 _QUESTIONS = {

@@ -13,12 +13,11 @@ from clinic_node.privacy.leakage import audit_leakage, stored_leakage
 from protocol.checkpoints.manifest import FileRef
 from protocol.errors import RefusedError
 from protocol.jobs.assignments import Assignment, JobProgress, JobStage
+from protocol.jobs.results import trained_checkpoint
 from protocol.logs import log_event
-from protocol.rpc.client import Client
+from protocol.rpc.client import Client, pull, pull_chain
 from protocol.rpc.limits import LARGEST_FILE
-from protocol.rpc.transfer import pull, pull_chain
 from protocol.signing.chain import SignedCheckpoint
-from protocol.signing.release import trained_checkpoint
 
 
 class _WithdrawnError(Exception):

@@ -3,8 +3,7 @@
 import sys
 
 from clinic_node.pilot.folder import NodeFolder
-from clinic_node.pilot.settings import HospitalSettings
-from clinic_node.settings import NodeSettings
+from clinic_node.settings import HospitalSettings, NodeSettings
 from protocol.config.yaml_file import write_settings
 from protocol.jobs.assignments import ANY_STUDY
 from protocol.rpc.address import NO_PROXY

@@ -22,7 +22,7 @@ from protocol.files import append_line, write_atomically
 from protocol.jobs.assignments import Assignment, StuckReason
 from protocol.jobs.results import Result
 from protocol.records import Digest, Record
-from protocol.signing.release import Approver
+from protocol.signing.signatures import Approver
 from protocol.study.model_settings import ModelSummary
 
 Verdict = Literal["released", "rejected"]

@@ -13,17 +13,17 @@ from typing import IO
 from pydantic import ConfigDict, TypeAdapter
 
 from coordinator.audit.evidence import VerificationError
-from coordinator.audit.trust import Trust
-from coordinator.audit.verification import Verification, verify
+from coordinator.audit.signatures import TrustAnchors
+from coordinator.audit.verify import Verification, verify
 from coordinator.planning.history import FinishedJob
 from coordinator.registry.ledger import LONGEST_RECORD, LedgerRow
 from coordinator.run_folder import FormatMarker
 from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError, RunError
 from protocol.files import fsync_path, temporary_folder_beside
+from protocol.jobs.results import trained_checkpoint
 from protocol.rpc.limits import LARGEST_FILE
 from protocol.signing.ledger import LedgerEntry
-from protocol.signing.release import trained_checkpoint
 from protocol.study.sequences import contributors
 
 LARGEST_BUNDLE = 2**38
@@ -55,8 +55,8 @@ def write_bundle(rows: Iterable[LedgerRow], fetch: Fetch, out: Path) -> Verifica
             for digest in named_files.digests(fetch):
                 with archive.open(f"files/{digest}", "w") as stream:
                     stream.writelines(fetch(digest))
-        with opened_bundle(work / "bundle") as evidence:
-            verification = verify(evidence, Trust())
+        with open_bundle(work / "bundle") as evidence:
+            verification = verify(evidence, TrustAnchors())
         if not verification.ok:
             raise RunError(f"No bundle was written. {verification.broken}")
         fsync_path(work / "bundle")
@@ -149,7 +149,7 @@ class _OversizedError(Exception):
 
 
 @contextmanager
-def opened_bundle(path: Path) -> Iterator[BundleEvidence]:
+def open_bundle(path: Path) -> Iterator[BundleEvidence]:
     """Open a bundle. Refuse, with the cause, an archive that is damaged or over the limits."""
     try:
         if path.stat().st_size > LARGEST_BUNDLE:

@@ -7,8 +7,8 @@ A checkpoint is verified when all of these hold:
 4. Each of its files has the size and digest in the manifest. An average is its parents' mean.
 5. The next entry is its *release*: the signature of its maker, by the key enrolled just then.
 
-`trust.py` checks the keys, and `evidence.py` the files. Two other checks serve other parties. On
-arrival, `registry/acceptance.py` checks one result for the coordinator, tensors included. Before
+`signatures.py` checks the keys, and `evidence.py` the files. Two other checks serve other parties.
+On arrival, `registry/acceptance.py` checks one result for the coordinator, tensors included. Before
 training, `protocol/signing/chain.py` checks one ancestry for a node, which lacks the ledger.
 """
 
@@ -19,16 +19,16 @@ from functools import lru_cache
 from typing import TypeVar
 
 from coordinator.audit.evidence import Evidence, VerificationError, file_fault, is_mean
-from coordinator.audit.trust import SignatureVerifier, Trust
+from coordinator.audit.signatures import SignatureVerifier, TrustAnchors
 from coordinator.planning.history import FinishedJob
 from coordinator.registry import ledger
 from coordinator.registry.acceptance import genesis_fault
 from coordinator.registry.ledger import Adoption, AuthorityRecord, LedgerRow, Membership
-from protocol.checkpoints.derivation import average_fault, child_fault
-from protocol.checkpoints.manifest import FileRef, Manifest
+from protocol.checkpoints.manifest import FileRef, Manifest, average_fault, child_fault
+from protocol.jobs.results import trained_checkpoint
 from protocol.records import Record, sha256, short_id
 from protocol.signing.ledger import LedgerEntry
-from protocol.signing.release import Release, trained_checkpoint
+from protocol.signing.signatures import Release
 from protocol.study.amendments import Amendment
 from protocol.study.job import job_seed
 from protocol.study.sequences import ClinicSequence, contributors
@@ -53,7 +53,9 @@ class VerifiedStudy:
 class LedgerVerifier:
     """Checks a ledger entry by entry, and collects the checkpoints with the files of `model`."""
 
-    def __init__(self, evidence: Evidence, trust: Trust, model: Manifest | None = None) -> None:
+    def __init__(
+        self, evidence: Evidence, trust: TrustAnchors, model: Manifest | None = None
+    ) -> None:
         self.evidence = evidence
         self.signatures = SignatureVerifier(trust)
         self.model = model

@@ -7,7 +7,8 @@ from coordinator.registry.authority import AUTHORITY_FILE
 from coordinator.registry.database import Database
 from coordinator.run_folder import RunFolder
 from coordinator.settings import CoordinatorSettings
-from protocol.config.yaml_file import validate_settings, write_settings
+from protocol.config.validation import validate_settings
+from protocol.config.yaml_file import write_settings
 from protocol.errors import RefusedError
 from protocol.rpc.address import address_of
 from protocol.rpc.credentials import Credentials
@@ -66,7 +67,7 @@ def members_of(run: RunFolder) -> Members:
     return Members(run.registry, run.settings)
 
 
-def local_operator(run: RunFolder) -> Credentials:
+def local_operator_credentials(run: RunFolder) -> Credentials:
     """Return new credentials with which the local operator calls the server on this machine."""
     settings = run.settings
     address = address_of(settings.local_host, settings.listen_port)

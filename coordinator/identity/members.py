@@ -14,8 +14,7 @@ from sqlalchemy import ColumnElement, Connection, insert, select, update
 from coordinator.registry.database import MEMBERS
 from coordinator.registry.registry import Registry
 from coordinator.settings import CoordinatorSettings
-from protocol.config.validation import suggestion
-from protocol.errors import AccessError, RefusedError
+from protocol.errors import AccessError, RefusedError, suggestion
 from protocol.records import sha256
 from protocol.rpc.credentials import Credentials
 from protocol.signing.certificates import INVITED, PEM, Identity, Key, MemberRole, key_pem, new_key
@@ -89,7 +88,7 @@ class Members:
             _update(connection, _is_live(row.name) & ~_row_of(invited), revoked=time.time())
             issued = self._certify(connection, row, key)
             _update(connection, _row_of(invited), first_certificate=issued.decode())
-            ledger.enrol(row.name, row.role, signer)
+            ledger.record_enrolment(row.name, row.role, signer)
         return issued
 
     def renew(self, holder: Identity, request: bytes) -> bytes:
@@ -113,7 +112,7 @@ class Members:
                 raise RefusedError(f"There is no member '{name}'. {hint}")
             if role := connection.scalar(select(MEMBERS.c.role).where(_is_live(name))):
                 _update(connection, _is_live(name), revoked=time.time())
-                ledger.revoke(name, role)
+                ledger.record_revocation(name, role)
 
     def listed(self) -> list[Member]:
         """Return each member once: as it is enrolled, or else as it was last invited."""

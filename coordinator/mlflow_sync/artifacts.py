@@ -42,13 +42,15 @@ class Artifacts:
             if self._exists(MODEL):
                 self.repository.delete_artifacts(MODEL)
             for digest in self._digests():
-                self.repository.log_artifact(str(self.files.sound_path(digest)), f"{MODEL}/files")
+                self.repository.log_artifact(
+                    str(self.files.verified_path(digest)), f"{MODEL}/files"
+                )
             for name, content in self._small_files().items():
                 self._write_file(name, content, MODEL)
         if CARD in parts:
             self._write_file(CARD, card.encode())
         if PICTURE in parts:
-            from coordinator.report.ancestry import ancestry_png
+            from coordinator.report.lineage import ancestry_png
 
             self._write_file(PICTURE, ancestry_png(self.history.ancestry(self.checkpoint)))
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from coordinator.planning.history import FinishedJob, History
 from protocol.checkpoints.manifest import Manifest
 from protocol.jobs.results import Evaluation, Training
-from protocol.signing.release import Release
+from protocol.signing.signatures import Release
 from protocol.study.sequences import contributors, is_average
 
 Metrics = dict[str, tuple[float, ...]]
@@ -45,7 +45,7 @@ def run_entries(history: History) -> list[RunEntry]:
         if isinstance(outcome := finished.result.outcome, Evaluation):
             named = {f"{finished.job.clinic}/{key}": v for key, v in _test_metrics(outcome).items()}
             scores[finished.job.parent] |= named
-    by_id = {signed.id: signed.manifest for signed in history.made.values()}
+    by_id = {signed.id: signed.manifest for signed in history.stored.values()}
     entries = [_jobless_entry(history.genesis, (), history, scores)]
     averages = [manifest for manifest in by_id.values() if is_average(manifest.sequence)]
     entered = set[str]()
@@ -143,7 +143,7 @@ def _job_entry(done: FinishedJob, parent: Manifest, history: History, scores: _S
 
 
 def _test_metrics(evaluation: Evaluation) -> Metrics:
-    chosen = evaluation.chosen("test")
+    chosen = evaluation.best_score("test")
     values = chosen.metrics if chosen else {}
     return {name: (value,) for name, value in values.items() if value is not None}
 

@@ -29,7 +29,7 @@ _GAP = "&emsp; | "  # MLflow sets a table's columns with no room between them.
 def model_card(checkpoint: Manifest, history: History, origin: str, picture: str) -> str:
     """Return the card. `origin` links to the parents, and `picture` is the lineage's address."""
     release = history.releases.get(checkpoint.id)
-    judgement = history.verdicts.get(checkpoint.sequence)
+    judgement = history.judgements.get(checkpoint.sequence)
     maker = f"clinic {checkpoint.clinic}, on about {checkpoint.train_notes} notes"
     signed = release and f"{release}, under the key {short_id(release.signer)}"
     facts = {

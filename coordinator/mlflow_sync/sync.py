@@ -66,7 +66,7 @@ class StudySync:
         self.name = history.submission.study.slug if artifact_root else self._name_on_a_server()
         self.experiment = self._open_experiment(artifact_root)
         if not self._has_model(self.name):
-            tags = {_ORIGIN_TAG: history.origin}
+            tags = {_ORIGIN_TAG: history.first_entry_hash}
             client.create_registered_model(self.name, tags, "A version for each checkpoint.")
         runs = _all_pages(
             partial(client.search_runs, [self.experiment], run_view_type=ViewType.ALL)
@@ -98,13 +98,13 @@ class StudySync:
     def _name_on_a_server(self) -> str:
         """Return the study's name, with a suffix if other work on the server has that name."""
         history, name = self.history, self.history.submission.study.slug
-        suffixed = f"{name} {short_id(history.origin)}"
+        suffixed = f"{name} {short_id(history.first_entry_hash)}"
         if self.client.get_experiment_by_name(suffixed):
             return suffixed
         if (experiment := self.client.get_experiment_by_name(name)) is None:
             taken = self._has_model(name)
         elif origin := experiment.tags.get(_ORIGIN_TAG):
-            taken = origin != history.origin
+            taken = origin != history.first_entry_hash
         else:
             taken = experiment.tags.get("sponge.study") != history.id
         return suffixed if taken else name
@@ -122,7 +122,7 @@ class StudySync:
             return str(experiment.experiment_id)
         tags = {
             "sponge.study": self.history.id,
-            _ORIGIN_TAG: self.history.origin,
+            _ORIGIN_TAG: self.history.first_entry_hash,
             # Without this, MLflow's pages open on traces of language models, and not on runs.
             "mlflow.experimentKind": "custom_model_development",
         }

@@ -8,14 +8,13 @@ from typing import Literal, NamedTuple, Self
 
 from coordinator.planning.planner import Plan, StoredCheckpoint, Task, ready_jobs
 from protocol.checkpoints.manifest import Manifest
-from protocol.config.validation import suggestion
-from protocol.errors import RefusedError
+from protocol.errors import RefusedError, suggestion
 from protocol.jobs.offer import JobOffer
 from protocol.jobs.results import Calibration, Evaluation, Result, Score, Training
 from protocol.records import Record
 from protocol.signing.chain import SignedCheckpoint
 from protocol.signing.ledger import LedgerEntry, Receipt
-from protocol.signing.release import Release
+from protocol.signing.signatures import Release
 from protocol.study.amendments import Amendment
 from protocol.study.job import Job
 from protocol.study.schedule import POOL
@@ -49,9 +48,9 @@ class History:
 
     submission: Submission
     plan: Plan
-    made: dict[ClinicSequence, StoredCheckpoint]
+    stored: dict[ClinicSequence, StoredCheckpoint]
     """Every checkpoint that exists, withdrawn or not."""
-    origin: str
+    first_entry_hash: str
     """The hash of the study's first ledger entry, which tells two runs of one study apart."""
     ledger_hash: str
     """The hash of the study's last ledger entry."""
@@ -75,7 +74,7 @@ class History:
 
     def after(self, events: Iterable[LedgerEvent]) -> Self:
         """Return the history with `events` added. Each call copies it, so pass many at once."""
-        plan, stored, finished = self.plan, dict(self.made), set(self.finished)
+        plan, stored, finished = self.plan, dict(self.stored), set(self.finished)
         jobs, amendments = list(self.jobs), list(self.amendments)
         times, releases = dict(self.times), dict(self.releases)
         checkpoint_events, sequences = dict(self.checkpoint_events), dict(self._sequences_by_id)
@@ -102,7 +101,7 @@ class History:
         return replace(
             self,
             plan=plan,
-            made=stored,
+            stored=stored,
             ledger_hash=entry.digest,
             finished=frozenset(finished),
             jobs=tuple(jobs),
@@ -123,7 +122,7 @@ class History:
         return self.submission.study.name
 
     @property
-    def family(self) -> str:
+    def study_file_name(self) -> str:
         """The name in the study file, which all arms of that file share."""
         return self.submission.family
 
@@ -145,7 +144,7 @@ class History:
     def ready_by_id(self, clinic: str | None = None) -> dict[str, JobOffer]:
         """Return the jobs that can start now, by job id. The answer is cached."""
         if clinic not in self._ready:
-            progress = (self.made, self.finished, self.unjudged)
+            progress = (self.stored, self.finished, self.unjudged)
             offers = ready_jobs(self.submission, self.plan, *progress, clinic)
             self._ready[clinic] = {offer.job.id: offer for offer in offers}
         return self._ready[clinic]
@@ -155,7 +154,7 @@ class History:
         return Task(job.kind, self._sequences_by_id[job.parent], job.clinic)
 
     @cached_property
-    def verdicts(self) -> dict[ClinicSequence, Amendment]:
+    def judgements(self) -> dict[ClinicSequence, Amendment]:
         """The latest judgement of each checkpoint: a pass, a hold, or an operator's admission."""
         return {change.sequence: change for change in self.amendments if change.sequence}
 
@@ -164,14 +163,14 @@ class History:
         """The trained checkpoints that still wait for their judges. Averages are not judged."""
         if not (judging := self.submission.study.judging) or not judging.enabled:
             return frozenset()
-        trained = (s for s in self.plan.sequences[1:] if s in self.made and not is_average(s))
-        return frozenset(trained) - set(self.verdicts)
+        trained = (s for s in self.plan.sequences[1:] if s in self.stored and not is_average(s))
+        return frozenset(trained) - set(self.judgements)
 
     @cached_property
     def averages_due(self) -> list[ClinicSequence]:
         """The averages that can be computed now, since all their parents are trained and judged."""
-        missing = [average for average in self.plan.averages if average not in self.made]
-        judged = self.made.keys() - self.unjudged
+        missing = [average for average in self.plan.averages if average not in self.stored]
+        judged = self.stored.keys() - self.unjudged
         return [average for average in missing if judged.issuperset(parents_of(average))]
 
     @cached_property
@@ -204,31 +203,33 @@ class History:
     @property
     def genesis(self) -> Manifest:
         """The study's first checkpoint, which no clinic of the study has trained."""
-        return self.made[()].manifest
+        return self.stored[()].manifest
 
     @cached_property
     def latest(self) -> Manifest:
         """The furthest accepted checkpoint of the study's own schedule, not of one in `compare`."""
-        judged = self.made.keys() - self.unjudged
+        judged = self.stored.keys() - self.unjudged
         # Of checkpoints that are equally far, the one of the last order is taken.
-        reached = (end[:n] for end in reversed(self.plan.routes[0]) for n in range(len(end) + 1))
-        return self.made[max((s for s in reached if s in judged), key=len)].manifest
+        reached = (
+            end[:n] for end in reversed(self.plan.last_checkpoints[0]) for n in range(len(end) + 1)
+        )
+        return self.stored[max((s for s in reached if s in judged), key=len)].manifest
 
     @cached_property
-    def every_checkpoint(self) -> dict[ClinicSequence, Manifest]:
+    def all_checkpoints(self) -> dict[ClinicSequence, Manifest]:
         """All checkpoints in the plan's order, followed by those that are no longer planned."""
-        order = (*self.plan.sequences, *self.made)
-        return {s: self.made[s].manifest for s in order if s in self.made}
+        order = (*self.plan.sequences, *self.stored)
+        return {s: self.stored[s].manifest for s in order if s in self.stored}
 
     @cached_property
     def checkpoints(self) -> dict[ClinicSequence, Manifest]:
         """The checkpoints that no withdrawn clinic has shaped, in the plan's order."""
-        gone, manifests = self.plan.withdrawn, self.every_checkpoint.items()
+        gone, manifests = self.plan.withdrawn, self.all_checkpoints.items()
         return {s: m for s, m in manifests if not gone or gone.isdisjoint(contributors(s))}
 
     @cached_property
     def _sequences_by_id(self) -> dict[str, ClinicSequence]:
-        return {stored.id: sequence for sequence, stored in self.made.items()}
+        return {stored.id: sequence for sequence, stored in self.stored.items()}
 
     @cached_property
     def files(self) -> frozenset[str]:
@@ -244,8 +245,8 @@ class History:
 
     def find(self, ref: str, withdrawn_too: bool = False) -> Manifest:
         """Return the checkpoint called `genesis` or `latest`, or by sequence or id prefix."""
-        named = {m.name: m for m in self.every_checkpoint.values()} | {"latest": self.latest}
-        by_id = (m.manifest for m in self.made.values() if ref and m.id.startswith(ref.lower()))
+        named = {m.name: m for m in self.all_checkpoints.values()} | {"latest": self.latest}
+        by_id = (m.manifest for m in self.stored.values() if ref and m.id.startswith(ref.lower()))
         matches = [named[ref]] if ref in named else list(by_id)
         if len(matches) > 1:
             raise RefusedError(f"{len(matches)} checkpoints' ids start with '{ref}'. Type more.")
@@ -261,13 +262,13 @@ class History:
 
     def ancestry(self, checkpoint: Manifest) -> list[Manifest]:
         """Return the checkpoints from the genesis to `checkpoint`, each after its parents."""
-        return [self.made[sequence].manifest for sequence in ancestors(checkpoint.sequence)]
+        return [self.stored[sequence].manifest for sequence in ancestors(checkpoint.sequence)]
 
     def chain(self, checkpoint: Manifest) -> list[SignedCheckpoint]:
         """Return a checkpoint's ancestry with its signatures, or nothing if none is signed."""
         steps = []
         for manifest in self.ancestry(checkpoint):
-            entry, receipt, _ = self.checkpoint_events[self.made[manifest.sequence].id]
+            entry, receipt, _ = self.checkpoint_events[self.stored[manifest.sequence].id]
             release = self.releases.get(entry.checkpoint)
             if receipt:
                 by_maker = release.manifest if release else None
@@ -286,7 +287,7 @@ class History:
     def trainings(self) -> dict[str, Training]:
         """The outcome of each training job, by the id of the checkpoint that it produced."""
         outcomes = (finished.result.outcome for finished in self.jobs)
-        return {self.made[o.manifest.sequence].id: o for o in outcomes if isinstance(o, Training)}
+        return {self.stored[o.manifest.sequence].id: o for o in outcomes if isinstance(o, Training)}
 
     @cached_property
     def evaluations(self) -> dict[tuple[str, str], Evaluation]:
@@ -308,7 +309,7 @@ class History:
     def test_score(self, checkpoint: Manifest | None, clinic: str) -> Score | None:
         """Return a checkpoint's test score at a clinic, with the head that did best on dev."""
         evaluation = checkpoint and self.evaluations.get((checkpoint.id, clinic))
-        return evaluation.chosen("test") if evaluation else None
+        return evaluation.best_score("test") if evaluation else None
 
     def best_heads(self, checkpoint: Manifest) -> dict[str, str | None]:
         """Return the head that did best on each clinic's dev notes. None stands for Hydra."""

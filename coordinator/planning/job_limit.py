@@ -12,7 +12,7 @@ from protocol.study.study import Study
 def require_few_enough_jobs(arms: Sequence[Study], file: Path) -> None:
     """Raise `RefusedError` if the arms of the study file `file` have too many jobs in all."""
     # Listing the jobs of a huge study would take too long, so a lower bound is checked first.
-    count = sum(max(s.trainings(len(arm.order_of(s))) for s in arm.schedules) for arm in arms)
+    count = sum(max(s.count_trainings(len(arm.order_of(s))) for s in arm.schedules) for arm in arms)
     if count > MOST_JOBS:
         jobs, fixes = f"over {count:,}", ["fewer clinics in an order", "kind: chain"]
     else:

@@ -36,7 +36,7 @@ class Vote(NamedTuple):
         return None
 
 
-def weigh(votes: Collection[Vote], margin: float) -> tuple[float, float]:
+def weigh_votes(votes: Collection[Vote], margin: float) -> tuple[float, float]:
     """Return the votes' weighted mean fall, and the margin that this fall may not exceed."""
     weights = [min(vote.notes, FULL_VOTE) for vote in votes]
     fall = sum(vote.fall * weight for vote, weight in zip(votes, weights, strict=True))
@@ -44,7 +44,7 @@ def weigh(votes: Collection[Vote], margin: float) -> tuple[float, float]:
     return fall / sum(weights), margin * math.sqrt(max(1, FEW_NOTES / notes))
 
 
-def verdicts_due(history: History, overdue: Collection[ClinicSequence] = ()) -> list[Amendment]:
+def judgements_due(history: History, overdue: Collection[ClinicSequence] = ()) -> list[Amendment]:
     """Judge each checkpoint whose judges have all answered or were skipped, and the `overdue`."""
     plan, judgements = history.plan, []
     for sequence in sorted(history.unjudged):
@@ -62,7 +62,7 @@ def judgements_without(history: History, clinic: str) -> list[Amendment]:
     others = tuple(name for name in history.clinics if name != clinic)
     return [
         judgement
-        for sequence, earlier in history.verdicts.items()
+        for sequence, earlier in history.judgements.items()
         if earlier.action != "admit" and set(contributors(sequence)) <= set(others)
         if (judgement := _judge(history, sequence, others, ())).action != earlier.action
     ]
@@ -73,7 +73,7 @@ def _judge(
 ) -> Amendment:
     """Pass or hold a checkpoint by the votes of those of its judges that are among `clinics`."""
     assert history.submission.study.judging is not None
-    parent_and_child = history.made[sequence[:-1]], history.made[sequence]
+    parent_and_child = history.stored[sequence[:-1]], history.stored[sequence]
     votes = {}
     for judge in history.plan.judges(sequence, clinics):
         before, after = (history.evaluations.get((stored.id, judge)) for stored in parent_and_child)
@@ -81,7 +81,7 @@ def _judge(
             votes[judge] = vote
     harmful, cause = False, "no other clinic gave a dev score"
     if votes:
-        fall, margin = weigh(votes.values(), history.submission.study.judging.margin)
+        fall, margin = weigh_votes(votes.values(), history.submission.study.judging.margin)
         judges = ", ".join(votes) if len(votes) <= 5 else f"{len(votes)} clinics"
         harmful = fall > margin
         cause = (

@@ -9,8 +9,7 @@ from contextlib import suppress
 
 from coordinator.planning.history import History
 from protocol.checkpoints.manifest import Manifest
-from protocol.config.validation import suggestion
-from protocol.errors import RefusedError
+from protocol.errors import RefusedError, suggestion
 
 
 def find_study(histories: Collection[History], name: str | None) -> History:
@@ -24,26 +23,26 @@ def find_study(histories: Collection[History], name: str | None) -> History:
         )
     if name:
         raise RefusedError(f"There is no study '{name}'. {suggestion(name, named)}")
-    if len({history.family for history in histories}) > 1:
+    if len({history.study_file_name for history in histories}) > 1:
         raise RefusedError(f"There are several studies. Name one with --study: {', '.join(named)}.")
     return next(iter(named.values()))
 
 
-def arms_of(histories: Collection[History], study: History) -> list[History]:
+def arms_named_by(histories: Collection[History], study: History) -> list[History]:
     """Return the arms that a study's name stands for: all for the first arm, else that one."""
-    return [study] if study.submission.arm else family_of(histories, study)
+    return [study] if study.submission.arm else all_arms_of(histories, study)
 
 
-def family_of(histories: Collection[History], study: History) -> list[History]:
+def all_arms_of(histories: Collection[History], study: History) -> list[History]:
     """Return all arms of the study file that `study` comes from."""
-    return [history for history in histories if history.family == study.family]
+    return [history for history in histories if history.study_file_name == study.study_file_name]
 
 
 def find_checkpoint(
     histories: Collection[History], study: str | None, ref: str, withdrawn_too: bool = False
 ) -> tuple[History, Manifest]:
     """Return the first of the study's arms that has the checkpoint `ref`, and the checkpoint."""
-    arms = arms_of(histories, find_study(histories, study))
+    arms = arms_named_by(histories, find_study(histories, study))
     for arm in arms:
         with suppress(RefusedError):
             arm.find(ref, withdrawn_too=True)

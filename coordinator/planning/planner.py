@@ -31,9 +31,9 @@ from protocol.study.job import Job, JobKind, job_seed
 from protocol.study.schedule import DEFAULT_LAPS, DEFAULT_ROUNDS, POOL, Schedule
 from protocol.study.sequences import (
     ClinicSequence,
+    clinics_of_turn,
     contributors,
     is_average,
-    members,
     sequence_name,
     turn_of,
 )
@@ -93,13 +93,13 @@ def ready_jobs(
 class Plan:
     """Every checkpoint and task that a study calls for, after the amendments made so far."""
 
-    turns: tuple[tuple[Order, ...], ...]
+    orders: tuple[tuple[Order, ...], ...]
     """The orders of each schedule: the study's own, then those that it is compared with."""
     clinics: tuple[str, ...]
     """The clinics that are neither skipped nor withdrawn."""
     evaluations: Evaluations | None
     """Which checkpoints are evaluated where. None means every checkpoint at every clinic."""
-    final: int | None
+    final_schedule: int | None
     """The index of the first schedule that is not `local`. Its last checkpoints are `final`."""
     analyses: tuple[str, ...]
     pooled: bool
@@ -120,7 +120,9 @@ class Plan:
             tuple(_orders(study, schedule) for schedule in study.schedules),
             clinics,
             study.evaluations,
-            final=next((index for index, kind in enumerate(kinds) if kind != "local"), None),
+            final_schedule=next(
+                (index for index, kind in enumerate(kinds) if kind != "local"), None
+            ),
             analyses=study.analyses or (),
             pooled=study.schedule.kind == "pooled",
         )
@@ -135,9 +137,9 @@ class Plan:
     def sequences(self) -> list[ClinicSequence]:
         """Every planned checkpoint once: the genesis, then each order's, turn by turn."""
         sequences: list[ClinicSequence] = [()]
-        for order in chain(*self.turns):
+        for order in chain(*self.orders):
             for turn, parent in zip(order, self._starts(order), strict=False):
-                sequences += [(*parent, clinic) for clinic in members(turn)]
+                sequences += [(*parent, clinic) for clinic in clinics_of_turn(turn)]
                 sequences.append(self._after_turn(parent, turn))
         return list(dict.fromkeys(sequences))
 
@@ -147,9 +149,9 @@ class Plan:
         return list(filter(is_average, self.sequences))
 
     @cached_property
-    def routes(self) -> tuple[tuple[ClinicSequence, ...], ...]:
+    def last_checkpoints(self) -> tuple[tuple[ClinicSequence, ...], ...]:
         """The last checkpoint of each order, grouped by schedule as `turns` is."""
-        return tuple(tuple(self._starts(order)[-1] for order in orders) for orders in self.turns)
+        return tuple(tuple(self._starts(order)[-1] for order in orders) for orders in self.orders)
 
     @cached_property
     def analysed(self) -> set[ClinicSequence]:
@@ -166,7 +168,7 @@ class Plan:
     def waiting_behind(self, task: Task) -> set[str]:
         """Return the other clinics whose turns come after the training `task`."""
         start = (*task.parent, task.clinic)
-        ends = [end for end in chain(*self.routes) if end[: len(start)] == start]
+        ends = [end for end in chain(*self.last_checkpoints) if end[: len(start)] == start]
         return {name for end in ends for name in contributors(end[len(start) :])} - {task.clinic}
 
     def amended(
@@ -190,8 +192,8 @@ class Plan:
 
         def skip_or_move_turn(order: Order) -> Order:
             for place, (turn, start) in enumerate(zip(order, self._starts(order), strict=False)):
-                if start == parent and clinic in members(turn):
-                    others = turn_of(name for name in members(turn) if name != clinic)
+                if start == parent and clinic in clinics_of_turn(turn):
+                    others = turn_of(name for name in clinics_of_turn(turn) if name != clinic)
                     last = clinic if amendment.action == "later" else ""
                     return tuple(filter(None, (*order[:place], others, *order[place + 1 :], last)))
             return order
@@ -204,12 +206,16 @@ class Plan:
 
     def _after_turn(self, parent: ClinicSequence, turn: str) -> ClinicSequence:
         """Return the checkpoint that a turn on `parent` leads to, leaving out any that is held."""
-        kept = [clinic for clinic in members(turn) if (*parent, clinic) not in self.held]
+        kept = [clinic for clinic in clinics_of_turn(turn) if (*parent, clinic) not in self.held]
         return (*parent, turn_of(kept)) if kept else parent
 
     def _sequences_named(self, names: Collection[str]) -> set[ClinicSequence]:
         """Return the checkpoints that a study names by `all`, `final`, `genesis` or sequence."""
-        finals = self.routes[self.final] if "final" in names and self.final is not None else ()
+        finals = (
+            self.last_checkpoints[self.final_schedule]
+            if "final" in names and self.final_schedule is not None
+            else ()
+        )
         named = (s for s in self.sequences if "all" in names or sequence_name(s) in names)
         return {*finals, *named}
 
@@ -234,7 +240,7 @@ class Plan:
             parent: ClinicSequence = ()
             is_past = True
             for turn in order:
-                wanted = [name for name in members(turn) if name not in self.withdrawn]
+                wanted = [name for name in clinics_of_turn(turn) if name not in self.withdrawn]
                 trained = [name for name in wanted if is_past and (*parent, name) in checkpoints]
                 staying = [name for name in wanted if name in self.clinics or name in trained]
                 is_past = is_past and staying == wanted
@@ -246,7 +252,7 @@ class Plan:
         return self._change_orders(remaining_turns)
 
     def _change_orders(self, change: Callable[[Order], Order]) -> Self:
-        return replace(self, turns=tuple(tuple(map(change, orders)) for orders in self.turns))
+        return replace(self, orders=tuple(tuple(map(change, orders)) for orders in self.orders))
 
 
 def _orders(study: Study, schedule: Schedule) -> tuple[Order, ...]:

@@ -11,17 +11,16 @@ from typing import IO
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from protocol.checkpoints.derivation import child_fault
-from protocol.checkpoints.manifest import FileRef, Manifest
+from protocol.checkpoints.manifest import FileRef, Manifest, child_fault
 from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError
 from protocol.jobs.offer import JobOffer
-from protocol.jobs.results import Evaluation, Result, Training
-from protocol.signing.release import Release, trained_checkpoint
+from protocol.jobs.results import Evaluation, Result, Training, trained_checkpoint
+from protocol.signing.signatures import Release
 from protocol.study.model_settings import ModelSummary
 from protocol.study.study import Submission
 
-Staged = Mapping[FileRef, Path]
+StagedFiles = Mapping[FileRef, Path]
 """Files that have arrived and are not stored yet, each checked against its digest."""
 
 _LONGEST_HEADER = 2**20
@@ -29,7 +28,7 @@ _VALUES_AT_ONCE = 2**18
 
 
 def require_acceptable(
-    offer: JobOffer, result: Result, staged: Staged, release: Release, store: FileStore
+    offer: JobOffer, result: Result, staged: StagedFiles, release: Release, store: FileStore
 ) -> None:
     """Refuse a result, with the cause, unless it answers its job and its release is signed."""
     child = trained_checkpoint(result)
@@ -39,7 +38,7 @@ def require_acceptable(
 
 
 def require_sound_genesis(
-    submission: Submission, genesis: Manifest, staged: Staged, release: Release
+    submission: Submission, genesis: Manifest, staged: StagedFiles, release: Release
 ) -> None:
     """Refuse a study, with the cause, unless its genesis fits it, is whole and is signed."""
     fault = genesis_fault(submission, genesis) or release.fault(submission.digest, genesis.id)
@@ -63,7 +62,9 @@ def genesis_fault(submission: Submission, genesis: Manifest) -> str | None:
     return None
 
 
-def _result_fault(offer: JobOffer, result: Result, staged: Staged, store: FileStore) -> str | None:
+def _result_fault(
+    offer: JobOffer, result: Result, staged: StagedFiles, store: FileStore
+) -> str | None:
     job, parent, outcome = offer.job, offer.parent, result.outcome
     if (result.job, outcome.kind) != (job.id, job.kind):
         return "it answers another job"
@@ -77,9 +78,9 @@ def _result_fault(offer: JobOffer, result: Result, staged: Staged, store: FileSt
     if staged.keys() != set(child.files) - set(parent.files):
         return "its files do not have the digests in its manifest"
     for new, old in ((child.inputs, parent.inputs), (child.heads[-1].file, parent.heads[-1].file)):
-        path = staged.get(new) or store.sound_path(new.sha256)
+        path = staged.get(new) or store.verified_path(new.sha256)
         if fault := tensor_fault(path, parent=store.path(old.sha256)):
-            store.sound_path(old.sha256)  # If the parent's file is damaged, that is the cause.
+            store.verified_path(old.sha256)  # If the parent's file is damaged, that is the cause.
             return fault
     return None
 
@@ -94,7 +95,7 @@ def _figures_fit(offer: JobOffer, outcome: Training | Evaluation) -> bool:
     if outcome.analysis and len(outcome.analysis.ranks) not in allowed_ranks:
         return False
     shapes = {(len(score.wins), len(score.prototype_wins)) for score in outcome.scores}
-    return shapes == {(subnetworks, prototypes)} and outcome.chosen("test") is not None
+    return shapes == {(subnetworks, prototypes)} and outcome.best_score("test") is not None
 
 
 def tensor_fault(path: Path, parent: Path | None = None) -> str | None:

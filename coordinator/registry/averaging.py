@@ -5,8 +5,7 @@ from importlib.metadata import version
 
 import safetensors.numpy
 
-from protocol.checkpoints.derivation import average_of
-from protocol.checkpoints.manifest import FileRef, Manifest
+from protocol.checkpoints.manifest import FileRef, Manifest, average_of
 from protocol.checkpoints.store import FileStore
 
 _WEIGHT = "num-examples"

@@ -14,10 +14,10 @@ from sqlalchemy import Connection, Table, func, insert, select
 from coordinator.planning.history import FinishedJob, History
 from coordinator.registry.database import AMENDMENTS, CHECKPOINTS, JOBS, LEDGER, STATEMENTS, STUDIES
 from protocol.checkpoints.manifest import Manifest
+from protocol.jobs.results import trained_checkpoint
 from protocol.records import Digest, Record, sha256
 from protocol.signing.ledger import INITIAL_HASH, Event, LedgerEntry, Receipt
-from protocol.signing.release import Release, trained_checkpoint
-from protocol.signing.signatures import Signature, Signer
+from protocol.signing.signatures import Release, Signature, Signer
 from protocol.study.amendments import Amendment
 from protocol.study.study import Submission
 
@@ -90,15 +90,15 @@ class LedgerWriter:
         """Name the authority, and adopt any checkpoints that an earlier Sponge stored unsigned."""
         self._append("authority", AuthorityRecord(certificate=certificate))
         for study, history in self.state.histories.items():
-            for manifest, checkpoint, _ in history.made.values():
+            for manifest, checkpoint, _ in history.stored.values():
                 adoption = Adoption(checkpoint=checkpoint)
                 self._append("adopt", adoption, study, manifest.clinic, checkpoint)
 
-    def enrol(self, name: str, role: str, key: str | None) -> None:
+    def record_enrolment(self, name: str, role: str, key: str | None) -> None:
         """Record a member's enrolment, with the fingerprint of its signing key if it has one."""
         self._append("enrol", Membership(name=name, role=role), clinic=name, signer=key)
 
-    def revoke(self, name: str, role: str) -> None:
+    def record_revocation(self, name: str, role: str) -> None:
         """Record that a member is shut out."""
         self._append("revoke", Membership(name=name, role=role), clinic=name)
 
@@ -109,7 +109,7 @@ class LedgerWriter:
         self._insert_checkpoint(submission.digest, genesis)
         self._append("release", release, *subject)
 
-    def job(self, finished: FinishedJob, release: Release) -> None:
+    def record_job(self, finished: FinishedJob, release: Release) -> None:
         """Record a finished job and any checkpoint from it, and then the clinic's release."""
         job, child = finished.job, trained_checkpoint(finished.result)
         subject = (job.study, job.clinic, child.id if child else job.parent, release.signer)
@@ -129,7 +129,7 @@ class LedgerWriter:
         """Record an amendment under the checkpoint that it concerns, or else under the latest."""
         history = self.state.histories[study]
         if amendment.sequence:
-            checkpoint = history.made[amendment.sequence].id
+            checkpoint = history.stored[amendment.sequence].id
         else:
             checkpoint = amendment.job.parent if amendment.job else history.latest.id
         self._append(amendment.action, amendment, study, amendment.clinic, checkpoint)

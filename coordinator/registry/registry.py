@@ -13,8 +13,8 @@ from pathlib import Path
 from sqlalchemy import Connection, select
 
 from coordinator.planning.history import FinishedJob, History
-from coordinator.planning.judging import verdicts_due
-from coordinator.registry.acceptance import Staged, require_acceptable, require_sound_genesis
+from coordinator.planning.judging import judgements_due
+from coordinator.registry.acceptance import StagedFiles, require_acceptable, require_sound_genesis
 from coordinator.registry.authority import AUTHORITY_FILE, Authority
 from coordinator.registry.averaging import store_average
 from coordinator.registry.database import MEMBERS, Database
@@ -25,9 +25,9 @@ from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError
 from protocol.files import write_atomically
 from protocol.jobs.offer import Files, JobOffer
-from protocol.jobs.results import Result
+from protocol.jobs.results import Result, trained_checkpoint
 from protocol.logs import log_event
-from protocol.signing.release import Release, trained_checkpoint
+from protocol.signing.signatures import Release
 from protocol.study.amendments import Amendment
 from protocol.study.sequences import parents_of
 from protocol.study.study import Submission
@@ -54,7 +54,7 @@ class Registry:
         self._lock = threading.RLock()
 
     def submit(
-        self, submission: Submission, genesis: Manifest, staged: Staged, release: Release
+        self, submission: Submission, genesis: Manifest, staged: StagedFiles, release: Release
     ) -> None:
         """Check and record a study that an operator or the authority signed, unless it is known."""
         require_sound_genesis(submission, genesis, staged, release)
@@ -74,7 +74,7 @@ class Registry:
             ledger.record_study(submission, genesis, release)
 
     def accept(
-        self, offer: JobOffer, result: Result, staged: Staged, release: Release, pulled: int
+        self, offer: JobOffer, result: Result, staged: StagedFiles, release: Release, pulled: int
     ) -> None:
         """Check and record a job's result. A job that is recorded already is left as it is."""
         require_acceptable(offer, result, staged, release, self.files)
@@ -89,21 +89,21 @@ class Registry:
             # Checked again under the lock: a skip or another push may have come in between.
             if _is_wanted(offer, ledger.state):
                 _check_or_enrol_key(ledger, offer.job.clinic, "node", release)
-                ledger.job(finished, release)
-        self.judge(offer.job.study)
+                ledger.record_job(finished, release)
+        self.judge_and_average(offer.job.study)
 
     def amend(self, study: str, decide: Decision) -> None:
         """Record the amendments that `decide` returns. The history cannot change meanwhile."""
         self._record_amendments(study, decide)
-        self.judge(study)
+        self.judge_and_average(study)
 
-    def judge(self, study: str) -> None:
+    def judge_and_average(self, study: str) -> None:
         """Record each judgement that awaits no judge, and then each average that is due."""
-        while verdicts_due(self.histories()[study]):
-            self._record_amendments(study, verdicts_due)
+        while judgements_due(self.histories()[study]):
+            self._record_amendments(study, judgements_due)
         history = self.histories()[study]
         for sequence in history.averages_due:
-            parents = [history.made[parent].manifest for parent in parents_of(sequence)]
+            parents = [history.stored[parent].manifest for parent in parents_of(sequence)]
             manifest = store_average(parents, self.files)
             with self.writing() as ledger:
                 if sequence in ledger.state.histories[study].averages_due:
@@ -151,7 +151,7 @@ class Registry:
             yield LedgerWriter(connection, self._catch_up(connection), signer)
 
     @contextmanager
-    def staging(self, files: Files) -> Iterator[Staged]:
+    def staging(self, files: Files) -> Iterator[StagedFiles]:
         """Write files that arrived in memory to a temporary folder, for `submit` or `accept`."""
         self.inbox.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.inbox) as folder:
@@ -165,7 +165,7 @@ class Registry:
     def require_sound_files(self, history: History) -> None:
         """Read every file of every checkpoint once, and refuse the first that is damaged."""
         for digest in sorted(history.files):
-            self.files.sound_path(digest)
+            self.files.verified_path(digest)
 
     def _catch_up(self, connection: Connection) -> RegistryState:
         self._state = replay(self._state, connection, self.database, self.files)
@@ -197,7 +197,7 @@ class Registry:
             )
         return authority
 
-    def _store(self, manifest: Manifest, staged: Staged) -> None:
+    def _store(self, manifest: Manifest, staged: StagedFiles) -> None:
         for path in staged.values():
             self.files.adopt(path)
         self.files.put(manifest.canonical())
@@ -218,7 +218,7 @@ def _check_or_enrol_key(ledger: LedgerWriter, name: str, role: str, release: Rel
     """Check a release's key, or record it for a member that enrolled before Sponge signed."""
     _refuse_another_key(ledger.state, name, release)
     if not ledger.state.keys.get(name):
-        ledger.enrol(name, role, release.signer)
+        ledger.record_enrolment(name, role, release.signer)
 
 
 def _is_recorded(submission: Submission, state: RegistryState) -> bool:

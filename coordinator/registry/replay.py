@@ -16,8 +16,7 @@ from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import FileStore
 from protocol.records import Record, sha256
 from protocol.signing.ledger import LedgerEntry
-from protocol.signing.release import Release
-from protocol.signing.signatures import public_key_of
+from protocol.signing.signatures import Release, public_key_of
 from protocol.study.amendments import Amendment
 from protocol.study.study import Submission
 

@@ -2,10 +2,9 @@
 
 from coordinator.planning.history import History
 from coordinator.planning.judging import judgements_without
-from coordinator.planning.lookup import arms_of, family_of, find_checkpoint, find_study
+from coordinator.planning.lookup import all_arms_of, arms_named_by, find_checkpoint, find_study
 from coordinator.registry.registry import Registry
-from protocol.config.validation import suggestion
-from protocol.errors import RefusedError
+from protocol.errors import RefusedError, suggestion
 from protocol.rpc.sponge_v1_pb2 import Steering
 from protocol.study.amendments import Amendment
 from protocol.study.schedule import POOL
@@ -18,7 +17,7 @@ def steer(registry: Registry, operator: str, request: Steering) -> None:
         arms = [find_checkpoint(histories, request.study, request.ref)[0]]
     else:
         study = find_study(histories, request.study)
-        arms = (family_of if request.action == "withdraw" else arms_of)(histories, study)
+        arms = (all_arms_of if request.action == "withdraw" else arms_named_by)(histories, study)
     cause, refusals = f"decided by '{operator}'", []
     for arm in arms:
         try:
@@ -70,7 +69,7 @@ def _admit(history: History, ref: str, cause: str) -> list[Amendment]:
     """Let training go on from a held or unjudged checkpoint, whatever its judges say."""
     checkpoint = history.find(ref)
     sequence = checkpoint.sequence
-    if sequence in history.verdicts and history.verdicts[sequence].action == "admit":
+    if sequence in history.judgements and history.judgements[sequence].action == "admit":
         return []
     if sequence not in history.plan.held | history.unjudged:
         raise RefusedError(

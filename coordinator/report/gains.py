@@ -28,7 +28,7 @@ class Gain:
 
 def fleet_checkpoint(history: History) -> Manifest | None:
     """Return the last checkpoint of the first schedule that is not `local`, once it exists."""
-    schedules = zip(history.submission.study.schedules, history.plan.routes, strict=True)
+    schedules = zip(history.submission.study.schedules, history.plan.last_checkpoints, strict=True)
     ends = (end for schedule, routes in schedules if schedule.kind != "local" for end in routes)
     return next((history.checkpoints.get(end) for end in ends), None)
 

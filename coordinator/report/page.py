@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from coordinator.planning.history import History
 from coordinator.report import charts
-from coordinator.report.ancestry import lineage_graph
 from coordinator.report.gains import Gain, fleet_checkpoint, gains
+from coordinator.report.lineage import lineage_graph
 from coordinator.report.style import inline_svg, report_style
 from coordinator.report.tables.catalogue import HEAD_CHOICE_NAMES
 from coordinator.report.tables.table import Table
@@ -78,7 +78,7 @@ def _figures(history: History, clinic_gains: list[Gain], traffic: list[Traffic])
     """Draw every figure that the study has data for."""
     clinics, checkpoints = history.clinics, history.checkpoints.values()
     final = fleet_checkpoint(history) or history.latest
-    lineage = list(history.every_checkpoint.values())
+    lineage = list(history.all_checkpoints.values())
     graph = lineage_graph(lineage, history.ancestry(final), history.status_of)
     yield "lineage", "The lineage", graph
     if clinics:

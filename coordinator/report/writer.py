@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from coordinator.planning.history import History
-from coordinator.planning.lookup import family_of
+from coordinator.planning.lookup import all_arms_of
 from coordinator.run_folder import RunFolder
 from protocol.files import write_atomically
 
@@ -21,8 +21,8 @@ def write_report(run: RunFolder, history: History) -> Path:
     from coordinator.report.tables.catalogue import tables_of
 
     histories = run.histories()
-    arms = family_of(histories, history)
-    folders = [run.path] if history.family == histories[-1].family else []
+    arms = all_arms_of(histories, history)
+    folders = [run.path] if history.study_file_name == histories[-1].study_file_name else []
     if run.settings_file.exists():
         folders.append(run.path / "studies" / arms[0].submission.study.slug)
     tables = tables_of(arms)
@@ -62,6 +62,6 @@ def results_json(arms: Sequence[History]) -> bytes:
         for checkpoint in history.checkpoints.values()
         for clinic in history.clinics
         if (evaluation := history.evaluations.get((checkpoint.id, clinic)))
-        and (chosen := evaluation.chosen("test"))
+        and (chosen := evaluation.best_score("test"))
     ]
     return json.dumps(rows, indent=1, ensure_ascii=False).encode() + b"\n"

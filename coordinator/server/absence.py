@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from coordinator.planning.history import History
-from coordinator.planning.judging import verdicts_due
+from coordinator.planning.judging import judgements_due
 from coordinator.server.job_queue import Leases
 from protocol.jobs.assignments import STUCK_REASONS
 from protocol.study.amendments import Amendment
@@ -21,7 +21,7 @@ class AbsenceWatch:
         self._stalled_since: dict[str, dict[str, float]] = {}
         self._unjudged_since: dict[str, dict[ClinicSequence, float]] = {}
 
-    def due(self, history: History) -> list[Amendment]:
+    def amendments_due(self, history: History) -> list[Amendment]:
         """Return the amendments that are due. Call it regularly, since it starts the timers."""
         return self._judgements_due(history) or self._skip_or_move(history)
 
@@ -34,7 +34,7 @@ class AbsenceWatch:
         since = {sequence: earlier.get(sequence, now) for sequence in history.unjudged}
         self._unjudged_since[history.id] = since
         overdue = [sequence for sequence in since if now - since[sequence] >= rule.wait]
-        return verdicts_due(history, overdue=overdue)
+        return judgements_due(history, overdue=overdue)
 
     def _skip_or_move(self, history: History) -> list[Amendment]:
         """Return at most one amendment, for the first clinic or job that has stalled too long."""
@@ -73,4 +73,6 @@ class AbsenceWatch:
     def _absence_cause(self, history: History, clinic: str) -> str | None:
         if (node := self.leases.connected_node(clinic)) is None:
             return "its node was silent"
-        return None if node.accepts(history.family) else "its node did not accept the study"
+        return (
+            None if node.accepts(history.study_file_name) else "its node did not accept the study"
+        )

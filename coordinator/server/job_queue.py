@@ -76,7 +76,7 @@ class JobQueue:
         candidates = [
             (job, offer, history)
             for history in histories
-            if node and node.accepts(history.family) and not history.paused
+            if node and node.accepts(history.study_file_name) and not history.paused
             for job, offer in history.ready_by_id(clinic).items()
             if job not in taken
         ]
@@ -87,7 +87,7 @@ class JobQueue:
             return None
         log_event("job_taken", study=history.name, job=job, what=offer.title)
         threads = history.submission.threads
-        return Assignment(offer=offer, study_name=history.family, threads=threads)
+        return Assignment(offer=offer, study_name=history.study_file_name, threads=threads)
 
     def check_upload(self, clinic: str, job: str, file: FileRef) -> None:
         """Refuse an upload unless it has the size of the parent's inputs or newest head."""

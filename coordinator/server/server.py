@@ -52,7 +52,7 @@ def serving(
     queue, authority = JobQueue(run.registry, settings), run.registry.authority()
     queue.uploads.keep_only({job for history in run.histories() for job in history.ready_by_id()})
     for history in run.histories():
-        run.registry.judge(history.id)
+        run.registry.judge_and_average(history.id)
     authorizer = Authorizer(Members(run.registry, settings), RIGHTS)
     interceptor = Interceptor(authorizer, tap)
     server = grpc.server(
@@ -104,7 +104,7 @@ def _renewing_credentials(
         nonlocal certificate
         key = new_key()
         life = settings.certificate_life
-        certificate = authority.certify_server(settings.names, key.public_key(), life)
+        certificate = authority.certify_server(settings.certificate_names, key.public_key(), life)
         pair = (key_pem(key), certificate.public_bytes(PEM))
         return grpc.ssl_server_certificate_configuration([pair], authority.pem.encode())
 

@@ -10,7 +10,7 @@ from grpc import ServicerContext as Context
 from pydantic import ValidationError
 
 from coordinator.planning.history import History
-from coordinator.planning.lookup import arms_of, find_checkpoint, find_study
+from coordinator.planning.lookup import arms_named_by, find_checkpoint, find_study
 from coordinator.registry.steering import steer
 from coordinator.server.interceptor import Authorizer, caller_of
 from coordinator.server.job_queue import JobQueue
@@ -186,7 +186,7 @@ class Service(CoordinatorServicer):
         """Return the status of one study and its arms, or of all studies."""
         histories = self._visible_studies(caller_of(context))
         if request.study:
-            histories = arms_of(histories, find_study(histories, request.study))
+            histories = arms_named_by(histories, find_study(histories, request.study))
         statuses = (status_of(history, self.queue.leases) for history in histories)
         return wire.StatusReply(studies=[status.canonical() for status in statuses])
 
@@ -228,7 +228,7 @@ def _requirements(history: History, clinic: str) -> StudyRequirements:
     study, genesis = history.submission.study, history.genesis
     return StudyRequirements(
         id=history.id,
-        name=history.family,
+        name=history.study_file_name,
         threads=history.submission.threads,
         epochs=ModelSummary.of(study.model).epochs or 1,
         trains=any(task.kind == "train" for task in history.plan.tasks(clinic)),

@@ -33,7 +33,7 @@ def status_of(history: History, leases: Leases) -> StudyStatus:
         changes=history.changes,
         held=_names(history.plan.held & history.checkpoints.keys()),
         unjudged=_names(history.unjudged),
-        withdrawn=_names(history.made.keys() - history.checkpoints.keys()),
+        withdrawn=_names(history.stored.keys() - history.checkpoints.keys()),
     )
 
 
@@ -59,7 +59,7 @@ def _job_status(history: History, job: str, offer: JobOffer, leases: Leases) -> 
     elif node is None:
         heard = f"since {_utc(last.seen):%Y-%m-%d %H:%M:%S} UTC" if last else "so far"
         awaited = f"the node, which has been silent {heard}"
-    elif not node.accepts(history.family):
+    elif not node.accepts(history.study_file_name):
         awaited = "the hospital to list this study in its node's settings"
     else:
         awaited = "the node to finish another job" if node.is_working else "the node to take it"

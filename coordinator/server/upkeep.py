@@ -22,18 +22,18 @@ class Upkeep:
         """Record the skips, moves and judgements that are due, and make any average that is."""
         for study, history in self.run.registry.histories().items():
             # `amend` decides again under the registry's lock, in case a result has just come in.
-            if self.watch.due(history):
-                self.run.registry.amend(study, self.watch.due)
+            if self.watch.amendments_due(history):
+                self.run.registry.amend(study, self.watch.amendments_due)
             elif history.averages_due:
-                self.run.registry.judge(study)
+                self.run.registry.judge_and_average(study)
 
     def write_reports(self) -> None:
         """Rewrite the report of each study that has changed. A study's arms share one report."""
         written = set[str]()
         for history in self._changed_studies("report"):
-            if history.family not in written:
+            if history.study_file_name not in written:
                 write_report(self.run, history)
-                written.add(history.family)
+                written.add(history.study_file_name)
                 # Figures are large, and full of cycles that would wait long for a collection.
                 gc.collect()
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from clinic_node.caches import clear_cache as clear_cache
-    from clinic_node.privacy_audit import audit_privacy as audit_privacy
+    from clinic_node.pilot.privacy_audit import audit_privacy as audit_privacy
     from coordinator.admin import Coordinator as Coordinator
     from coordinator.workflows import audit_bundle as audit_bundle
     from coordinator.workflows import audit_sync as audit_sync
@@ -25,13 +25,13 @@ if TYPE_CHECKING:
     from deploy.simulation.forecast import dry_run as dry_run
     from deploy.simulation.simulate import demo as demo
     from deploy.simulation.simulate import simulate as simulate
+    from sponge_core.data.check import check_data as check_data
+    from sponge_core.data.importers.importer import import_data as import_data
     from sponge_core.data.partition_folder import partition as partition
     from sponge_core.data.synthetic_fleet import synthesize as synthesize
-    from sponge_core.data.workflows import check_data as check_data
-    from sponge_core.data.workflows import import_data as import_data
     from sponge_core.inference.explanations.workflow import explain as explain
-    from sponge_core.inference.workflows import evaluate as evaluate
-    from sponge_core.inference.workflows import predict as predict
+    from sponge_core.inference.predictor import evaluate as evaluate
+    from sponge_core.inference.predictor import predict as predict
     from sponge_core.model.heads.base import Head as Head
     from sponge_core.model.methods import Method as Method
     from sponge_core.model.settings import ModelSettings as ModelSettings
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "clinic_node.caches": ["clear_cache"],
-    "clinic_node.privacy_audit": ["audit_privacy"],
+    "clinic_node.pilot.privacy_audit": ["audit_privacy"],
     "coordinator.admin": ["Coordinator"],
     "coordinator.workflows": ["audit_bundle", "audit_sync", "lineage", "report", "ui"],
     "deploy.api.audit": ["audit_verify"],
@@ -54,9 +54,10 @@ _NAMES_BY_MODULE = {
     "deploy.simulation.simulate": ["demo", "simulate"],
     "sponge_core.data.partition_folder": ["partition"],
     "sponge_core.data.synthetic_fleet": ["synthesize"],
-    "sponge_core.data.workflows": ["check_data", "import_data"],
+    "sponge_core.data.check": ["check_data"],
+    "sponge_core.data.importers.importer": ["import_data"],
     "sponge_core.inference.explanations.workflow": ["explain"],
-    "sponge_core.inference.workflows": ["evaluate", "predict"],
+    "sponge_core.inference.predictor": ["evaluate", "predict"],
     "sponge_core.model.heads.base": ["Head"],
     "sponge_core.model.methods": ["Method"],
     "sponge_core.model.settings": ["ModelSettings"],

@@ -5,10 +5,10 @@ from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
-from coordinator.audit.bundle import opened_bundle
+from coordinator.audit.bundle import open_bundle
 from coordinator.audit.evidence import RunEvidence, VerificationError
-from coordinator.audit.trust import Trust
-from coordinator.audit.verification import Verification, verify, verify_exported_model
+from coordinator.audit.signatures import TrustAnchors
+from coordinator.audit.verify import Verification, verify, verify_exported_model
 from coordinator.run_folder import RunFolder
 from deploy.exported_model import is_model, read_exported, read_provenance
 from protocol.errors import RefusedError
@@ -41,7 +41,9 @@ def audit_verify(
     sources = map(Path, [receipts] if isinstance(receipts, str | PathLike) else receipts)
     logs = (ReceiptLog(source / RECEIPTS_FILE if source.is_dir() else source) for source in sources)
     authority = None if ca is None else read_fingerprint(ca)
-    trust = Trust(authority, clinic_keys, [receipt for log in logs for receipt in log.read()])
+    trust = TrustAnchors(
+        authority, clinic_keys, [receipt for log in logs for receipt in log.read()]
+    )
     if is_model(path) and (model or trust.receipts):
         raise RefusedError(
             f"{path} is a model, and --receipt and --model need a ledger. Run "
@@ -50,7 +52,7 @@ def audit_verify(
     try:
         if is_model(path):
             return verify_exported_model(read_exported(path), read_provenance(path), trust)
-        opened = nullcontext(RunEvidence(RunFolder(path))) if path.is_dir() else opened_bundle(path)
+        opened = nullcontext(RunEvidence(RunFolder(path))) if path.is_dir() else open_bundle(path)
         with opened as evidence:
             return verify(evidence, trust, None if model is None else read_exported(Path(model)))
     except VerificationError as error:

@@ -4,13 +4,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clinic_node.pilot.hospital import Hospital
+from clinic_node.pilot.hospital import HospitalNode
 
 if TYPE_CHECKING:
     from coordinator.registry.lineage import Checkpoint
 
 
-class ClinicNode(Hospital):
+class ClinicNode(HospitalNode):
     """A hospital's node, made from its folder. It has a method for each `sponge node` command."""
 
     def export(

@@ -14,7 +14,7 @@ from deploy.cli.printing import print_json, print_table, print_warnings
 from deploy.cli.progress import showing_progress
 
 if TYPE_CHECKING:
-    from coordinator.audit.verification import Verification
+    from coordinator.audit.verify import Verification
 
 app = CommandGroup("Prove a model's lineage, and measure what a checkpoint leaks.")
 

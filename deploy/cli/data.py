@@ -11,7 +11,7 @@ from deploy import api
 from deploy.cli.groups import CommandGroup
 from deploy.cli.options import Backbone, Json, Notes, Seed
 from deploy.cli.printing import print_json, print_table, print_warnings
-from deploy.cli.reading import reading_notes
+from deploy.cli.reading import with_note_options
 
 app = CommandGroup("Check, import, partition or generate files of notes.")
 
@@ -36,7 +36,7 @@ Labels = Annotated[Path | None, Option(metavar="FILE", help=_LABELS)]
 
 
 @app.command()
-@reading_notes
+@with_note_options
 def check(notes: Notes, labels: Labels = None, as_json: Json = False, **reading: Any) -> None:
     """Show what a file of notes holds, how it is read, and what would be left out."""
     from sponge_core.data.check_text import check_lines
@@ -49,7 +49,7 @@ def check(notes: Notes, labels: Labels = None, as_json: Json = False, **reading:
 
 
 @app.command("import")
-@reading_notes
+@with_note_options
 def import_(
     source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)],
     paths: Annotated[list[Path], Argument(metavar="PATH...", help=_PATHS)],
@@ -83,7 +83,7 @@ def import_(
 
 
 @app.command()
-@reading_notes
+@with_note_options
 def partition(
     notes: Notes,
     out: Annotated[Path, Option(metavar="FOLDER", help=_PARTITION)],

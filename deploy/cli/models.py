@@ -12,7 +12,7 @@ from deploy import api
 from deploy.cli.options import Backbone, Json, Notes, RowsOut
 from deploy.cli.printing import print_json, print_metrics
 from deploy.cli.progress import showing_progress
-from deploy.cli.reading import reading_notes
+from deploy.cli.reading import with_note_options
 
 _SPLIT = "Use only the notes of this split: train, dev or test. By default, all notes."
 _CLINIC = "Use the heads that did best on this clinic's dev notes, with that clinic's calibration."
@@ -28,7 +28,7 @@ Clinic = Annotated[str | None, Option(metavar="NAME", help=_CLINIC)]
 Head = Annotated[str | None, Option(metavar="NAME", help=_HEAD)]
 
 
-@reading_notes
+@with_note_options
 def predict(
     model: Model,
     notes: Notes,
@@ -51,8 +51,12 @@ def predict(
     if not all_ranks and top is None:
         top = 10
     # `sponge.predict` returns all rows at once, which may not fit in memory, so stream them here.
-    from sponge_core.inference.predictor import Prediction, Predictor, write_predictions
-    from sponge_core.inference.workflows import predictions
+    from sponge_core.inference.predictor import (
+        Prediction,
+        Predictor,
+        predictions,
+        write_predictions,
+    )
 
     counts = Counter[str]()
 
@@ -69,7 +73,7 @@ def predict(
         print(f"Wrote {counts['rows']} rows for {counts['notes']} notes to {out}")
 
 
-@reading_notes
+@with_note_options
 def explain(
     model: Model,
     notes: Notes,
@@ -100,7 +104,7 @@ def explain(
     print(f"Explained {len(explanations)} notes in {out}. Keep it as private as the notes.")
 
 
-@reading_notes
+@with_note_options
 def evaluate(
     model: Model,
     notes: Notes,

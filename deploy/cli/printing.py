@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sponge_core.text_tables import fraction as fraction
-from sponge_core.text_tables import table_lines
+from sponge_core.text_tables import fraction, table_lines
 
 if TYPE_CHECKING:
     from coordinator.registry.lineage import Checkpoint

@@ -20,12 +20,12 @@ _TYPES |= {"quotes": bool, **dict.fromkeys(PATH_OPTIONS, Path)}
 _FLAGS = {"columns": "--column", "quotes": " /--no-quotes"}
 
 
-def reading_notes(command: Command) -> Command:
+def with_note_options(command: Command) -> Command:
     """Add every reading option to a command that reads notes."""
     return _with_options(command, fields(ReadOptions))
 
 
-def reading_terms(command: Command) -> Command:
+def with_term_options(command: Command) -> Command:
     """Add the reading options that apply to any table to a command that reads terms."""
     names = {"columns", *(option.name for option in fields(Dialect))}
     return _with_options(command, [f for f in fields(ReadOptions) if f.name in names])

@@ -9,9 +9,10 @@ from typer import Argument, Option
 from deploy import api
 from deploy.cli.groups import CommandGroup
 from deploy.cli.options import Backbone, Json, ModelOut, RowsOut, Seed
-from deploy.cli.printing import fraction, print_json, print_metrics, print_table
+from deploy.cli.printing import print_json, print_metrics, print_table
 from deploy.cli.progress import showing_progress
-from deploy.cli.reading import reading_terms
+from deploy.cli.reading import with_term_options
+from sponge_core.text_tables import fraction
 
 app = CommandGroup("Map phrases in any language to an ontology's concepts.")
 
@@ -52,7 +53,7 @@ Epochs = Annotated[int | None, Option(metavar="N", help=_EPOCHS)]
 
 
 @app.command()
-@reading_terms
+@with_term_options
 def train(
     ontology: Ontology,
     out: ModelOut,
@@ -100,7 +101,7 @@ def train(
 
 
 @app.command()
-@reading_terms
+@with_term_options
 def normalize(
     model: Model,
     terms: Annotated[Path, Argument(metavar="TERMS", help=_TERMS)],
@@ -120,7 +121,7 @@ def normalize(
 
 
 @app.command()
-@reading_terms
+@with_term_options
 def evaluate(
     model: Model,
     examples: Annotated[Path, Argument(metavar="EXAMPLES", help=_EXAMPLES)],
@@ -142,7 +143,7 @@ def evaluate(
 
 
 @app.command()
-@reading_terms
+@with_term_options
 def compare(
     ontology: Ontology,
     examples: Annotated[Path, Option(metavar="FILE", help=_EXAMPLES)],

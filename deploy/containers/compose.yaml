@@ -1,4 +1,4 @@
-# A rehearsal of a pilot on one machine. docs/deployment.md has the commands that set it up.
+# A trial of a pilot on one machine. docs/reference/deployment.md has the commands that set it up.
 # Ports are published on loopback only.
 
 x-sponge: &sponge

@@ -18,15 +18,15 @@ _STORES_AND_LOGS = 20_000_000
 
 def space_needed(simulation: PreparedSimulation) -> list[tuple[Path, float]]:
     """Return the bytes that are still to be written, in the run folder and in the user's cache."""
-    begun = simulation.begun()
+    begun = simulation.submitted_arms()
     complete = {name for name, history in begun.items() if history.complete}
-    arms = [arm for arm in simulation.drafts if arm.name not in complete]
+    arms = [arm for arm in simulation.arms if arm.name not in complete]
     if not arms:
         return []
     builders = [arm.builder for arm in arms]
     width = builders[0].backbone.hidden + max(builder.settings.dimensions for builder in builders)
     size: float = _STORES_AND_LOGS + sum(_checkpoint_bytes(a, begun.get(a.name)) for a in arms)
-    if any(builder.backbone.caches(builder.settings) for builder in builders):
+    if any(builder.backbone.can_cache(builder.settings) for builder in builders):
         size += sum(notes.bytes_to_encode(width) for notes in simulation.readiness.values())
     needs = [(simulation.run.path, size)]
     if not begun and (characters := title_characters_to_encode(arms[0])):
@@ -47,7 +47,7 @@ def require_space(simulation: PreparedSimulation) -> None:
         device = existing.stat().st_dev
         needed = needed_by_device[device] = needed_by_device.get(device, 0) + size
         if needed > (free := shutil.disk_usage(existing).free):
-            count = sum(len(Plan.of(arm.submission).sequences) for arm in simulation.drafts)
+            count = sum(len(Plan.of(arm.submission).sequences) for arm in simulation.arms)
             raise RefusedError(
                 f"The disk is too full: {folder} needs about {needed / 1e6:,.0f} MB for the "
                 f"study's {count:,} checkpoints and its encoded texts, and {free / 1e6:,.0f} MB "
@@ -66,7 +66,7 @@ def _checkpoint_bytes(arm: PreparedStudy, history: History | None) -> int:
     inputs_bytes = 4 * sum(tensor.numel() for tensor in model.inputs.tensors().values())
     head_bytes = 4 * sum(tensor.numel() for tensor in model.blank_head().parameters())
     most_heads = model.settings.most_heads or len(plan.clinics)
-    new = [sequence for sequence in plan.sequences if not (history and sequence in history.made)]
+    new = [sequence for sequence in plan.sequences if not (history and sequence in history.stored)]
     heads = {sequence: 1 + min(len(contributors(sequence)), most_heads) for sequence in new}
     pulls = {(task.clinic, task.parent) for task in plan.tasks() if task.parent in heads}
     heads_pulled = Counter[str]()

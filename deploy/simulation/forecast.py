@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clinic_node.jobs.node import TOKENS_PER_CHARACTER, Readiness
+from clinic_node.jobs.node import TOKENS_PER_CHARACTER, DataSizes
 from coordinator.planning.planner import Plan, Task
 from coordinator.run_folder import RunFolder
 from deploy.simulation.disk import require_space, space_needed, title_characters_to_encode
@@ -60,11 +60,11 @@ def dry_run(
     `analyses`. If `out` holds an unfinished run, only the jobs that are left count.
     """
     run = RunFolder(Path(tempfile.gettempdir(), secrets.token_hex(8)) if out is None else Path(out))
-    simulation = PreparedSimulation.checked(Path(study), run, seed, threads)
+    simulation = PreparedSimulation.prepare(Path(study), run, seed, threads)
     if out is not None:
         require_space(simulation)
     simulation.warn()
-    return estimate(simulation, _measure_speeds(simulation.drafts))
+    return estimate(simulation, _measure_speeds(simulation.arms))
 
 
 def _measure_speeds(arms: Iterable[PreparedStudy]) -> dict[str, "MachineSpeed"]:
@@ -76,18 +76,18 @@ def _measure_speeds(arms: Iterable[PreparedStudy]) -> dict[str, "MachineSpeed"]:
     for arm in arms:
         if (key := arm.builder.settings.model_dump_json()) not in by_settings:
             with using_threads(arm.submission.threads):
-                by_settings[key] = MachineSpeed.of(arm.builder.untrained())
+                by_settings[key] = MachineSpeed.measure(arm.builder.untrained())
         by_name[arm.name] = by_settings[key]
     return by_name
 
 
 def estimate(simulation: PreparedSimulation, speeds: Mapping[str, "MachineSpeed"]) -> Forecast:
     """Return the forecast for these speeds, given by arm name. This measures nothing."""
-    begun, notes, first = simulation.begun(), simulation.readiness, simulation.drafts[0]
+    begun, notes, first = simulation.submitted_arms(), simulation.readiness, simulation.arms[0]
     # The arms share the nodes' caches, so the notes are encoded only once.
     seconds = _TimeEstimator(first, speeds[first.name]).first_encoding(notes.values())
     jobs = []
-    for arm in simulation.drafts:
+    for arm in simulation.arms:
         history, estimator = begun.get(arm.name), _TimeEstimator(arm, speeds[arm.name])
         if not history:
             seconds += estimator.genesis()
@@ -105,10 +105,10 @@ class _TimeEstimator:
 
     def __init__(self, arm: PreparedStudy, speed: "MachineSpeed") -> None:
         self.arm, self.speed, self.settings = arm, speed, arm.builder.settings
-        self.caches_encodings = arm.builder.backbone.caches(self.settings)
+        self.caches_encodings = arm.builder.backbone.can_cache(self.settings)
         self.pseudo_note = speed.training.seconds(1, _PSEUDO_NOTE_CHARACTERS)
 
-    def job(self, task: Task, notes: Readiness) -> float:
+    def job(self, task: Task, notes: DataSizes) -> float:
         """Return the seconds of a job on a clinic's notes, with no early stop and no analyses."""
         settings, speed = self.settings, self.speed
         if task.kind == "evaluate":
@@ -128,14 +128,14 @@ class _TimeEstimator:
             return 0
         return self.settings.pretrain_steps * self.settings.batch_size * self.pseudo_note
 
-    def first_encoding(self, clinics: Iterable[Readiness]) -> float:
+    def first_encoding(self, clinics: Iterable[DataSizes]) -> float:
         """Return the seconds of encoding the titles and the notes that are not cached yet."""
         cost = self.speed.encoding
         titles = title_characters_to_encode(self.arm) if self.settings.start == "titles" else 0
         uncached = (notes for notes in clinics if not notes.encoded_bytes)
         return cost.seconds(0, titles) + sum(self._one_pass(cost, n, *n.splits) for n in uncached)
 
-    def _one_pass(self, cost: "Cost", notes: Readiness, *splits: Split) -> float:
+    def _one_pass(self, cost: "Cost", notes: DataSizes, *splits: Split) -> float:
         """Return the seconds of one pass over the splits, with notes cut at `most_tokens`."""
         longest = self.settings.most_tokens / TOKENS_PER_CHARACTER or float("inf")
         sizes = (notes.splits[split] for split in splits if split in notes.splits)

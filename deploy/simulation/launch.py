@@ -18,7 +18,7 @@ from deploy.simulation.engines.grpc_engine import run_on_grpc
 from deploy.simulation.engines.placement import Placement
 from deploy.simulation.engines.processes import Fleet
 from protocol.errors import RefusedError
-from protocol.jobs.offer import JOBS_TASK, Progress
+from protocol.progress import JOBS_TASK, Progress
 from protocol.rpc.sponge_v1_pb2 import Steering
 
 ENGINES = {"flower": run_on_flower, "grpc": run_on_grpc}
@@ -52,7 +52,7 @@ def run_to_end(
 ) -> None:
     """Run every job that is left, and write the report. The caller holds the run's lock."""
     for history in run.histories():
-        run.registry.judge(history.id)
+        run.registry.judge_and_average(history.id)
     with syncing_in_background(run) as request_sync:
 
         def follow(task: str, done: int, total: int) -> None:
@@ -100,7 +100,7 @@ def _write_outputs(run: RunFolder) -> None:
     if receipt := run.registry.state().receipt:
         for clinic in {name for arm in run.histories() for name in arm.submission.clinics}:
             if (folder := node_folder(run, clinic)).is_dir():
-                NodeFolder(folder).state.receipts.keep(receipt, receipt.signature.key)
+                NodeFolder(folder).state.receipts.append(receipt, receipt.signature.key)
     write_report(run, run.history())
 
 
@@ -108,6 +108,6 @@ def steer_simulation(run: RunFolder, steering: Steering, engine: str, progress: 
     """Record a withdrawal or an admission in a simulation, and run the jobs that it adds."""
     require_engine(engine)
     run.history(steering.study)  # Refuses an unknown study before the folder is locked.
-    with run.running():
+    with run.locked():
         steer(run.registry, LOCAL_OPERATOR, steering)
         run_to_end(run, engine, progress)

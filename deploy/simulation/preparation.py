@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from clinic_node.jobs.node import Node, Readiness
+from clinic_node.jobs.node import DataSizes, Node
 from clinic_node.settings import NodeSettings
 from coordinator.planning.history import History
 from coordinator.run_folder import RunFolder
@@ -24,15 +24,15 @@ class PreparedSimulation:
     """A study file that has passed every quick check, with the nodes that would run it."""
 
     run: RunFolder
-    drafts: list[PreparedStudy]
+    arms: list[PreparedStudy]
     """The study's arms."""
     nodes: list[NodeSettings]
-    readiness: dict[str, Readiness]
+    readiness: dict[str, DataSizes]
     """The size of each clinic's notes and cache."""
     warnings: list[str]
 
     @classmethod
-    def checked(cls, study: Path, run: RunFolder, seed: int | None, threads: int | None) -> Self:
+    def prepare(cls, study: Path, run: RunFolder, seed: int | None, threads: int | None) -> Self:
         """Read and check the study file `study`, to start it in `run` or to resume it there."""
         earlier = run.earlier_history()
         file = StudyFile.read(study, seed, earlier.submission if earlier else None)
@@ -50,16 +50,16 @@ class PreparedSimulation:
         nodes = [node.model_copy(update={"backbone": backbone}) for node in nodes]
         warnings = [f"Clinic '{c}': {w}" for c, notes in readiness.items() for w in notes.warnings]
         simulation = cls(run, arms, nodes, readiness, file.warnings + warnings)
-        if withdrawn and len(simulation.begun()) < len(arms):
+        if withdrawn and len(simulation.submitted_arms()) < len(arms):
             raise RefusedError(
                 f"A clinic has withdrawn from {run.path}, so no method or seed can be added there. "
                 "Name a new folder."
             )
         return simulation
 
-    def begun(self) -> dict[str, History]:
+    def submitted_arms(self) -> dict[str, History]:
         """Return the arms in the run folder, by name. Refuse one that the file lacks or changed."""
-        arms = {arm.name: arm for arm in self.drafts}
+        arms = {arm.name: arm for arm in self.arms}
         histories = self.run.histories() if self.run.earlier_history() else []
         for history in histories:
             if history.submission.arm and history.name not in arms:
@@ -67,7 +67,7 @@ class PreparedSimulation:
                     f"{self.run.path} holds a different study: it has the arm '{history.name}' "
                     "too. Put that back under compare or seeds, or name a new folder."
                 )
-            arm = arms[history.name] if history.submission.arm else self.drafts[0]
+            arm = arms[history.name] if history.submission.arm else self.arms[0]
             self.run.require_same_study(history.submission, arm.submission)
         return {history.name: history for history in histories}
 
@@ -87,7 +87,7 @@ def _nodes(
             clinic=name,
             role=clinic.role,
             data=file.data_of(name).absolute(),
-            reading=file.reading_of(name),
+            reading=file.read_options_of(name),
             folder=node_folder(run, name),
             privacy=clinic.privacy or Privacy(),
             threads=threads,
@@ -104,7 +104,7 @@ def _nodes(
     return nodes
 
 
-def _check_notes(node: NodeSettings, file: StudyFile, earlier: History | None) -> Readiness:
+def _check_notes(node: NodeSettings, file: StudyFile, earlier: History | None) -> DataSizes:
     try:
         return Node(node).check(file.labels, earlier.submission.digest if earlier else None)
     except BAD_INPUT as error:

@@ -10,12 +10,12 @@ from coordinator.identity.local_operator import LOCAL_OPERATOR
 from coordinator.registry.lineage import Checkpoint
 from coordinator.report.gains import Gain, gains
 from coordinator.run_folder import RunFolder
-from coordinator.settings import checked_server
+from coordinator.settings import check_mlflow_url
 from deploy.simulation.disk import require_space
-from deploy.simulation.engines.placement import Placement, require_answer
+from deploy.simulation.engines.placement import Placement, require_cluster_reachable
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
-from protocol.signing.release import Release
+from protocol.signing.signatures import Release
 from sponge_core.data.synthetic_fleet import synthesize
 from sponge_core.progress import Progress, silent
 
@@ -57,23 +57,23 @@ def simulate(
     require_engine(engine)
     placement = Placement.of(engine, ray_address, gpu_share)
     if ray_address:
-        require_answer(ray_address)
+        require_cluster_reachable(ray_address)
     if mlflow is not None:
-        checked_server(mlflow)
+        check_mlflow_url(mlflow)
     run = RunFolder(Path(out))
-    simulation = PreparedSimulation.checked(Path(study), run, seed, threads)
+    simulation = PreparedSimulation.prepare(Path(study), run, seed, threads)
     if not ray_address:
         from sponge_core.backbone.hardware import gpu_count
 
         placement.gpu_share_with(gpu_count())  # Refuses a share of a GPU that is not there.
-    for history in simulation.begun().values():
+    for history in simulation.submitted_arms().values():
         run.registry.require_sound_files(history)
     require_space(simulation)
     simulation.warn()
-    with run.running():
-        submit_all(simulation, progress)
+    with run.locked():
+        submit_new_arms(simulation, progress)
         if mlflow:
-            run.name_mlflow_server(mlflow)
+            run.save_mlflow_server(mlflow)
         set_up_nodes(run, simulation.nodes)
         run_to_end(run, engine, progress, keep_messages, placement)
     arms, first = run.histories(), run.history()
@@ -98,10 +98,10 @@ def demo(
         return simulate(synthesize(folder, backbone=backbone), out, progress=progress)
 
 
-def submit_all(simulation: PreparedSimulation, progress: Progress) -> None:
+def submit_new_arms(simulation: PreparedSimulation, progress: Progress) -> None:
     """Build and register the genesis of each arm that is new. The caller holds the run's lock."""
-    registry, begun = simulation.run.registry, simulation.begun()
-    for arm in simulation.drafts:
+    registry, begun = simulation.run.registry, simulation.submitted_arms()
+    for arm in simulation.arms:
         if arm.name not in begun:
             genesis, files = arm.genesis(progress)
             with registry.staging(files) as staged:

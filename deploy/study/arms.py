@@ -10,7 +10,7 @@ from protocol.config.validation import Location, describe_validation_error
 from protocol.errors import RefusedError
 from protocol.study.clinic import Clinic
 from protocol.study.schedule import POOL, Comparison, Schedule
-from protocol.study.study import Arm, Judging, Study, plain_label
+from protocol.study.study import Arm, Judging, Study, default_label
 from sponge_core.errors import InputError
 from sponge_core.model.methods import get_method
 from sponge_core.model.settings import ModelSettings
@@ -149,7 +149,7 @@ def _runs_alone(schedule: Schedule) -> bool:
 
 def _label(settings: ModelSettings, changes: Mapping[str, object], schedule: Schedule) -> str:
     differences = [f"{key}={value}" for key, value in changes.items() if key != "method"]
-    label = " ".join([plain_label({"method": settings.method}, schedule), *differences])
+    label = " ".join([default_label({"method": settings.method}, schedule), *differences])
     return "".join(c for c in label if c.isalnum() or c in " _.=-")[:_LONGEST_LABEL].strip()
 
 

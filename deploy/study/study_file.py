@@ -23,7 +23,7 @@ from protocol.study.study import (
 from sponge_core.backbone.hub import find_backbone
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import BUILT_IN, read_ontology, read_synonyms
+from sponge_core.codes.ontology import BUILT_IN_ONTOLOGY, read_ontology, read_synonyms
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.titles import Titles
 from sponge_core.data.read_options import ReadOptions
@@ -101,12 +101,12 @@ class StudyFile:
             )
         return resolve_path(self.source.path, data)
 
-    def reading_of(self, clinic: str) -> DataSettings:
+    def read_options_of(self, clinic: str) -> DataSettings:
         """Return the checked options for reading a clinic's notes, with their paths resolved."""
         written = self.study.clinics[clinic]
         ccsr_file = written.ccsr_file or self.study.ccsr_file
         with_map = written.model_copy(update={"ccsr_file": ccsr_file})
-        reading = with_map.located(lambda name: resolve_path(self.source.path, name))
+        reading = with_map.with_absolute_paths(lambda name: resolve_path(self.source.path, name))
         try:
             ReadOptions.of(**reading.model_dump())
             if reading.term_model and not reading.term_backbone:
@@ -126,12 +126,12 @@ class StudyFile:
 
     def _choose_titles(self) -> Titles:
         sources = [
-            name if name == BUILT_IN else str(resolve_path(self.source.path, name))
+            name if name == BUILT_IN_ONTOLOGY else str(resolve_path(self.source.path, name))
             for name in self.study.genesis.ontologies
         ]
         resolver = Resolver(self.labels.scheme(_ccsr_file(self.study, self.source.path)))
         ontologies = [read_ontology(source, resolver) for source in sources]
-        if self.settings.synonyms and BUILT_IN in sources:
+        if self.settings.synonyms and BUILT_IN_ONTOLOGY in sources:
             ontologies.append(read_synonyms(resolver))
         return Titles.choose(self.labels, ontologies, self.settings.titles_per_language)
 

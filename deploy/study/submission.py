@@ -69,4 +69,4 @@ class PreparedStudy:
         from sponge_core.backbone.hardware import using_threads
 
         with using_threads(self.submission.threads):
-            return genesis_checkpoint(self.builder.obtain(progress), self.inherits)
+            return genesis_checkpoint(self.builder.load_or_build(progress), self.inherits)

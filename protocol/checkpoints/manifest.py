@@ -5,19 +5,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from protocol.config.fields import is_empty, unset
+from protocol.config.fields import is_empty, is_unset
 from protocol.records import Digest, Record, canonical_json, sha256
 from protocol.study.clinic import ClinicName, clinic_name
 from protocol.study.job import Job
 from protocol.study.model_settings import ModelSummary
-from protocol.study.sequences import contributors, members, sequence_name, turn_of
+from protocol.study.sequences import clinics_of_turn, contributors, sequence_name, turn_of
 
 COUNT_STEP = 10
 AVERAGE_HEAD = "(average)"
 
 _INHERITED = ("method", "backbone", "label_space", "labels", "titles", "whitening", "inherits")
 
-_Turn = Annotated[str, AfterValidator(lambda turn: turn_of(map(clinic_name, members(turn))))]
+_Turn = Annotated[
+    str, AfterValidator(lambda turn: turn_of(map(clinic_name, clinics_of_turn(turn))))
+]
 
 
 def rounded_count(count: int) -> int:
@@ -42,7 +44,7 @@ class HeadFile(Record):
 
     name: str
     file: FileRef
-    counts: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(None, exclude_if=unset)
+    counts: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(None, exclude_if=is_unset)
     """The clinic's rounded number of training notes in each category, or 0 for a rare one."""
 
 
@@ -95,7 +97,7 @@ class Manifest(Record):
     software: dict[str, str]
     train_notes: int | None
     """The rounded number of notes of the last training, or None for the genesis."""
-    inherits: Inheritance | None = Field(None, exclude_if=unset)
+    inherits: Inheritance | None = Field(None, exclude_if=is_unset)
     model_labelled: tuple[ClinicName, ...] = Field((), exclude_if=is_empty)
     """The contributors that trained on labels from a term model, sorted by name."""
 

@@ -27,7 +27,7 @@ class FileStore:
             raise RefusedError("A file was asked for by something that is not a SHA-256 digest.")
         return self.folder / digest
 
-    def holds(self, digest: str) -> bool:
+    def contains(self, digest: str) -> bool:
         """Return whether the file is here and undamaged."""
         path = self.path(digest)
         return path.is_file() and file_digest(path) == digest
@@ -35,7 +35,7 @@ class FileStore:
     def put(self, content: bytes) -> str:
         """Store `content`, over a damaged copy if there is one, and return its digest."""
         digest = sha256(content)
-        if not self.holds(digest):
+        if not self.contains(digest):
             write_atomically(self.path(digest), content)
         return digest
 
@@ -55,9 +55,9 @@ class FileStore:
             raise _missing_or_damaged(path)
         return content
 
-    def sound_path(self, digest: str) -> Path:
+    def verified_path(self, digest: str) -> Path:
         """Return the file's path after checking its digest, without holding the file in memory."""
-        if not self.holds(digest):
+        if not self.contains(digest):
             raise _missing_or_damaged(self.path(digest))
         return self.path(digest)
 

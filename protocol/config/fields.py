@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
-def unset(value: object) -> bool:
+def is_unset(value: object) -> bool:
     """Tell `exclude_if` to omit a field that is None, so older records keep their digests."""
     return value is None
 

@@ -5,8 +5,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from protocol.errors import RefusedError
-from protocol.errors import suggestion as suggestion  # moved
+from protocol.errors import RefusedError, suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[str | int, ...]

@@ -7,7 +7,6 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from protocol.config.validation import Location, Model, describe_validation_error
-from protocol.config.validation import validate_settings as validate_settings  # moved
 from protocol.errors import RefusedError
 from protocol.files import write_atomically
 

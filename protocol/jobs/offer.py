@@ -1,8 +1,6 @@
 """The offer of a job to a node, which is the same whether Flower or gRPC carries it."""
 
 from protocol.checkpoints.manifest import Manifest
-from protocol.progress import JOBS_TASK as JOBS_TASK  # moved
-from protocol.progress import Progress as Progress  # moved
 from protocol.records import Digest, Record
 from protocol.study.job import Job, JobKind
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from protocol.checkpoints.manifest import Manifest
-from protocol.config.fields import is_empty, unset
+from protocol.config.fields import is_empty, is_unset
 from protocol.records import Digest, Record
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -118,12 +118,12 @@ class Evaluation(Record):
     best: HeadChoice
     """The choice of heads with the highest macro AP on dev, for which `calibration` is fitted."""
     scores: tuple[Score, ...] = Field(min_length=1)
-    calibration: Calibration | None = Field(None, exclude_if=unset)
-    analysis: Analysis | None = Field(None, exclude_if=unset)
+    calibration: Calibration | None = Field(None, exclude_if=is_unset)
+    analysis: Analysis | None = Field(None, exclude_if=is_unset)
     model_labelled: bool = Field(False, exclude_if=is_empty)
     """Whether any label of the test split is from a term model."""
 
-    def chosen(self, split: Split) -> Score | None:
+    def best_score(self, split: Split) -> Score | None:
         """Return the score on `split` with the best choice of heads, if there is such a score."""
         return self.score(split, self.best)
 

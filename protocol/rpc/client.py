@@ -72,11 +72,6 @@ class Client:
         if channel:
             channel.close()
 
-    def call(self, method: str, request: object) -> Any:  # moved
-        return getattr(self.stub, method)(request)  # moved
-
-    stream = call  # moved
-
     def _open_channel(self) -> grpc.Channel:
         """Return the channel, wrapped for a stub. Hold the lock until the stub has been built."""
         if self._channel is None:

@@ -38,7 +38,7 @@ class Credentials(Record):
     key: str = Field(repr=False)
 
     @property
-    def parsed(self) -> x509.Certificate:
+    def parsed_certificate(self) -> x509.Certificate:
         """The member's certificate."""
         return x509.load_pem_x509_certificate(self.certificate.encode())
 
@@ -50,12 +50,12 @@ class Credentials(Record):
     @property
     def identity(self) -> Identity:
         """The name and role that the member's certificate gives."""
-        return Identity.of(self.parsed)
+        return Identity.of(self.parsed_certificate)
 
     def require_valid(self) -> None:
         """Refuse a foreign, damaged or expired certificate. TLS would too, but gives no reason."""
         try:
-            certificate, key = self.parsed, load_key(self.key.encode())
+            certificate, key = self.parsed_certificate, load_key(self.key.encode())
             certificate.verify_directly_issued_by(self.parsed_authority)
             if certificate.public_key() != key.public_key():
                 raise InvalidSignature
@@ -89,7 +89,7 @@ class Credentials(Record):
             )
         credentials = cls.parse(path.read_bytes(), path)
         try:
-            Identity.of(credentials.parsed)
+            Identity.of(credentials.parsed_certificate)
         except ValueError:
             raise RefusedError(f"{path} is damaged. Enrol again with a new token.") from None
         return credentials

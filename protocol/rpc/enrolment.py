@@ -51,7 +51,7 @@ def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -
 
 def renew_if_due(client: Client, folder: Path) -> bool:
     """Renew the certificate and key if due. The old ones stay valid, so a failure is harmless."""
-    if not due_for_renewal(client.credentials.parsed):
+    if not due_for_renewal(client.credentials.parsed_certificate):
         return False
     key = new_key()
     reply = client.stub.Renew(wire.SigningRequest(pem=signing_request(key)))

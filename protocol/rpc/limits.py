@@ -22,4 +22,3 @@ SHARED_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
 ]
-LARGEST_CHUNK = 2**20  # moved

@@ -50,7 +50,7 @@ def _signature_fault(step: SignedCheckpoint, authority_key: str, pins: KnownKeys
         return "its ledger entry is of another checkpoint"
     if signature is None:
         return None if entry.event == "adopt" and maker not in pins else "it is not signed"
-    if signature.signer != entry.signer or not signature.covers("manifest", entry.checkpoint):
+    if signature.signer != entry.signer or not signature.is_valid_for("manifest", entry.checkpoint):
         return "the signature of its manifest is not valid"
     if maker and maker in pins and signature.signer not in pins[maker]:
         return f"it is signed by the key {signature.signer}, which is not one given for '{maker}'"

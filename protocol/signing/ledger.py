@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field
 
-from protocol.config.fields import unset
+from protocol.config.fields import is_unset
 from protocol.errors import RefusedError
 from protocol.files import append_line
 from protocol.logs import log_event
@@ -44,7 +44,7 @@ class LedgerEntry(Record):
     """The checkpoint that the event made, or else the checkpoint that the event is about."""
     record: Digest
     """The digest of what the event stores, such as a finished job or an amendment."""
-    signer: Digest | None = Field(None, exclude_if=unset)
+    signer: Digest | None = Field(None, exclude_if=is_unset)
     """The fingerprint of the member's signing key."""
 
 
@@ -66,13 +66,13 @@ class Receipt(Record):
         return cls(position=entry.position, hash=entry.digest, signature=signature)
 
     @property
-    def sound(self) -> bool:
+    def is_valid(self) -> bool:
         """Whether the signature is valid, whoever made it."""
-        return self.signature.covers("entry", f"{self.position} {self.hash}")
+        return self.signature.is_valid_for("entry", f"{self.position} {self.hash}")
 
     def is_from(self, authority_key: str) -> bool:
         """Return whether the coordinator with this public key signed the receipt."""
-        return self.signature.key == authority_key and self.sound
+        return self.signature.key == authority_key and self.is_valid
 
 
 class ReceiptLog:
@@ -82,7 +82,7 @@ class ReceiptLog:
         self.path = path
         self._last: Receipt | None = None
 
-    def keep(self, receipt: Receipt, authority_key: str) -> None:
+    def append(self, receipt: Receipt, authority_key: str) -> None:
         """Check a receipt and append it, unless it repeats the last receipt."""
         if self._last is None and self.path.exists():
             with suppress(RefusedError):

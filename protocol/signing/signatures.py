@@ -43,7 +43,7 @@ class Signature(Record):
         """The fingerprint of the key that signed."""
         return key_fingerprint(self.key)
 
-    def covers(self, purpose: Purpose, digest: str) -> bool:
+    def is_valid_for(self, purpose: Purpose, digest: str) -> bool:
         """Return whether the signature is valid for `digest`. The caller checks whose key it is."""
         try:
             _load_public(self.key).verify(bytes.fromhex(self.value), _text(purpose, digest), _ECDSA)
@@ -132,12 +132,14 @@ class Release(Record):
         """Return why this is not one key's release of `subject` and its `checkpoint`, or None."""
         if self.approval.subject != subject:
             return "its release is of something else"
-        if not self.signature.covers("release", self.approval.digest):
+        if not self.signature.is_valid_for("release", self.approval.digest):
             return "the signature of its release is not valid"
         if checkpoint is None:
             return "its release signs a manifest that it does not have" if self.manifest else None
         signed = self.manifest
-        if not (signed and signed.signer == self.signer and signed.covers("manifest", checkpoint)):
+        if not (
+            signed and signed.signer == self.signer and signed.is_valid_for("manifest", checkpoint)
+        ):
             return "the signature of its manifest is not valid"
         return None
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from protocol.config.fields import Names, unset
+from protocol.config.fields import Names, is_unset
 from protocol.records import Record
 
 RESERVED_NAMES = ("genesis", "latest")
@@ -49,21 +49,21 @@ class DataSettings(Record):
     The two classes are twins because `protocol` and `sponge_core` never import each other.
     """
 
-    columns: dict[str, Names] | None = Field(None, exclude_if=unset)
-    diagnoses: Names | None = Field(None, exclude_if=unset)
-    encoding: str | None = Field(None, exclude_if=unset)
-    separator: str | None = Field(None, exclude_if=unset)
-    quotes: bool | None = Field(None, exclude_if=unset)
-    sheet: str | None = Field(None, exclude_if=unset)
-    icd_version: str | None = Field(None, exclude_if=unset, coerce_numbers_to_str=True)
-    own_codes: str | None = Field(None, exclude_if=unset)
-    ccsr_file: str | None = Field(None, exclude_if=unset)
-    split_seed: int | None = Field(None, exclude_if=unset)
-    term_model: str | None = Field(None, exclude_if=unset)
-    term_backbone: str | None = Field(None, exclude_if=unset)
-    corrections: str | None = Field(None, exclude_if=unset)
+    columns: dict[str, Names] | None = Field(None, exclude_if=is_unset)
+    diagnoses: Names | None = Field(None, exclude_if=is_unset)
+    encoding: str | None = Field(None, exclude_if=is_unset)
+    separator: str | None = Field(None, exclude_if=is_unset)
+    quotes: bool | None = Field(None, exclude_if=is_unset)
+    sheet: str | None = Field(None, exclude_if=is_unset)
+    icd_version: str | None = Field(None, exclude_if=is_unset, coerce_numbers_to_str=True)
+    own_codes: str | None = Field(None, exclude_if=is_unset)
+    ccsr_file: str | None = Field(None, exclude_if=is_unset)
+    split_seed: int | None = Field(None, exclude_if=is_unset)
+    term_model: str | None = Field(None, exclude_if=is_unset)
+    term_backbone: str | None = Field(None, exclude_if=is_unset)
+    corrections: str | None = Field(None, exclude_if=is_unset)
 
-    def located(self, resolve: Callable[[str], Path]) -> "DataSettings":
+    def with_absolute_paths(self, resolve: Callable[[str], Path]) -> "DataSettings":
         """Return only the data settings, with each file name made an absolute path by `resolve`."""
         settings = self.model_dump(include=set(DataSettings.model_fields))
         for key in settings.keys() & _PATH_SETTINGS:
@@ -80,9 +80,9 @@ class Clinic(DataSettings):
     """The file of the clinic's notes, in a simulation."""
     role: Role = "train"
     """`train`, or `evaluate` for a clinic that only scores checkpoints."""
-    language: str | None = Field(None, min_length=1, max_length=40, exclude_if=unset)
+    language: str | None = Field(None, min_length=1, max_length=40, exclude_if=is_unset)
     """The language of the clinic's notes, for the report's zero-shot table."""
-    privacy: Privacy | None = Field(None, exclude_if=unset)
+    privacy: Privacy | None = Field(None, exclude_if=is_unset)
     """The clinic's rules for rare categories, in a simulation; a real node sets its own."""
-    max_cache_gb: CacheCap | None = Field(None, exclude_if=unset)
+    max_cache_gb: CacheCap | None = Field(None, exclude_if=is_unset)
     """The most gigabytes of encoded notes that a simulated clinic keeps on disk, by default 20."""

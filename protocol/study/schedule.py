@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, JsonValue, StringConstraints, model_validator
 
-from protocol.config.fields import Names, unset
+from protocol.config.fields import Names, is_unset
 from protocol.records import Record
 
 MOST_LAPS = 100
@@ -38,13 +38,13 @@ class Schedule(Record):
     """The clinics that train, in order; by default every training clinic, as listed."""
     laps: int | None = Field(None, ge=1, le=MOST_LAPS)
     """How many times a `ring` goes round the clinics, by default 2."""
-    first: str | None = Field(None, exclude_if=unset)
+    first: str | None = Field(None, exclude_if=is_unset)
     """The clinic that starts every order of `all_orders`; by default any clinic may start."""
-    rounds: int | None = Field(None, ge=1, le=MOST_LAPS, exclude_if=unset)
+    rounds: int | None = Field(None, ge=1, le=MOST_LAPS, exclude_if=is_unset)
     """How many times `fedavg` or `fedprox` averages the clinics' checkpoints, by default 5."""
-    epochs: int | None = Field(None, ge=1, exclude_if=unset)
+    epochs: int | None = Field(None, ge=1, exclude_if=is_unset)
     """How many epochs a clinic trains in each round of `fedavg` or `fedprox`, by default 1."""
-    mu: float | None = Field(None, gt=0, allow_inf_nan=False, exclude_if=unset)
+    mu: float | None = Field(None, gt=0, allow_inf_nan=False, exclude_if=is_unset)
     """How strongly `fedprox` pulls the weights towards the round's start, by default 0.01."""
 
     @property
@@ -52,7 +52,7 @@ class Schedule(Record):
         """Whether the clinics train side by side in rounds, and their checkpoints are averaged."""
         return self.kind in ("fedavg", "fedprox")
 
-    def trainings(self, clinics: int) -> int:
+    def count_trainings(self, clinics: int) -> int:
         """Count the training jobs among this many clinics, without listing the jobs."""
         if self.kind == "all_orders":
             fixed = 1 if self.first else 0
@@ -82,9 +82,9 @@ class Schedule(Record):
 class Comparison(Schedule):
     """An entry under a study's `compare`: another schedule, another model, or both."""
 
-    name: Label | None = Field(None, exclude_if=unset)
+    name: Label | None = Field(None, exclude_if=is_unset)
     """The comparison's name in the report; by default it is named after its method and kind."""
-    model: dict[str, JsonValue] | None = Field(None, exclude_if=unset)
+    model: dict[str, JsonValue] | None = Field(None, exclude_if=is_unset)
     """Model settings that differ from the study's; with no schedule given, the study's is used."""
 
     def schedule(self, study_schedule: Schedule) -> Schedule:

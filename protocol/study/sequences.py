@@ -19,7 +19,7 @@ def turn_of(clinics: Iterable[str]) -> str:
     return "+".join(clinics)
 
 
-def members(turn: str) -> list[str]:
+def clinics_of_turn(turn: str) -> list[str]:
     """Return the clinics that train in `turn`."""
     return turn.split("+")
 
@@ -31,13 +31,13 @@ def is_average(sequence: ClinicSequence) -> bool:
 
 def contributors(sequence: ClinicSequence) -> ClinicSequence:
     """Return the clinics that trained anywhere in the sequence, each once and in order."""
-    return tuple(dict.fromkeys(clinic for turn in sequence for clinic in members(turn)))
+    return tuple(dict.fromkeys(clinic for turn in sequence for clinic in clinics_of_turn(turn)))
 
 
 def parents_of(sequence: ClinicSequence) -> list[ClinicSequence]:
     """Return a checkpoint's parents: none for the genesis, several for an average, else one."""
     if is_average(sequence):
-        return [(*sequence[:-1], clinic) for clinic in members(sequence[-1])]
+        return [(*sequence[:-1], clinic) for clinic in clinics_of_turn(sequence[-1])]
     return [sequence[:-1]] if sequence else []
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from protocol.config.fields import FormatVersion, Names, Seconds, as_list, unset
+from protocol.config.fields import FormatVersion, Names, Seconds, as_list, is_unset
 from protocol.errors import suggestion
 from protocol.records import Digest, Record
 from protocol.study.clinic import Clinic, ClinicName
@@ -72,7 +72,7 @@ class GenesisSources(Record):
 
     ontologies: Names = ("icd10cm",)
     """Public terminology to pre-train on: the built-in `icd10cm`, or tables of codes and titles."""
-    model: str | None = Field(None, min_length=1, exclude_if=unset)
+    model: str | None = Field(None, min_length=1, exclude_if=is_unset)
     """The folder of an exported model to start from, which its id replaces on submission."""
 
 
@@ -84,7 +84,7 @@ class Study(Record):
     """The study's name, which also names its report, and its experiment and model in MLflow."""
     seed: Seed = 0
     """The seed from which all randomness in training derives."""
-    seeds: Seeds | None = Field(None, exclude_if=unset)
+    seeds: Seeds | None = Field(None, exclude_if=is_unset)
     """Several seeds in place of `seed`, to run the study once for each."""
     synthetic: bool = False
     """Whether the notes are invented, in which case the report says that scores mean nothing."""
@@ -92,7 +92,7 @@ class Study(Record):
     """The settings of the model and its training."""
     labels: Names | None = None
     """The CCSR categories to predict, by default all, or a table of the study's own categories."""
-    ccsr_file: str | None = Field(None, exclude_if=unset)
+    ccsr_file: str | None = Field(None, exclude_if=is_unset)
     """AHRQ's own CCSR map, which gives a code all of its categories and not only the first."""
     genesis: GenesisSources = GenesisSources()
     """What the first checkpoint is built from."""
@@ -100,14 +100,14 @@ class Study(Record):
     """Who trains on whose checkpoint."""
     compare: Comparisons = (Comparison(kind="local"),)
     """Further schedules and methods to run beside the study's own, for the report to compare."""
-    absent: Absence | None = Field(None, exclude_if=unset)
+    absent: Absence | None = Field(None, exclude_if=is_unset)
     """What a pilot does about an absent clinic; by default it waits."""
     # The default is filled in on submission. A stored study that lacks this key is not judged.
-    judging: Judging | None = Field(None, exclude_if=unset)
+    judging: Judging | None = Field(None, exclude_if=is_unset)
     """When a checkpoint that harms the other clinics is held, or `off`; by default it is on."""
-    evaluations: Evaluations | None = Field(None, exclude_if=unset)
+    evaluations: Evaluations | None = Field(None, exclude_if=is_unset)
     """Which checkpoints are evaluated where; by default all everywhere, for up to 12 clinics."""
-    analyses: Names | None = Field(None, exclude_if=unset)
+    analyses: Names | None = Field(None, exclude_if=is_unset)
     """The checkpoints that clinics analyse in more detail, named as in `evaluations.everywhere`."""
     clinics: dict[ClinicName, Clinic] = Field(min_length=1)
     """The clinics that take part, by name, each with its settings."""
@@ -160,7 +160,10 @@ class Study(Record):
         if schedule.first:
             self._require_trainers(f"{key}.first", [schedule.first])
         clinics = len(self.order_of(schedule))
-        if schedule.kind == "all_orders" and (jobs := schedule.trainings(clinics)) > MOST_JOBS:
+        if (
+            schedule.kind == "all_orders"
+            and (jobs := schedule.count_trainings(clinics)) > MOST_JOBS
+        ):
             count = f"{jobs:,}" if jobs < 10**15 else f"over 10^{int(math.log10(jobs))}"
             raise ValueError(
                 f"all orders of {clinics} clinics are {count} training jobs, and the limit is "
@@ -200,7 +203,7 @@ class Submission(Record):
     backbone: Digest
     threads: int = Field(ge=1)
     """Threads for each job. Another count sums in another order, and so gives other weights."""
-    arm: Arm | None = Field(None, exclude_if=unset)
+    arm: Arm | None = Field(None, exclude_if=is_unset)
 
     @property
     def family(self) -> str:
@@ -210,10 +213,10 @@ class Submission(Record):
     @property
     def label(self) -> str:
         """The name of this study's method in the report."""
-        return self.arm.label if self.arm else plain_label(self.study.model, self.study.schedule)
+        return self.arm.label if self.arm else default_label(self.study.model, self.study.schedule)
 
 
-def plain_label(model: Mapping[str, object], schedule: Schedule) -> str:
+def default_label(model: Mapping[str, object], schedule: Schedule) -> str:
     """Return the report's default name for a method: `sponge`, `fedavg` or `s-proto pooled`."""
     method = ModelSummary.of(model).method
     if not (schedule.averages or schedule.kind == "pooled"):

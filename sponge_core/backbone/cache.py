@@ -56,7 +56,7 @@ class EncodingCache:
         if missing := [group for group in groups if not self._path(group).exists()]:
             for group in track(missing, "encoding titles", progress):
                 self._load_or_encode(group)
-        return [title for group in groups for title in self._load_or_encode(group).apart()]
+        return [title for group in groups for title in self._load_or_encode(group).split_windows()]
 
     def _path(self, text: str | list[str]) -> Path:
         key: list[object] = [_FORMAT_VERSION, self.encoder.fingerprint, text]
@@ -81,7 +81,7 @@ class EncodingCache:
         }
         content = tensors_to_bytes(tensors)
         if self._make_room(len(content)):
-            with atomic_write(path) as stream:
+            with atomic_write(path, sync_folder=False) as stream:
                 stream.write(content)
         return encoding
 

@@ -42,7 +42,7 @@ class Encoding:
             tuple(length for part in parts for length in part.windows),
         )
 
-    def apart(self) -> list["Encoding"]:
+    def split_windows(self) -> list["Encoding"]:
         """Return an encoding of each window, without copying."""
         pieces = zip(self.state.split(self.windows), self.fixed.split(self.windows), strict=True)
         return [Encoding(state, fixed, (len(state),)) for state, fixed in pieces]
@@ -133,7 +133,7 @@ class FrozenEncoder(Encoder):
         self.whitening = whitening
 
     def _cache_key(self) -> bytes:
-        return repr(self.layers.facts).encode() + tensors_to_bytes(self.whitening.state_dict())
+        return repr(self.layers.cache_key).encode() + tensors_to_bytes(self.whitening.state_dict())
 
     def _encode(self, windows: Sequence[Window]) -> Encoding:
         states, fixed = [], []

@@ -16,9 +16,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from sponge_core.backbone.hardware import hardware_signature, mixed_precision
+from sponge_core.backbone.hardware import (
+    Int8Linear,
+    hardware_signature,
+    has_int8,
+    largest_weight,
+    mixed_precision,
+)
 from sponge_core.backbone.loading import Backbone
-from sponge_core.backbone.quantization import Int8Linear, has_int8, largest_weight
 from sponge_core.backbone.settings import EncoderSettings
 from sponge_core.backbone.tokenization import Window, WindowTokenizer
 
@@ -41,7 +46,7 @@ class FrozenLayers:
         self.int8 = self.precision == "reduced" and has_int8(backbone.device)
 
     @property
-    def facts(self) -> tuple[object, ...]:
+    def cache_key(self) -> tuple[object, ...]:
         """Everything but the text that the layers' output depends on."""
         hardware = (self.int8 and largest_weight(), hardware_signature(self.backbone.device))
         return (*self.tokenizer.cache_key, self.lowest, self.middle, self.precision, *hardware)

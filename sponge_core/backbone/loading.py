@@ -67,7 +67,7 @@ class Backbone:
         absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
         return config.model_type in ("bert", "roberta", "xlm-roberta") and absolute
 
-    def caches(self, settings: _ModelOnTop) -> bool:
+    def can_cache(self, settings: _ModelOnTop) -> bool:
         """Return whether the layers below the adapters need be run only once for each note."""
         return self.is_packable and settings.has_bottleneck_adapters
 

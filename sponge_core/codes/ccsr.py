@@ -10,10 +10,9 @@ from importlib.resources import files
 from pathlib import Path
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import InputFile, list_files
+from sponge_core.tables.files import InputFile, list_files, read_lines
 from sponge_core.tables.reader import read_rows
 from sponge_core.tables.rows import ExpectedHeader, TableInfo, normalize_headers
-from sponge_core.tables.text import read_lines
 
 VERSION = "2023.1"
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from sponge_core.codes.ccsr import CcsrMap, ccsr_map, default_map
-from sponge_core.codes.ontology import titled_codes
+from sponge_core.codes.ontology import read_titled_codes
 from sponge_core.codes.parsing import normalize_code
 from sponge_core.codes.resolver import Resolver, Scheme, ccsr_scheme, custom_scheme
 from sponge_core.errors import InputError, suggestion
@@ -49,7 +49,7 @@ class LabelSpace(BaseModel):
         return cls(name="ccsr", version=ccsr.version, code_map=ccsr.name, titles=titles)
 
     @classmethod
-    def of_own(cls, titles: Mapping[str, str]) -> Self:
+    def of_custom(cls, titles: Mapping[str, str]) -> Self:
         """Return the space of a study's own categories, whose version is a digest of them."""
         titles = dict(sorted(titles.items()))
         version = hashlib.sha256(json.dumps(titles).encode()).hexdigest()[:12]
@@ -60,7 +60,7 @@ class LabelSpace(BaseModel):
         """Read a study's own categories from a table of codes and titles."""
         titles: dict[str, str] = {}
         first_seen: dict[str, tuple[str, int]] = {}
-        for number, code, _, title, _ in titled_codes(path, any_code=True):
+        for number, code, _, title, _ in read_titled_codes(path, any_code=True):
             code, title = code.strip(), " ".join(title.split())
             if not (normalize_code(code) and title):
                 raise InputError(f"{path}, row {number}: a label needs both a code and a title.")
@@ -74,7 +74,7 @@ class LabelSpace(BaseModel):
                 f"{path}: it has {len(titles):,} labels. Give from 1 to {MOST_LABELS:,}, under the "
                 "columns code and title."
             )
-        return cls.of_own(titles)
+        return cls.of_custom(titles)
 
     @cached_property
     def rows(self) -> dict[str, int]:

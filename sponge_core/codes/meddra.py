@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Self
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import InputFile, list_files
+from sponge_core.tables.files import InputFile, list_files, read_chunks, split_lines
 from sponge_core.tables.rows import TableInfo
-from sponge_core.tables.text import read_chunks, split_lines
 
 _LLT, _PT, _RELEASE = "llt.asc", "pt.asc", "meddra_release.asc"
 _FIELDS, _IS_CURRENT = 11, 9
@@ -30,9 +29,9 @@ class MeddraRelease:
     release_file: str
     version: str
     language: str
-    preferred: dict[str, str]
+    preferred_terms: dict[str, str]
     """The name of each Preferred Term."""
-    lowest: list[tuple[str, str]]
+    lowest_level_terms: list[tuple[str, str]]
     """The Preferred Term and the name of each current Lowest Level Term."""
     parents: dict[str, str]
     """The Preferred Term of each Lowest Level Term, current or not, since old data has both."""

@@ -16,7 +16,7 @@ from sponge_core.tables.files import InputFile
 from sponge_core.tables.reader import read_rows
 from sponge_core.tables.rows import Dialect, ExpectedHeader
 
-BUILT_IN = "icd10cm"
+BUILT_IN_ONTOLOGY = "icd10cm"
 
 _CODE_COLUMNS = ("code", "icd10", "icd10cm", "icdcode", "category", "label", "id")
 _TITLE_COLUMNS = ("term", "title", "description", "name")
@@ -57,9 +57,11 @@ class TitledCode(NamedTuple):
 def read_ontology(source: str, resolver: Resolver | None = None) -> list[CategoryTitle]:
     """Return the titles whose codes have a category. `source` is `icd10cm` or a file."""
     resolver = resolver or Resolver()
-    if source == BUILT_IN:
+    if source == BUILT_IN_ONTOLOGY:
         return _built_in(resolver.scheme)
-    if not (terms := _with_categories((row[1:4] for row in titled_codes(Path(source))), resolver)):
+    if not (
+        terms := _with_categories((row[1:4] for row in read_titled_codes(Path(source))), resolver)
+    ):
         raise InputError(
             f"{source}: no row has a title for an ICD-10 code or a category of the study. Give a "
             "table with the columns code and title, or with no header and the code first."
@@ -106,7 +108,7 @@ def built_in_codes() -> Iterator[TitledCode]:
 
 
 @cache
-def headings() -> dict[str, str]:
+def icd10cm_headings() -> dict[str, str]:
     """Return the title of each entry of ICD-10-CM's tabular list, by its normalized code."""
     return {
         normalize_code(entry.findtext("name", "")): entry.findtext("desc", "")
@@ -145,7 +147,7 @@ def _icd10cm() -> Iterator[tuple[str, str, str]]:
         yield code, "en", title
 
 
-def titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
+def read_titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode]:
     """Yield each title in a table of codes and titles, or in an ICD-10-CM alphabetical index.
 
     A table with no header must start with an ICD-10 or CCSR code. With `any_code` the table is one

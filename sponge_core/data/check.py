@@ -9,7 +9,7 @@ from typing import Any
 
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.data.labelling import CODE_WAYS, PHRASE_WAYS, CodeLabel
+from sponge_core.codes.resolver import CODE_WAYS, PHRASE_WAYS, CodeLabel
 from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.split_names import SPLITS
@@ -46,7 +46,7 @@ class CodeCheck:
 
 
 @dataclass(frozen=True)
-class Rows:
+class NoteRows:
     """A number of notes, and the rows of the first few."""
 
     notes: int
@@ -76,8 +76,8 @@ class DataCheck:
     resolved: dict[str, int]
     """How many of the notes' codes were resolved in each way."""
     codes: list[CodeCheck]
-    left_out: dict[str, Rows]
-    shared_texts: list[dict[str, Rows]]
+    left_out: dict[str, NoteRows]
+    shared_texts: list[dict[str, NoteRows]]
     """Each text that stands in several splits, with its notes in each."""
     in_words: dict[str, int]
     """How many diagnoses in words were labelled in each way. No other field counts them."""
@@ -162,7 +162,7 @@ def _code_checks(notes: Sequence[Note]) -> list[CodeCheck]:
     ]
 
 
-def _shared_texts(notes: Sequence[Note]) -> list[dict[str, Rows]]:
+def _shared_texts(notes: Sequence[Note]) -> list[dict[str, NoteRows]]:
     counts = Counter(note.digest for note in notes)
     copies: defaultdict[bytes, dict[str, list[Note]]] = defaultdict(dict)
     for note in notes:
@@ -172,8 +172,8 @@ def _shared_texts(notes: Sequence[Note]) -> list[dict[str, Rows]]:
     return [{split: _rows(group) for split, group in by_split.items()} for by_split in shared]
 
 
-def _rows(notes: Sequence[Note]) -> Rows:
-    return Rows(len(notes), [note.line for note in notes[:ROWS_SHOWN]])
+def _rows(notes: Sequence[Note]) -> NoteRows:
+    return NoteRows(len(notes), [note.line for note in notes[:ROWS_SHOWN]])
 
 
 def _lengths(ordered: Sequence[int]) -> dict[str, int]:

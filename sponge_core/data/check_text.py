@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sponge_core.data.check import DataCheck, Rows
+from sponge_core.data.check import DataCheck, NoteRows
 from sponge_core.text_tables import table_lines
 
 _ROWS_SHOWN = 10
@@ -94,7 +94,7 @@ def _section(heading: str, rows: Sequence[Sequence[object]], left: int = 1) -> I
         yield from table_lines([(f"  {first}", *rest) for first, *rest in rows[:_ROWS_SHOWN]], left)
 
 
-def _row_numbers(rows: Rows, unit: str) -> str:
+def _row_numbers(rows: NoteRows, unit: str) -> str:
     units = f"{unit}s" if rows.notes > 1 else unit
     more = ", …" if rows.notes > len(rows.rows) else ""
     return f"{units} {', '.join(map(str, rows.rows))}{more}"

@@ -7,8 +7,8 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, icd_version, parse_codes
-from sponge_core.codes.phrases import phrases_in
 from sponge_core.codes.resolver import Resolver
+from sponge_core.data.free_text import phrases_in
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLIT_NAMES, Split

@@ -1,14 +1,21 @@
 """Labelling diagnoses in words with a clinic's term model, and keeping its file of corrections."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from sponge_core.codes.parsing import UNKNOWN_VERSION, parse_codes
-from sponge_core.codes.resolver import Categories, Resolver
-from sponge_core.data.labelling import CORRECTED, MODEL_LABELLED, UNSURE, CodeLabel
+from sponge_core.codes.parsing import BLANKS, FREE_TEXT, UNKNOWN_VERSION, Code, parse_codes
+from sponge_core.codes.resolver import (
+    CORRECTED,
+    MODEL_LABELLED,
+    UNSURE,
+    Categories,
+    CodeLabel,
+    Resolver,
+)
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
 from sponge_core.tables.files import InputFile
@@ -71,7 +78,7 @@ def _guess_codes(
         return []
     with using_threads(1):
         model = TermModel(TermFiles.load(folder), backbone)
-        scores, rows = model.best(phrases, 1)
+        scores, rows = model.top_concepts(phrases, 1)
     concepts = model.files.concepts
     codes = (concepts.codes[row] for row in rows[:, 0])
     return [(c, concepts.titles[c], float(s)) for c, s in zip(codes, scores[:, 0], strict=True)]
@@ -127,3 +134,24 @@ def _typed_categories(typed: str, resolver: Resolver, where: str) -> Categories 
             f"{_NO_DIAGNOSIS}, or leave it blank."
         )
     return categories
+
+
+# A comma is no separator here, since a diagnosis in words often contains one.
+_SEPARATOR = re.compile(r"""[;|\n\r\t]+|^\[\s*['"]|['"]\s*,\s*['"]|['"]\s*\]$""")
+_DOTTED = re.compile(r"[^\W\d_]\d\d\.\d")
+
+
+def phrases_in(cell: str, version: int, resolver: Resolver) -> Iterator[Code]:
+    """Yield a cell's codes, and its phrases as codes of version `FREE_TEXT`.
+
+    A code with words after it needs its dot, or "D12 fracture" would be read as a code.
+    """
+    for piece in (" ".join(part.split()) for part in _SEPARATOR.split(cell)):
+        codes = list(parse_codes(piece, version, resolver.is_known))
+        words = re.findall(r"[^\s,]+", piece)
+        no_words = all(resolver.is_known(w) or re.search(r"\d\d", w) or len(w) == 1 for w in words)
+        resolvable = codes and all(map(resolver.by_version, codes))
+        if resolver.is_known(piece) or _DOTTED.match(piece) or (no_words and resolvable):
+            yield from codes
+        elif piece.upper() not in BLANKS and any(map(str.isalnum, piece)):
+            yield Code(piece, FREE_TEXT)

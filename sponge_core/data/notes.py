@@ -10,10 +10,16 @@ from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.custom_map import read_own_codes
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.parsing import FREE_TEXT, Code
-from sponge_core.codes.resolver import Resolver, ccsr_scheme
+from sponge_core.codes.resolver import (
+    MODEL_LABELLED,
+    UNSURE,
+    CodeLabel,
+    Labeller,
+    Resolver,
+    ccsr_scheme,
+)
 from sponge_core.data.entries import Entry, distinct_codes
 from sponge_core.data.free_text import label_phrases
-from sponge_core.data.labelling import MODEL_LABELLED, UNSURE, CodeLabel, Labeller
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.data.source import NoteSource
 from sponge_core.data.splits import split_patients
@@ -105,7 +111,9 @@ class NoteFile:
                 f"{self.source.name}: it changed while it was read. Run the command again."
             )
 
-    def read_again(self, chosen: Sequence[Note], task: str, progress: Progress) -> Iterator[Note]:
+    def with_texts_of(
+        self, chosen: Sequence[Note], task: str, progress: Progress
+    ) -> Iterator[Note]:
         """Yield the chosen notes with their texts, one at a time, reporting progress as `task`."""
         ids = {note.id for note in chosen}
         texts = (note for note in self.with_texts() if note.id in ids)

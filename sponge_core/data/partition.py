@@ -83,9 +83,3 @@ def _leading_categories(patients: Patients) -> dict[str, str]:
     held = {p: {c for note in notes for c in note.categories} for p, notes in patients.items()}
     counts = Counter(category for categories in held.values() for category in categories)
     return {p: max(held[p], key=lambda c: (counts[c], c), default="") for p in held}
-
-
-def require_within(option: str, value: int, least: int, most: int) -> None:
-    """Refuse a value of the flag `--option` that is out of range."""
-    if not least <= value <= most:
-        raise InputError(f"--{option} is {value}. Give a number from {least} to {most:,}.")

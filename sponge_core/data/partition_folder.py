@@ -15,17 +15,9 @@ from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.parsing import Code, codes_as_fields
 from sponge_core.data.notes import Note, NoteFile, notes_in_split
-from sponge_core.data.partition import (
-    MOST_CLINICS,
-    Skew,
-    by_group,
-    by_patient,
-    deal,
-    require_within,
-    splits_of,
-)
+from sponge_core.data.partition import MOST_CLINICS, Skew, by_group, by_patient, deal, splits_of
 from sponge_core.data.read_options import ReadOptions
-from sponge_core.errors import InputError
+from sponge_core.errors import InputError, require_within
 from sponge_core.files import atomic_write_folder
 from sponge_core.split_names import SPLITS
 from sponge_core.tables.writing import json_line

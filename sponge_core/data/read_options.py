@@ -11,9 +11,8 @@ from typing import Any, Self
 
 from sponge_core.codes.parsing import UNKNOWN_VERSION, icd_version
 from sponge_core.errors import InputError, suggestion
-from sponge_core.tables.files import STANDARD_INPUT
+from sponge_core.tables.files import STANDARD_INPUT, require_encoding
 from sponge_core.tables.rows import Dialect
-from sponge_core.tables.text import require_encoding
 
 COLUMNS = ("id", "text", "codes", "patient_id", "split", "language", "icd_version", "join")
 

@@ -15,10 +15,9 @@ from sponge_core.data.entries import (
 )
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, suggestion
-from sponge_core.tables.files import STANDARD_INPUT, InputFile, list_files
+from sponge_core.tables.files import STANDARD_INPUT, InputFile, list_files, read_text
 from sponge_core.tables.reader import SEPARATORS, TABLE_SUFFIXES
 from sponge_core.tables.rows import NoHeaderError, TableInfo, normalize_header, normalize_headers
-from sponge_core.tables.text import read_text
 
 
 class DiagnosisTables:

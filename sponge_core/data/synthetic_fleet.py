@@ -5,8 +5,9 @@ from pathlib import Path
 
 import yaml
 
-from sponge_core.data.partition import MOST_CLINICS, require_within
+from sponge_core.data.partition import MOST_CLINICS
 from sponge_core.data.synthetic import synthetic_categories, synthetic_datasets
+from sponge_core.errors import require_within
 from sponge_core.files import write_folder
 
 _DIRECTIONS = ("north", "south", "east", "west")

@@ -44,7 +44,7 @@ def percentile_bounds(resampled: NDArray[np.float64]) -> tuple[float, float]:
     return low, high
 
 
-def percentile_interval(resampled: NDArray[np.float64]) -> tuple[float, float]:
+def centered_interval(resampled: NDArray[np.float64]) -> tuple[float, float]:
     """Return `percentile_bounds`, shifted so that the resamples' median is the sample's value.
 
     A resample loses rare categories and repeats hits, which lifts macro AP by more than its spread.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-TOP = 10
+CALIBRATION_TOP_K = 10
 _BINS = 10
 
 Logits = NDArray[np.floating]
@@ -23,7 +23,7 @@ def top_pairs(targets: Targets, logits: Logits, top: int) -> tuple[Targets, Logi
 
 def calibration_error(targets: Targets, logits: Logits) -> float:
     """Return the expected calibration error of each note's top ten, in ten equal-width bins."""
-    truth, top_logits = top_pairs(targets, logits, TOP)
+    truth, top_logits = top_pairs(targets, logits, CALIBRATION_TOP_K)
     predicted = probabilities(top_logits).ravel()
     bins = (predicted * _BINS).astype(int).clip(max=_BINS - 1)
     return float(np.abs(np.bincount(bins, weights=predicted - truth.ravel())).sum() / truth.size)

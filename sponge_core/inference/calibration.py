@@ -3,7 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sponge_core.evaluation.probabilities import TOP, Logits, Targets, probabilities, top_pairs
+from sponge_core.evaluation.probabilities import (
+    CALIBRATION_TOP_K,
+    Logits,
+    Targets,
+    probabilities,
+    top_pairs,
+)
 from sponge_core.model.files import Calibration
 
 _THRESHOLDS = np.arange(1, 50) / 50
@@ -17,7 +23,7 @@ def fit_calibration(targets: Targets, logits: Logits) -> Calibration:
 
     if not targets.any():
         return Calibration()
-    truth, top_logits = top_pairs(targets, logits.astype(np.float64), TOP)
+    truth, top_logits = top_pairs(targets, logits.astype(np.float64), CALIBRATION_TOP_K)
 
     def loss(line: NDArray[np.float64]) -> float:
         scaled = line[0] * top_logits + line[1]

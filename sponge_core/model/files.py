@@ -104,4 +104,4 @@ class ModelFiles:
 
 
 def _parse_description(stored: dict[str, Any]) -> _Description:
-    return _Description(**stored | {"settings": ModelSettings.stored(stored["settings"])})
+    return _Description(**stored | {"settings": ModelSettings.from_stored(stored["settings"])})

@@ -83,12 +83,12 @@ class ModelSettings(groups.AllSettings):
         return self.adapters > 0 and self.adapter_type == "bottleneck"
 
     @property
-    def subnetworks(self) -> int:
+    def input_subnetworks(self) -> int:
         """The number of input subnetworks, which are the pairs of an adapter and a projection."""
         return (self.adapters or 1) * (self.projections or 1)
 
     @classmethod
-    def stored(cls, settings: Mapping[str, Any]) -> Self:
+    def from_stored(cls, settings: Mapping[str, Any]) -> Self:
         """Read the settings of a checkpoint, job or exported model. Recipe 1 stored no `recipe`."""
         get_method(str(settings.get("method", "sponge")))  # Says plainly if it is not installed.
         return cls.model_validate({"recipe": 1, **settings})

@@ -88,7 +88,7 @@ class Sponge:
         self.titles = titles
         columns = settings.dimensions if settings.features == "whitened" else 0
         self.whitening = (whitening or Whitening(backbone.hidden, columns)).to(backbone.device)
-        inputs = inputs or (TopAdapters if backbone.caches(settings) else WholeBackbone)
+        inputs = inputs or (TopAdapters if backbone.can_cache(settings) else WholeBackbone)
         with MODULE_CREATION_LOCK:
             self.inputs = inputs(backbone, self.whitening, settings)
         self.encoder = self.inputs.encoder
@@ -185,7 +185,7 @@ class Sponge:
         return {key: head for key, head in self.heads.items() if key != skipped} or self.heads
 
     @property
-    def newest(self) -> str:
+    def newest_head(self) -> str:
         """The name of the head that was trained last."""
         return next(reversed(self.heads))
 
@@ -201,7 +201,7 @@ class Sponge:
         Past `most_heads`, the oldest head after the genesis head is dropped.
         """
         head = self.blank_head()
-        head.load_state_dict(self.heads[self.newest].state_dict())
+        head.load_state_dict(self.heads[self.newest_head].state_dict())
         self.heads.pop(name, None)
         self.heads[name] = head
         if 0 < self.settings.most_heads < len(self.heads) - 1:

@@ -45,7 +45,9 @@ def newest_head_logits(
     model: Sponge, texts: Sequence[str], encode: _Encode, progress: Progress, task: str
 ) -> NDArray[np.float32]:
     """Return `[texts, categories]` from the head that the model trained last."""
-    return score_notes(model, texts, [model.newest], encode, progress, task)[model.newest].logits
+    return score_notes(model, texts, [model.newest_head], encode, progress, task)[
+        model.newest_head
+    ].logits
 
 
 def target_rise(change: NDArray[np.floating], targets: NDArray[np.bool_]) -> NDArray[np.floating]:

@@ -16,7 +16,7 @@ def attack_categories(
     """Tell categories with under `smallest_count` notes from those with none, by the two heads."""
     counts = child.labels.targets([note.categories for note in trained]).sum(axis=0)
     rare = counts < smallest_count
-    after, before = (model.heads[model.newest] for model in (child, parent))
+    after, before = (model.heads[model.newest_head] for model in (child, parent))
     new, old = (h.matrices[-1].view(h.outputs, len(counts), -1) for h in (after, before))
     guesses = {
         "the biases": after.bias - before.bias,

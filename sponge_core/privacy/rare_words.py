@@ -32,7 +32,7 @@ def attack_words(
     if not (members and others):
         return []
     words = members[:_MOST_WORDS_PER_SIDE] + others[:_MOST_WORDS_PER_SIDE]
-    encode = dict(zip(words, child.encoder.titles(words).apart(), strict=True)).__getitem__
+    encode = dict(zip(words, child.encoder.titles(words).split_windows(), strict=True)).__getitem__
     after = newest_head_logits(child, words, encode, progress, "scoring words with the child")
     change = after - newest_head_logits(parent, words, encode, progress, "scoring words")
     unusual = (change - np.median(change, axis=0)) / change.std(axis=0).clip(min=1e-6)

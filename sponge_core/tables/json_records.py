@@ -10,9 +10,8 @@ from typing import Any
 import ijson
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import InputFile
+from sponge_core.tables.files import InputFile, split_lines
 from sponge_core.tables.rows import LONGEST_ROW, ExpectedHeader, Number, Row, TableInfo
-from sponge_core.tables.text import split_lines
 
 DEEPEST_JSON = 100
 

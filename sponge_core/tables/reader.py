@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from sponge_core.errors import InputError
-from sponge_core.tables.files import InputFile
+from sponge_core.tables.files import InputFile, read_chunks, split_lines
 from sponge_core.tables.json_records import json_rows
 from sponge_core.tables.parquet import parquet_rows
 from sponge_core.tables.rows import (
@@ -18,7 +18,6 @@ from sponge_core.tables.rows import (
     TableInfo,
     normalize_headers,
 )
-from sponge_core.tables.text import read_chunks, split_lines
 from sponge_core.tables.workbook import workbook_rows
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")

@@ -45,7 +45,7 @@ class TermEncoder:
         return encodings
 
     def _load_or_encode(self, texts: list[str], progress: Progress) -> Tensor:
-        key = json.dumps([self.layers.facts, self.pooling, texts]).encode()
+        key = json.dumps([self.layers.cache_key, self.pooling, texts]).encode()
         path = user_cache() / "titles" / f"terms-{hashlib.sha256(key).hexdigest()}.safetensors"
         with suppress(FileNotFoundError, safetensors.SafetensorError, KeyError):
             return safetensors.torch.load_file(path)["vectors"]

@@ -33,7 +33,7 @@ class TermModelInfo(BaseModel, frozen=True, extra="forbid"):
 class TermFiles:
     """The contents of a term model's folder, in memory."""
 
-    about: TermModelInfo
+    info: TermModelInfo
     concepts: Concepts
     titles: bytes
     """The ontology's terms as JSON, which are needed only to train again."""
@@ -48,9 +48,9 @@ class TermFiles:
         """Write the folder. It is private if the model had examples, which can be read back."""
         labels = self.concepts.model_dump_json().encode()
         files = {_LABELS: labels, _TITLES: self.titles, _WEIGHTS: self.weights}
-        info = self.about.model_copy(update={"digests": file_digests(files)})
+        info = self.info.model_copy(update={"digests": file_digests(files)})
         files[DESCRIPTION] = info.model_dump_json(indent=2).encode()
-        write_folder(folder, files, private=bool(self.about.seen))
+        write_folder(folder, files, private=bool(self.info.seen))
 
     @classmethod
     def load(cls, folder: Path) -> Self:

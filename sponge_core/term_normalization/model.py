@@ -48,9 +48,9 @@ class TermModel:
     def __init__(self, files: TermFiles, backbone: str | None = None) -> None:
         """Load a model. `backbone` overrides the name or folder that it was trained with."""
         self.files = files
-        settings = files.about.settings
+        settings = files.info.settings
         frozen = load_backbone(backbone or settings.backbone)
-        if frozen.files.digest != files.about.backbone_digest:
+        if frozen.files.digest != files.info.backbone_digest:
             raise InputError(
                 f"The backbone {backbone or settings.backbone} has other weights than the term "
                 "model was trained on. Name the right one with --backbone."
@@ -81,7 +81,7 @@ class TermModel:
         titles = json.dumps(ontology.terms, ensure_ascii=False).encode(errors="replace")
         model = cls(TermFiles(info, ontology.concepts, titles, weights))
         if dev:
-            scores, concepts = model.best([term.text for term in dev], 1, progress)
+            scores, concepts = model.top_concepts([term.text for term in dev], 1, progress)
             right = concepts[:, 0] == [term.concept for term in dev]
             threshold = metrics.threshold_for(scores[:, 0], right, settings.precision)
             if threshold == metrics.UNREACHABLE_THRESHOLD:
@@ -91,10 +91,10 @@ class TermModel:
                     100 * settings.precision,
                 )
             info = info.model_copy(update={"threshold": threshold})
-            model.files = replace(model.files, about=info)
+            model.files = replace(model.files, info=info)
         return model
 
-    def best(
+    def top_concepts(
         self, texts: Sequence[str], count: int, progress: Progress = silent
     ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """Return the top scores and concepts, `[texts, up to count]`. Duplicates score once."""
@@ -115,7 +115,7 @@ class TermModel:
         """Yield each row's `top` concepts, or abstain. A row without an id gets its number."""
         codes, titles = self.files.concepts.codes, self.files.concepts.titles
         terms = [term for term in dict.fromkeys(row.term for row in rows) if fold_spelling(term)]
-        scores, concepts = (array.tolist() for array in self.best(terms, top, progress))
+        scores, concepts = (array.tolist() for array in self.top_concepts(terms, top, progress))
         places = {term: place for place, term in enumerate(terms)}
         for number, row in enumerate(rows, start=1):
             term, row_id, place = row.term, row.id or str(number), places.get(row.term)
@@ -133,8 +133,10 @@ class TermModel:
         self, examples: Sequence[Term], progress: Progress = silent, seen: set[int] | None = None
     ) -> metrics.Accuracy:
         """Measure accuracy on `examples`. `seen` defaults to the training examples' concepts."""
-        scores, ranked = self.best([term.text for term in examples], metrics.TOP_K, progress)
-        info, concepts = self.files.about, self.files.concepts
+        scores, ranked = self.top_concepts(
+            [term.text for term in examples], metrics.TOP_K, progress
+        )
+        info, concepts = self.files.info, self.files.concepts
         seen = seen or {row for code in info.seen if (row := concepts.row_of(code)) is not None}
         truth = [term.concept for term in examples]
         return metrics.Accuracy.of(truth, ranked, scores[:, 0] >= info.threshold, seen)

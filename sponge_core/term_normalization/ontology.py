@@ -12,7 +12,13 @@ from pydantic import BaseModel
 
 from sponge_core.codes.ccsr import category_titles
 from sponge_core.codes.meddra import MeddraRelease, require_one_version
-from sponge_core.codes.ontology import BUILT_IN, TitledCode, built_in_codes, headings, titled_codes
+from sponge_core.codes.ontology import (
+    BUILT_IN_ONTOLOGY,
+    TitledCode,
+    built_in_codes,
+    icd10cm_headings,
+    read_titled_codes,
+)
 from sponge_core.codes.parsing import ICD10, normalize_code
 from sponge_core.codes.resolver import Resolver
 from sponge_core.errors import InputError
@@ -150,18 +156,20 @@ def _level_mapper(level: str) -> Callable[[str], str | None]:
 
 def _read_source(source: str, releases: list[MeddraRelease]) -> Iterable[TitledCode]:
     """Return the rows of one source. A MedDRA release is also appended to `releases`."""
-    if source == BUILT_IN:
+    if source == BUILT_IN_ONTOLOGY:
         return built_in_codes()
     match = None if Path(source).exists() else _PATH_WITH_LANGUAGES.fullmatch(source)
     path = Path(match[1] if match else source).expanduser()
     if path.is_dir() or any(file.suffix == ".asc" for file in list_files(path)):
         release = MeddraRelease.read(path.parent if path.suffix.lower() == ".asc" else path)
         releases.append(release)
-        rows = [TitledCode(0, c, release.language, t, True) for c, t in release.preferred.items()]
-        return rows + [TitledCode(0, c, release.language, t) for c, t in release.lowest]
+        rows = [
+            TitledCode(0, c, release.language, t, True) for c, t in release.preferred_terms.items()
+        ]
+        return rows + [TitledCode(0, c, release.language, t) for c, t in release.lowest_level_terms]
     languages = match[2].lower().split(",") if match else []
     names = {f"column {number}": language for number, language in enumerate(languages)}
-    return (r._replace(language=names.get(r.language, r.language)) for r in titled_codes(path))
+    return (r._replace(language=names.get(r.language, r.language)) for r in read_titled_codes(path))
 
 
 def _choose_title(code: str, rows: Sequence[TitledCode], level: str) -> str:
@@ -171,5 +179,5 @@ def _choose_title(code: str, rows: Sequence[TitledCode], level: str) -> str:
     plain = normalize_code(code)
     if exact := [row for row in rows if normalize_code(row.code) == plain]:
         return max(exact, key=lambda row: row.preferred).title
-    heading = headings().get(plain) if ICD10.fullmatch(plain) else None
+    heading = icd10cm_headings().get(plain) if ICD10.fullmatch(plain) else None
     return heading or min((row.title for row in rows), key=len)

@@ -12,7 +12,7 @@ import numpy as np
 
 from sponge_core.errors import InputError, suggestion
 from sponge_core.split_names import SPLIT_NAMES, Split
-from sponge_core.tables.files import InputFile
+from sponge_core.tables.files import InputFile, read_lines, require_encoding
 from sponge_core.tables.reader import TABLE_SUFFIXES, read_rows
 from sponge_core.tables.rows import (
     TITLE_ROWS,
@@ -22,7 +22,6 @@ from sponge_core.tables.rows import (
     normalize_header,
     normalize_headers,
 )
-from sponge_core.tables.text import read_lines, require_encoding
 from sponge_core.term_normalization.ontology import Concepts, Term
 from sponge_core.term_normalization.spelling import fold_spelling
 

@@ -86,7 +86,7 @@ def train_terms(
     files = TermModel.train(settings, terminology, train, dev_terms, progress).files
     files.save(Path(out))
     counts = (len(concepts), len(terminology.terms), len(train), len(dev_terms))
-    return TermTraining(mode, *counts, files.about.threshold, labelled.lacking)
+    return TermTraining(mode, *counts, files.info.threshold, labelled.lacking)
 
 
 def normalize_terms(
@@ -116,7 +116,7 @@ def normalize_terms(
 
     from sponge_core.term_normalization.model import Answer, TermModel
 
-    threshold = files.about.threshold if threshold is None else threshold
+    threshold = files.info.threshold if threshold is None else threshold
     answers = list(TermModel(files, backbone).normalize(rows, top, threshold, progress))
     if out is not None:
         write_table(Path(out), Answer._fields, (answer._asdict() for answer in answers))
@@ -140,7 +140,7 @@ def evaluate_terms(
     labelled = Examples.read(Path(examples), TermReadOptions.of(**reading), files.concepts)
     if not (terms := labelled.terms if split is None else labelled.in_splits(split)):
         raise InputError(f"{examples}: no row is of the {split} split. Leave out --split.")
-    settings = files.about.settings
+    settings = files.info.settings
     splits = random_splits(terms, settings.seed) if random else []
 
     from sponge_core.term_normalization.comparison import mean_accuracy

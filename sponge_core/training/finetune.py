@@ -56,7 +56,7 @@ def finetune(
     """
     settings = model.settings
     random = np.random.default_rng(seed)
-    is_first = model.newest == GENESIS_HEAD
+    is_first = model.newest_head == GENESIS_HEAD
     targets = model.labels.targets([note.categories for note in notes])
     rare = targets.sum(axis=0) < smallest_count
     ignored = None if learn_rare else rare
@@ -133,7 +133,7 @@ def calibrate(
     progress: Progress = silent,
 ) -> None:
     """Fit the slope and shift of the newest head's logits, on held-out notes and `categories`."""
-    head = model.heads[model.newest]
+    head = model.heads[model.newest_head]
     head.set_calibration(1, 0)
     calibration = fit_calibration(*_targets_and_logits(model, notes, categories, cache, progress))
     head.set_calibration(calibration.slope, calibration.shift)
@@ -149,9 +149,9 @@ def _targets_and_logits(
     """Return the notes' targets and the newest head's logits, in the columns `categories`."""
     texts = [note.text for note in notes]
     cache.fill(texts, progress)
-    scores = score_notes(model, texts, [model.newest], cache.note, progress, "calibrating")
+    scores = score_notes(model, texts, [model.newest_head], cache.note, progress, "calibrating")
     targets = model.labels.targets([note.categories for note in notes])
-    return targets[:, categories], scores[model.newest].logits[:, categories]
+    return targets[:, categories], scores[model.newest_head].logits[:, categories]
 
 
 def log_odds(targets: NDArray[np.bool_], rare: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -55,14 +55,14 @@ class GenesisBuilder:
         key = [
             _CACHE_VERSION,
             self.settings.model_dump(exclude={"backbone", *FINE_TUNING_ONLY}),
-            frozen_layers_for(self.backbone, self.settings).facts,
+            frozen_layers_for(self.backbone, self.settings).cache_key,
             self.labels.model_dump(),
             self.titles.model_dump(),
             self.seed,
         ]
         return user_cache() / "genesis" / hashlib.sha256(json.dumps(key).encode()).hexdigest()
 
-    def obtain(self, progress: Progress = silent) -> ModelFiles:
+    def load_or_build(self, progress: Progress = silent) -> ModelFiles:
         """Return the genesis from the user's cache, or build it and store it there."""
         folder = self.folder
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -110,7 +110,7 @@ def _fit_whitening(model: Sponge, progress: Progress) -> None:
 
 def on_cached_layers(model: Sponge) -> Sponge:
     """Return the model, or if it runs the whole backbone, a fast one sharing its projections."""
-    if model.backbone.caches(model.settings):
+    if model.backbone.can_cache(model.settings):
         return model
     parts = (model.settings, model.backbone, model.labels, model.titles, model.whitening)
     stand_in = Sponge(*parts, inputs=FrozenInputs)

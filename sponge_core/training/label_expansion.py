@@ -19,7 +19,7 @@ class ExpandedGenesisBuilder(GenesisBuilder):
 
     earlier: ModelFiles
 
-    def obtain(self, progress: Progress = silent) -> ModelFiles:
+    def load_or_build(self, progress: Progress = silent) -> ModelFiles:
         """Build the genesis. Notes have shaped it, so it stays out of the user's cache."""
         return self.build(progress).to_files()
 

@@ -35,7 +35,7 @@ class MachineSpeed(NamedTuple):
     scoring: Cost
 
     @classmethod
-    def of(cls, model: Sponge) -> Self:
+    def measure(cls, model: Sponge) -> Self:
         """Time a few steps on public titles, overwriting the weights of the untrained `model`."""
         model.inputs.randomize(0)
         head = model.heads[GENESIS_HEAD] = model.blank_head()

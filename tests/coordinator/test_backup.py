@@ -8,7 +8,7 @@ import pytest
 
 import sponge
 from coordinator.run_folder import RunFolder
-from tests.support.live import do_all, do_one
+from tests.support.live import do_all_jobs, do_next_job
 from tests.support.postgres import PASSWORD
 
 
@@ -22,8 +22,8 @@ def test_a_backup_made_while_serving_restores_and_members_carry_on(
     live = start(database=database(source))
     live.submit(["a", "b"], schedule={"kind": "ring", "order": ["a", "b"], "laps": 4})
     a, b = map(live.caller, "ab")
-    do_one(a)
-    working = threading.Thread(target=do_all, args=(a, b))
+    do_next_job(a)
+    working = threading.Thread(target=do_all_jobs, args=(a, b))
     working.start()
     live.coordinator.backup(tmp_path / "backup.zip")
     working.join()
@@ -38,7 +38,7 @@ def test_a_backup_made_while_serving_restores_and_members_carry_on(
     live.serve(restored.path)
     for caller in (a, b):
         caller.client.close()
-    do_all(a, b)
+    do_all_jobs(a, b)
     assert restored.history().checkpoints == whole.checkpoints
 
 

@@ -13,8 +13,8 @@ import pytest
 import yaml
 
 import sponge
-from tests.support.manual import ROOT, blocks, environment, in_background, shell
-from tests.support.pilot.rig import free_port, make_coordinator
+from tests.support.manual import ROOT, code_blocks, environment, in_background, shell
+from tests.support.pilot.local_pilot import free_port, make_coordinator
 from tests.support.postgres import PASSWORD
 from tests.support.processes import require_program, wait_until
 from tests.support.studies import TINY
@@ -135,7 +135,9 @@ class ComposeWithoutContainers:
 
 @pytest.mark.fleet
 def test_the_compose_pilot_on_postgresql_and_an_mlflow_server(postgres, backbone, tmp_path, forked):
-    set_up, repeated = (block.splitlines() for block in blocks("docs/deployment.md", "sh"))
+    set_up, repeated = (
+        block.splitlines() for block in code_blocks("docs/reference/deployment.md", "sh")
+    )
     with ExitStack() as stack:
         compose = ComposeWithoutContainers(tmp_path, stack, postgres(), backbone)
         compose.run(set_up[0])

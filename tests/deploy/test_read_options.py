@@ -33,7 +33,10 @@ def test_both_have_the_same_keys():
 
 def test_both_take_the_same_keys_for_paths(tmp_path):
     settings = DataSettings.model_validate(EVERY_SETTING)
-    before, after = settings.model_dump(), settings.located(tmp_path.joinpath).model_dump()
+    before, after = (
+        settings.model_dump(),
+        settings.with_absolute_paths(tmp_path.joinpath).model_dump(),
+    )
     assert {key for key in before if before[key] != after[key]} == {"diagnoses", *PATH_OPTIONS}
     options = ReadOptions.of(**EVERY_SETTING)
     assert all(isinstance(getattr(options, key), Path) for key in PATH_OPTIONS)

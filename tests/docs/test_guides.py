@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 import sponge
-from tests.support.manual import blocks, in_background, shell
-from tests.support.pilot.rig import free_port
+from tests.support.manual import code_blocks, in_background, shell
+from tests.support.pilot.local_pilot import free_port
 from tests.support.processes import wait_until
 from tests.support.studies import markers_in
 
@@ -35,12 +35,12 @@ def test_the_guides(study, backbone, tmp_path, forked):
     }
     changed = re.compile("|".join(map(re.escape, changes)))
     operator, hospital = (
-        [changed.sub(lambda match: changes[match[0]], block) for block in blocks(page, "sh")]
-        for page in ("docs/operator.md", "docs/hospital.md")
+        [changed.sub(lambda match: changes[match[0]], block) for block in code_blocks(page, "sh")]
+        for page in ("docs/guides/operator.md", "docs/guides/hospital.md")
     )
     small = {key: yaml.safe_load(study.read_text())[key] for key in ("model", "labels")}
     (tmp_path / "study.yaml").write_text(
-        blocks("docs/operator.md", "yaml")[0] + yaml.safe_dump(small)
+        code_blocks("docs/guides/operator.md", "yaml")[0] + yaml.safe_dump(small)
     )
     shutil.copy(study.with_name("north.jsonl"), tmp_path / "notes.jsonl")
     set_up, invite, submit, steer, results, audit, withdraw, back_up = operator

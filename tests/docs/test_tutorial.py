@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.support.manual import ROOT, blocks
+from tests.support.manual import ROOT, code_blocks
 from tests.support.studies import TINY
 
 
@@ -18,7 +18,7 @@ def test_the_tutorial(cli, backbone, tmp_path, monkeypatch):
     # The only change to the tutorial is a tiny backbone, so that no download is needed.
     tiny_model = yaml.safe_dump({"model": {"backbone": str(backbone), **TINY}})
     printed = {}
-    for block in blocks("docs/tutorial.md", "sh"):
+    for block in code_blocks("docs/tutorial.md", "sh"):
         if "<< END" in block:
             subprocess.run(["sh", "-ec", block.replace("\nEND", f"\n{tiny_model}END")], check=True)
             continue

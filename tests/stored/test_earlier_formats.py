@@ -14,7 +14,7 @@ import pytest
 import deploy
 from coordinator.run_folder import RunFolder
 from sponge_core.backbone.loading import load_backbone
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 
 
 @pytest.fixture(
@@ -35,7 +35,7 @@ def lineage_of(run):
 def test_a_run_opens_and_goes_on_to_its_end(expected):
     added = {"status": "accepted", "study": None}
     assert lineage_of("run") == [added | checkpoint for checkpoint in expected["lineage"]]
-    DirectRun(Path("study/study.yaml"), Path("run")).finish()
+    InProcessRun(Path("study/study.yaml"), Path("run")).finish()
     history = RunFolder(Path("run")).history()
     assert [finished.job.id for finished in history.jobs][:3] == expected["jobs"]
     assert len(history.jobs) == expected.get("job_count", 5)

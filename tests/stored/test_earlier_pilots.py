@@ -12,7 +12,7 @@ import yaml
 
 import deploy
 from sponge_core.backbone.loading import load_backbone
-from tests.support.pilot.rig import free_port
+from tests.support.pilot.local_pilot import free_port
 from tests.support.processes import wait_until
 
 

@@ -4,11 +4,11 @@ from clinic_node.pilot.folder import NodeFolder
 from coordinator.run_folder import RunFolder
 from deploy.simulation.launch import set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
-from protocol.signing.release import Release
+from protocol.signing.signatures import Release
 from sponge_core.progress import silent
 
 
-class DirectRun:
+class InProcessRun:
     """A run with real nodes and a real registry, whose jobs are handed over by function calls.
 
     It submits the study file `study` to the run folder `path`, or resumes the study there.
@@ -20,11 +20,11 @@ class DirectRun:
             path.mkdir()
             (path / "coordinator.yaml").write_text(f"database: {database}")
         self.path, self.folder = path, RunFolder(path)
-        simulation = PreparedSimulation.checked(
+        simulation = PreparedSimulation.prepare(
             study, RunFolder(path / "new") if database else self.folder, None, 1
         )
-        begun = simulation.begun()
-        for draft in simulation.drafts:
+        begun = simulation.submitted_arms()
+        for draft in simulation.arms:
             if draft.submission.study.name not in begun:
                 self.submit(draft)
         settings = [
@@ -40,7 +40,7 @@ class DirectRun:
 
     def submit(self, draft):
         """Build the genesis of one arm of the study, and submit the arm to the registry."""
-        with self.folder.running():
+        with self.folder.locked():
             genesis, files = draft.genesis(silent)
             signer = self.registry.authority().signer
             release = Release.of_study(draft.submission, genesis, signer, "operator")
@@ -77,7 +77,7 @@ class DirectRun:
         with self.registry.staging(files) as staged:
             self.registry.accept(offer, result, staged, release, pulled=1000)
         receipt = self.registry.state().receipt
-        state.receipts.keep(receipt, receipt.signature.key)
+        state.receipts.append(receipt, receipt.signature.key)
 
     def finish(self):
         """Run jobs until none is ready, and return this run."""

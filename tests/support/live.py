@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import sponge
-from coordinator.identity.local_operator import local_operator
+from coordinator.identity.local_operator import local_operator_credentials
 from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
 from coordinator.server.server import serving
@@ -13,8 +13,8 @@ from protocol.rpc.client import Client
 from protocol.rpc.credentials import Credentials
 from tests.support.pilot.blanks import blank_result, blank_study
 from tests.support.pilot.caller import Caller
+from tests.support.pilot.local_pilot import make_coordinator
 from tests.support.pilot.relay import Relay
-from tests.support.pilot.rig import make_coordinator
 from tests.support.processes import wait_until
 
 
@@ -43,9 +43,9 @@ class Live:
 
     def client(self, credentials=None, proxy="none"):
         """Return a client, by default the local operator's."""
-        return self.stack.enter_context(Client(credentials or local_operator(self.run), proxy))
-
-    link = client  # moved
+        return self.stack.enter_context(
+            Client(credentials or local_operator_credentials(self.run), proxy)
+        )
 
     def relay(self):
         """Start a proxy to the coordinator."""
@@ -107,7 +107,7 @@ class Live:
         return self.run.histories(), set(self.run.registry.files.folder.glob("*"))
 
 
-def do_one(caller):
+def do_next_job(caller):
     """Take the caller's next job, deliver a made-up result, and return the offer or None."""
     if offer := caller.take():
         result, files = blank_result(offer)
@@ -115,7 +115,7 @@ def do_one(caller):
     return offer
 
 
-def do_all(*callers):
+def do_all_jobs(*callers):
     """Do jobs until none of the callers has any left."""
-    while [caller for caller in callers if do_one(caller)]:
+    while [caller for caller in callers if do_next_job(caller)]:
         pass

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.pilot.rig import free_port
+from tests.support.pilot.local_pilot import free_port
 from tests.support.processes import require_program
 
 PASSWORD = "pass-7f3a9c"

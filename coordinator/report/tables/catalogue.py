@@ -11,8 +11,7 @@ from statistics import fmean
 from coordinator.planning.history import History
 from coordinator.report.tables.observations import Observation, cell_of, observations_of
 from coordinator.report.tables.table import Cell, CellsByColumn, Keys, Table, average_rows
-from protocol.jobs.analysis import Grouping, HeadChoice
-from protocol.jobs.results import METRICS
+from protocol.jobs.results import METRICS, Grouping, HeadChoice
 
 Observations = Sequence[Observation]
 Entries = Iterator[tuple[Keys, CellsByColumn]]
@@ -88,7 +87,10 @@ def tables_of(arms: Sequence[History]) -> list[Table]:
 def _final(observations: Observations) -> Entries:
     for obs in observations:
         plan = obs.arm.plan
-        if plan.final is not None and obs.checkpoint.sequence in plan.routes[plan.final]:
+        if (
+            plan.final_schedule is not None
+            and obs.checkpoint.sequence in plan.last_checkpoints[plan.final_schedule]
+        ):
             yield (obs.method, obs.clinic), obs.cells()
 
 
@@ -116,7 +118,7 @@ def _best_order(observations: Observations) -> Entries:
     """Yield the test scores of the order with the best mean dev score, per method and clinic."""
 
     def on_dev(observation: Observation) -> float | None:
-        score = observation.evaluation.chosen("dev")
+        score = observation.evaluation.best_score("dev")
         return score.macro_ap if score else None
 
     tried: defaultdict[Keys, dict[str, list[Observation]]] = defaultdict(dict)

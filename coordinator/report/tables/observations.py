@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from coordinator.planning.history import History
 from coordinator.report.tables.table import Cell, CellsByColumn
 from protocol.checkpoints.manifest import Manifest
-from protocol.jobs.analysis import Estimate, HeadChoice
-from protocol.jobs.results import METRICS, Evaluation
+from protocol.jobs.results import METRICS, Estimate, Evaluation, HeadChoice
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,6 @@ def observations_of(arms: Sequence[History]) -> list[Observation]:
         for arm in sorted(arms, key=lambda arm: methods.index(arm.submission.label))
         for clinic in arm.clinics
         for sequence, checkpoint in arm.checkpoints.items()
-        if (evaluation := arm.evaluations.get((arm.made[sequence].id, clinic)))
+        if (evaluation := arm.evaluations.get((arm.stored[sequence].id, clinic)))
         and arm.status_of(checkpoint) != "held"
     ]

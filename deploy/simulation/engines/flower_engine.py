@@ -11,7 +11,7 @@ from deploy.simulation.engines.events import MOST_EVENT_BYTES, SOCKET_NAME, Even
 from deploy.simulation.engines.processes import Fleet, Process, engine_process
 from deploy.simulation.engines.ray_isolation import isolated_environment
 from protocol.errors import NodeLostError, RefusedError, RunError
-from protocol.jobs.offer import Progress
+from protocol.progress import Progress
 from protocol.signing.signatures import Signer
 
 # Ray adds some 70 characters to this folder for its sockets, and a socket's path may have 103.
@@ -56,7 +56,7 @@ def _enrol(fleet: Fleet) -> None:
     with RunFolder(fleet.run).registry.writing() as ledger:
         for clinic, key in keys.items():
             if ledger.state.keys.get(clinic) != key:
-                ledger.enrol(clinic, "node", key)
+                ledger.record_enrolment(clinic, "node", key)
 
 
 def _follow(engine: Process, events: socket.socket, progress: Progress, log: Path) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from clinic_node.pilot.hospital import Hospital
+from clinic_node.pilot.hospital import HospitalNode
 from clinic_node.settings import NodeSettings
 from coordinator.identity.members import Members
 from coordinator.operator_client import study_statuses
@@ -15,8 +15,9 @@ from coordinator.run_folder import RunFolder
 from coordinator.settings import LOOPBACK, CoordinatorSettings
 from deploy.simulation.engines.processes import Fleet, Process, engine_process
 from protocol.errors import RefusedError, RunError, TransportError
-from protocol.jobs.offer import JOBS_TASK, Progress, job_failure, job_title
+from protocol.jobs.offer import job_failure, job_title
 from protocol.jobs.status import JobStatus
+from protocol.progress import JOBS_TASK, Progress
 from protocol.rpc.address import NO_PROXY, address_of
 from protocol.rpc.client import Client
 from protocol.rpc.credentials import IDENTITY_FILE
@@ -59,7 +60,7 @@ def run_on_grpc(fleet: Fleet, progress: Progress) -> None:
 def _enrol(node: NodeSettings, members: Members) -> None:
     """Enrol a node anew, since the coordinator has another port in every run."""
     (node.folder / IDENTITY_FILE).unlink(missing_ok=True)
-    Hospital(node.folder).enroll(members.invite(node.clinic, "node", 3600).as_token())
+    HospitalNode(node.folder).enroll(members.invite(node.clinic, "node", 3600).as_token())
 
 
 def _follow(client: Client, fleet: Fleet, nodes: dict[str, Process], progress: Progress) -> None:

@@ -20,9 +20,9 @@ def main(role: str, folder: Path) -> None:
     if role == "coordinator":
         _serve(fleet)
     else:
-        from clinic_node.pilot.hospital import Hospital
+        from clinic_node.pilot.hospital import HospitalNode
 
-        Hospital(folder).run()
+        HospitalNode(folder).run()
 
 
 def _serve(fleet: Fleet) -> None:

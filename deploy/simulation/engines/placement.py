@@ -43,7 +43,7 @@ class Placement(Record):
         return max(1, min(fitting, clinics, _MOST_WORKERS))
 
 
-def require_answer(address: str) -> None:
+def require_cluster_reachable(address: str) -> None:
     """Raise `RefusedError` if nothing listens at `address`. Ray would retry for many minutes."""
     host, _, port = address.rpartition(":")
     try:

@@ -9,9 +9,9 @@ from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.source import DiagnosisTables
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLIT_NAMES, Split
+from sponge_core.tables.files import read_lines
 from sponge_core.tables.reader import TABLE_SUFFIXES
 from sponge_core.tables.rows import TableInfo
-from sponge_core.tables.text import read_lines
 
 _TEXT_FOLDERS = {"es": "text_files", "en": "text_files_en"}
 

@@ -13,10 +13,9 @@ from typing import Any
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, Code
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.errors import InputError
-from sponge_core.tables.files import InputFile
+from sponge_core.tables.files import InputFile, read_chunks, read_text
 from sponge_core.tables.json_records import json_objects
 from sponge_core.tables.rows import LONGEST_ROW, TableInfo
-from sponge_core.tables.text import read_chunks, read_text
 
 Resource = dict[str, Any]
 

@@ -12,10 +12,9 @@ from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.source import DiagnosisTables, note_files
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLIT_NAMES, SPLITS, Split
-from sponge_core.tables.files import InputFile
+from sponge_core.tables.files import InputFile, read_lines
 from sponge_core.tables.reader import TABLE_SUFFIXES
 from sponge_core.tables.rows import NoHeaderError, TableInfo
-from sponge_core.tables.text import read_lines
 
 _LANGUAGES = (
     "ar bg ca cat cs da de el en es et eu fi fr gl he hr hu it ja ko lt lv nl no pl pt ro ru sk "

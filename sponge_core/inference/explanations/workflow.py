@@ -62,13 +62,15 @@ def explain(
     from sponge_core.inference.explanations.page import write_page
 
     explainer = Explainer(predictor.model, predictor.head, predictor.calibration)
-    explained = list(explainer.explain(file.read_again(chosen, "explaining notes", progress), top))
+    explained = list(
+        explainer.explain(file.with_texts_of(chosen, "explaining notes", progress), top)
+    )
     if out is not None:
         typical = None
         if known:
             codes = {diagnosis.code for note in explained for diagnosis in note.diagnoses}
             wanted = [note for note in known.notes if note.categories & codes]
-            others = known.read_again(wanted, "finding prototypical patients", progress)
+            others = known.with_texts_of(wanted, "finding prototypical patients", progress)
             typical = explainer.prototypical(others, codes)
         write_page(Path(out), explained, typical, predictor.head)
     return explained

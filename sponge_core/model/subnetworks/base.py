@@ -23,7 +23,7 @@ def lowest_adapted_layer(backbone: Backbone, settings: ModelSettings) -> int:
 
 def frozen_layers_for(backbone: Backbone, settings: ModelSettings) -> FrozenLayers:
     """Return the layers below the adapters if they can be cached, or else all the layers."""
-    lowest = lowest_adapted_layer(backbone, settings) if backbone.caches(settings) else None
+    lowest = lowest_adapted_layer(backbone, settings) if backbone.can_cache(settings) else None
     return FrozenLayers(backbone, settings, lowest)
 
 

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sponge_core.backbone.hardware import mixed_training
-from sponge_core.backbone.quantization import Int8Linear, has_int8
+from sponge_core.backbone.hardware import Int8Linear, has_int8, mixed_training
 
 _PROJECTION_RANK = 128
 _REPLAY_BATCH = 512

@@ -5,7 +5,7 @@ import json
 import sponge
 from clinic_node.jobs.evaluate import best_head_choice
 from sponge_core.data.synthetic import synthetic_datasets
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import write_notes, write_study
 
 
@@ -30,7 +30,7 @@ def test_a_study_of_one_rare_category_learns_no_figure_about_it(backbone, tmp_pa
     keys = {"labels": ["INF006"], "clinics": {"south": {"data": "rare.jsonl"}}}
     study = write_study(tmp_path, backbone, **keys)
     write_notes(tmp_path / "rare.jsonl", labelled)
-    history = DirectRun(study, tmp_path / "run").finish().history
+    history = InProcessRun(study, tmp_path / "run").finish().history
     scores = [score for result in history.evaluations.values() for score in result.scores]
     assert {(score.categories, *score.metrics.values()) for score in scores} == {(0, *[None] * 4)}
     assert history.trainings[history.latest.id].losses == ()

@@ -13,13 +13,13 @@ from protocol.signing.certificates import new_key
 from protocol.signing.ledger import Receipt
 from protocol.signing.signatures import Signer
 from sponge_core.errors import InputError
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import MARKERS, markers_in, write_notes, write_study
 
 
 @pytest.fixture
 def run(tmp_path, backbone):
-    return DirectRun(write_study(tmp_path, backbone), tmp_path / "run")
+    return InProcessRun(write_study(tmp_path, backbone), tmp_path / "run")
 
 
 def records(node):

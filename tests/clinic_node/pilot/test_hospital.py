@@ -76,7 +76,7 @@ def test_nothing_leaves_until_it_is_released_and_then_just_what_was_shown(
     scores = sponge.evaluate(
         tmp_path / "model", solo.with_name("south.jsonl"), split="test", clinic="south"
     )
-    assert scores.macro_ap == last.result.outcome.chosen("test").macro_ap
+    assert scores.macro_ap == last.result.outcome.best_score("test").macro_ap
 
 
 def test_the_nodes_settings_rule_and_the_study_names_no_path(live, change, tmp_path, backbone):

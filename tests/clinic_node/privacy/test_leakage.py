@@ -7,7 +7,7 @@ import pytest
 
 import sponge
 from sponge_core.data.notes import read_notes
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import write_notes, write_study
 
 
@@ -26,7 +26,7 @@ def overfitted(tmp_path_factory, backbone):
         {"text": " ".join(text), "codes": code, "split": split} for text, code, split in rows
     ]
     write_notes(folder / "south.jsonl", records)
-    run = DirectRun(study, folder / "run")
+    run = InProcessRun(study, folder / "run")
     run.step()
     return run.path / "nodes/south"
 

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from coordinator.audit.evidence import RunEvidence
-from coordinator.audit.trust import Trust
-from coordinator.audit.verification import ExportedModel, verify
+from coordinator.audit.signatures import TrustAnchors
+from coordinator.audit.verify import ExportedModel, verify
 from coordinator.planning.history import FinishedJob
 from coordinator.registry.ledger import Adoption, AuthorityRecord
 from coordinator.run_folder import RunFolder
@@ -42,7 +42,7 @@ class Forger(RunEvidence):
 
     def verify(self, rows, model=None, **trust):
         self.forged = rechained(rows, self.run.folder.keys)
-        return verify(self, Trust(**trust), model)
+        return verify(self, TrustAnchors(**trust), model)
 
     def first(self, event):
         return next(row for row in self.genuine if f'"event":"{event}"' in row.entry)
@@ -198,8 +198,8 @@ def test_a_model_with_other_weights_is_no_checkpoint(forger):
 def test_an_unsigned_study_fails_at_once_if_clinics_keys_are_given(forger):
     study = with_entry(forger.first("study"), format_version=1)._replace(signature="")
     forger.forged = rechained([study])
-    assert verify(forger, Trust()).ok
-    assert "from before Sponge signed" in verify(forger, Trust(pins={"a": [UNKNOWN]})).broken
+    assert verify(forger, TrustAnchors()).ok
+    assert "from before Sponge signed" in verify(forger, TrustAnchors(pins={"a": [UNKNOWN]})).broken
 
 
 def test_a_manifest_is_not_read_from_a_file_with_another_digest(forger):
@@ -212,4 +212,4 @@ def test_a_record_that_has_no_entry_is_reported(forger, tmp_path):
     copy = shutil.copytree(forger.run.path, tmp_path / "copy")
     with closing(sqlite3.connect(copy / "registry/registry.db")) as database, database:
         database.execute("INSERT INTO statements VALUES (999, '{}')")
-    assert "1 more records" in verify(RunEvidence(RunFolder(copy)), Trust()).broken
+    assert "1 more records" in verify(RunEvidence(RunFolder(copy)), TrustAnchors()).broken

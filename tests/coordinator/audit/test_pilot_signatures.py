@@ -9,22 +9,21 @@ from protocol.rpc import enrolment
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.signing.certificates import new_key
 from protocol.signing.ledger import Receipt
-from protocol.signing.release import Release
-from protocol.signing.signatures import Signer
-from tests.support.live import do_all, do_one
+from protocol.signing.signatures import Release, Signer
+from tests.support.live import do_all_jobs, do_next_job
 from tests.support.pilot.blanks import blank_result, blank_study
 
 
 def test_signatures_outlast_renewal_revocation_and_a_new_key(live, tmp_path, monkeypatch):
     live.submit(["a"], schedule={"kind": "ring", "laps": 3})
     first = live.caller("a")
-    do_one(first)
+    do_next_job(first)
     monkeypatch.setattr(enrolment, "due_for_renewal", lambda _: True)
     assert enrolment.renew_if_due(first.client, first.folder)
-    do_one(first)
+    do_next_job(first)
     live.coordinator.revoke("a")
     (first.folder / "signing.pem").unlink()
-    do_all(second := live.caller("a"))
+    do_all_jobs(second := live.caller("a"))
     (receipt := tmp_path / "receipt").write_bytes(second.beat().receipt)
 
     keys = [first.signer.fingerprint, second.signer.fingerprint]

@@ -12,9 +12,8 @@ import sponge
 from coordinator.planning.history import FinishedJob
 from protocol.signing.certificates import new_key
 from protocol.signing.ledger import LedgerEntry
-from protocol.signing.release import Release
-from protocol.signing.signatures import Signer
-from tests.support.direct import DirectRun
+from protocol.signing.signatures import Release, Signer
+from tests.support.direct import InProcessRun
 from tests.support.forgery import flipped, put_rows, rechained, rows_of, with_entry
 
 
@@ -42,7 +41,7 @@ def test_an_untouched_run_is_proven_and_says_what_is_not_without_anchors(cli, co
 
 
 def test_a_run_verifies_after_every_job(study, tmp_path, database):
-    run = DirectRun(study, tmp_path / "run", database)
+    run = InProcessRun(study, tmp_path / "run", database)
     for _ in range(8):
         run.step()
         receipts = list(run.path.glob("nodes/*/receipts.jsonl"))

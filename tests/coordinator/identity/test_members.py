@@ -115,7 +115,10 @@ def test_revocation_and_expiry_act_on_open_connections(live):
     live.coordinator.revoke("a")
     with pytest.raises(AccessError, match="revoked"):
         a.beat()
-    wait_until(lambda: datetime.now(UTC) > brief.credentials.parsed.not_valid_after_utc, "expiry")
+    wait_until(
+        lambda: datetime.now(UTC) > brief.credentials.parsed_certificate.not_valid_after_utc,
+        "expiry",
+    )
     with pytest.raises(AccessError, match="certificate has expired"):
         brief.stub.Hello(wire.Empty())
     assert b.beat().next_seconds == 0.1
@@ -133,7 +136,7 @@ def test_certificates_of_node_and_server_renew_before_they_expire(start, study, 
     node = live.node("north", study, backbone)
     first = Credentials.load(live.folder / "north", "node")
     future, _ = live.running(node)
-    wait_until(lambda: datetime.now(UTC) > first.parsed.not_valid_after_utc, "expiry")
+    wait_until(lambda: datetime.now(UTC) > first.parsed_certificate.not_valid_after_utc, "expiry")
     renewed = Credentials.load(live.folder / "north", "node")
     assert (renewed.identity, renewed.key != first.key) == (first.identity, True)
     assert live.client(renewed).stub.Hello(wire.Empty()).software

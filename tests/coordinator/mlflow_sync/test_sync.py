@@ -14,7 +14,7 @@ from coordinator.mlflow_sync.store import EmbeddedStore
 from coordinator.mlflow_sync.targets import sync_mlflow, syncing_in_background
 from coordinator.run_folder import RunFolder
 from protocol.errors import RefusedError
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import markers_in
 
 NAME = "small study"
@@ -23,7 +23,7 @@ NAME = "small study"
 @pytest.fixture(scope="module")
 def synced(study, tmp_path_factory):
     """A finished run that was synced after one job, at the end, and once more."""
-    run = DirectRun(study, tmp_path_factory.mktemp("synced") / "a run, 100% ñ")
+    run = InProcessRun(study, tmp_path_factory.mktemp("synced") / "a run, 100% ñ")
     run.step()
     sync_mlflow(run.folder, [run.history])
     for _ in range(2):
@@ -48,7 +48,7 @@ def test_each_job_has_one_run_with_settings_metrics_and_its_parent(synced):
     assert last.data.params["epochs"] == "2"
     losses = [point.value for point in client.get_metric_history(last.info.run_id, "loss")]
     assert losses == list(history.trainings[history.latest.id].losses)
-    expected = history.evaluations[history.latest.id, "east"].chosen("test").macro_ap
+    expected = history.evaluations[history.latest.id, "east"].best_score("test").macro_ap
     assert evaluation.data.metrics["macro_ap"] == last.data.metrics["east/macro_ap"] == expected
 
 
@@ -76,7 +76,7 @@ def test_a_copied_run_has_its_own_artifacts_and_half_written_runs_are_finished(s
 
 
 def test_a_broken_store_only_warns(study, tmp_path, caplog):
-    run = DirectRun(study, tmp_path / "run")
+    run = InProcessRun(study, tmp_path / "run")
     run.folder.mlflow.mkdir()
     (run.folder.mlflow / "mlflow.db").write_bytes(b"junk" * 100)
     with syncing_in_background(run.folder) as request_sync:

@@ -14,10 +14,10 @@ from mlflow import MlflowClient
 import sponge
 from protocol.errors import RefusedError
 from tests.support.browser import chromium_page
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.fork_server import forked_processes
 from tests.support.manual import in_background
-from tests.support.pilot.rig import free_port
+from tests.support.pilot.local_pilot import free_port
 from tests.support.processes import command, run_sponge, wait_until
 from tests.support.studies import write_study
 
@@ -128,7 +128,9 @@ def test_a_withdrawal_trains_the_rest_again_and_shows_in_mlflow(
 
     clinics = {"north": {"data": "north.jsonl"}}
     backbone = finished.history.genesis.backbone.name
-    never = DirectRun(write_study(tmp_path, backbone, clinics=clinics), tmp_path / "run").finish()
+    never = InProcessRun(
+        write_study(tmp_path, backbone, clinics=clinics), tmp_path / "run"
+    ).finish()
     assert sponge.lineage(synced.run, "latest")[-1].weights == never.history.latest.weights
     versions = versions_in(synced.client)
     assert {name: version.tags["sponge.status"] for name, version in versions.items()} == {

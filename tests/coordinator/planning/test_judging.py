@@ -3,9 +3,9 @@
 import pytest
 
 import sponge
-from coordinator.planning.judging import Vote, weigh
+from coordinator.planning.judging import Vote, weigh_votes
 from coordinator.server.absence import AbsenceWatch
-from coordinator.server.leases import Leases
+from coordinator.server.job_queue import Leases
 from protocol.errors import RefusedError
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import pull
@@ -46,8 +46,8 @@ def latest(live, study):
 
 
 def test_small_judges_count_less_and_few_notes_widen_the_margin():
-    assert weigh([Vote(0.1, 50), Vote(0, 5000)], 0.05) == (0.05, 0.05)
-    assert weigh([Vote(0.5, 5), Vote(0, 20)], 0.05) == (0.1, 0.1)
+    assert weigh_votes([Vote(0.1, 50), Vote(0, 5000)], 0.05) == (0.05, 0.05)
+    assert weigh_votes([Vote(0.5, 5), Vote(0, 20)], 0.05) == (0.1, 0.1)
 
 
 def test_a_harmful_checkpoint_is_held_and_the_chain_goes_on_from_its_parent(cli, live):
@@ -79,7 +79,7 @@ def test_an_absent_judge_is_waited_for_no_longer_than_the_study_says(live):
 
     def at(hours):
         now[0] = hours * 3600
-        live.run.registry.amend(study, watch.due)
+        live.run.registry.amend(study, watch.amendments_due)
         work(a, b, auroc=b_is_harmful)
         return live.operator.status()[0]
 

@@ -10,7 +10,7 @@ from coordinator.planning.planner import Plan, StoredCheckpoint, Task
 from protocol.checkpoints.manifest import FileRef
 from protocol.study.amendments import Amendment
 from protocol.study.job import job_seed
-from protocol.study.sequences import members, parents_of
+from protocol.study.sequences import clinics_of_turn, parents_of
 from protocol.study.study import Study, Submission
 from tests.support.pilot.blanks import blank_study
 
@@ -42,7 +42,7 @@ def test_a_round_goes_on_without_a_held_checkpoint():
     clinics = {name: {} for name in "abc"}
     study = Study(name="s", clinics=clinics, schedule={"kind": "fedavg", "rounds": 2}, compare=[])
     hold = Amendment(action="hold", clinic="b", sequence=("b",), cause="")
-    assert Plan.of(submitted(study)).amended(hold, {}).routes == ((("a+c", "a+b+c"),),)
+    assert Plan.of(submitted(study)).amended(hold, {}).last_checkpoints == ((("a+c", "a+b+c"),),)
 
 
 @st.composite
@@ -119,9 +119,9 @@ def test_amendments_lose_no_checkpoint_and_a_move_loses_no_turn(submission, rand
     plan, stored, done = play(submission, GENESIS, random.choice, amend)
     assert set(plan.sequences) == set(stored)
     assert set(plan.tasks()) <= set(done)
-    before, after = chain(*Plan.of(submission).routes), chain(*plan.routes)
+    before, after = chain(*Plan.of(submission).last_checkpoints), chain(*plan.last_checkpoints)
     for routes in zip(before, after, strict=True):
-        planned, taken = (sorted(chain(*map(members, route))) for route in routes)
+        planned, taken = (sorted(chain(*map(clinics_of_turn, route))) for route in routes)
         assert [c for c in planned if c not in skipped] == [c for c in taken if c not in skipped]
 
 

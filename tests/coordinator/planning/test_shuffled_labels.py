@@ -5,7 +5,7 @@ import random
 
 import sponge
 from sponge_core.data.synthetic import synthetic_datasets
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import write_notes, write_study
 
 
@@ -29,7 +29,7 @@ def test_shuffled_labels_are_held_and_honest_ones_are_not(cli, backbone, tmp_pat
             random.Random(0).shuffle(codes)
         pairs = zip(rows[place::3], codes, strict=True)
         write_notes(tmp_path / f"{name}.jsonl", [{"text": r["text"], "codes": c} for r, c in pairs])
-    history = DirectRun(study, tmp_path / "run").finish().history
+    history = InProcessRun(study, tmp_path / "run").finish().history
     assert history.latest.name == "a/c"
     assert sponge.Operator(tmp_path / "run").status()[0].held == ("a/b",)
     exported = cli("export", tmp_path / "run", "a/b", "--out", tmp_path / "model")

@@ -12,11 +12,10 @@ from coordinator.audit.evidence import RunEvidence, is_mean
 from coordinator.mlflow_sync.targets import sync_mlflow
 from coordinator.registry.steering import steer
 from coordinator.report.gains import gains
-from protocol.checkpoints.derivation import average_of
-from protocol.checkpoints.manifest import FileRef
+from protocol.checkpoints.manifest import FileRef, average_of
 from protocol.rpc.sponge_v1_pb2 import Steering
 from protocol.signing.chain import chain_fault
-from tests.support.direct import DirectRun, weights_of
+from tests.support.direct import InProcessRun, weights_of
 from tests.support.studies import write_study
 
 ROUND = "south+north+east"
@@ -41,7 +40,7 @@ def write(folder, backbone, *names):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, backbone):
     folder = tmp_path_factory.mktemp("fedavg")
-    return DirectRun(write(folder, backbone, *ROUND.split("+")), folder / "run").finish()
+    return InProcessRun(write(folder, backbone, *ROUND.split("+")), folder / "run").finish()
 
 
 def test_an_average_is_its_parents_mean_by_their_notes(run):
@@ -88,7 +87,9 @@ def test_a_coordinator_cannot_pass_other_weights_off_as_the_mean(run, tmp_path):
     assert chain_fault(chain, history.latest.id, authority, {}) is None
     assert "wrong parent" in chain_fault([*chain[:2], *chain[3:]], history.latest.id, authority, {})
 
-    copy = DirectRun(run.path.with_name("study.yaml"), shutil.copytree(run.path, tmp_path / "run"))
+    copy = InProcessRun(
+        run.path.with_name("study.yaml"), shutil.copytree(run.path, tmp_path / "run")
+    )
     pair, files = [history.find(name) for name in ("south", "north")], copy.registry.files
     forged = average_of(pair, pair[0].inputs, pair[0].heads[-1].file, {})
     assert not is_mean(RunEvidence(copy.folder), pair, forged)
@@ -100,10 +101,10 @@ def test_a_coordinator_cannot_pass_other_weights_off_as_the_mean(run, tmp_path):
 
 def test_a_withdrawal_applies_to_every_arm_and_gives_a_study_without_it(run, backbone, tmp_path):
     study = run.path.with_name("study.yaml")
-    copy = DirectRun(study, shutil.copytree(run.path, tmp_path / "run"))
+    copy = InProcessRun(study, shutil.copytree(run.path, tmp_path / "run"))
     steer(copy.registry, "operator", Steering(action="withdraw", clinic="north"))
-    weights = weights_of(DirectRun(study, copy.path).finish().path)
-    never = DirectRun(write(tmp_path, backbone, "south", "east"), tmp_path / "never").finish()
+    weights = weights_of(InProcessRun(study, copy.path).finish().path)
+    never = InProcessRun(write(tmp_path, backbone, "south", "east"), tmp_path / "never").finish()
     assert weights == {
         k: v for k, v in weights_of(never.path).items() if not k.endswith(": pooled")
     }

@@ -17,7 +17,7 @@ def enrol_all(database, clinics):
     with database.transaction(write=True) as connection:
         writer = LedgerWriter(connection, RegistryState(), Signer(new_key()))
         for clinic in clinics:
-            writer.enrol(clinic, "node", None)
+            writer.record_enrolment(clinic, "node", None)
         return ledger.read_rows(connection)
 
 

@@ -97,5 +97,5 @@ def test_checkpoints_are_found_by_every_kind_of_ref(finished):
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
     run = BlankRun(tmp_path / "run", ["south"])
-    with run.folder.running(), pytest.raises(RefusedError, match="at work"):
-        RunFolder(run.path).running().__enter__()
+    with run.folder.locked(), pytest.raises(RefusedError, match="at work"):
+        RunFolder(run.path).locked().__enter__()

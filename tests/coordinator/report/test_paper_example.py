@@ -11,7 +11,7 @@ import sponge
 from coordinator.planning.planner import Plan
 from deploy.study.study_file import StudyFile
 from sponge_core.data.synthetic import synthetic_categories, synthetic_datasets
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.manual import ROOT
 from tests.support.studies import marked_records, markers_in, write_notes
 
@@ -23,7 +23,7 @@ def test_the_example_has_the_papers_65_sequences_for_each_method():
     first, *others = (arm.for_coordinator() for arm in StudyFile.read(EXAMPLE).arms)
     counts = [len(Plan.of_study(arm, (*arm.clinics,)).sequences) - 1 for arm in (first, *others)]
     assert counts == [65 + 4, *[65] * 6, 1, 1]
-    assert first.schedule.trainings(5) == 65
+    assert first.schedule.count_trainings(5) == 65
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def run(tmp_path_factory, backbone):
         clinic["privacy"] = {"smallest_count": 5 if name == "mimic" else 1}
     study |= {"synthetic": True, "labels": synthetic_categories()}
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
-    path = DirectRun(folder / "study.yaml", folder / "run").finish().path
+    path = InProcessRun(folder / "study.yaml", folder / "run").finish().path
     sponge.report(path)
     return path
 

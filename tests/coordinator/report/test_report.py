@@ -7,12 +7,12 @@ from coordinator.report.gains import gains
 from coordinator.report.page import report_html
 from coordinator.report.tables.catalogue import tables_of
 from coordinator.report.writer import results_json
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import write_study
 
 
 def macro_ap(history, ref, clinic):
-    return history.evaluations[history.find(ref).id, clinic].chosen("test").macro_ap
+    return history.evaluations[history.find(ref).id, clinic].best_score("test").macro_ap
 
 
 def page_of(history):
@@ -38,7 +38,7 @@ def test_the_report_opens_with_alone_with_the_fleet_and_the_difference(finished)
 
 def test_an_unfinished_study_says_so_and_its_name_stays_text(backbone, tmp_path):
     study = write_study(tmp_path, backbone, name="<script>$x$", synthetic=True)
-    page = page_of(DirectRun(study, tmp_path / "run").history).decode()
+    page = page_of(InProcessRun(study, tmp_path / "run").history).decode()
     assert "0 of 15 jobs" in page
     assert "no evidence of quality" in page
     assert "<script" not in page
@@ -48,7 +48,7 @@ def test_nothing_is_claimed_that_was_not_run(backbone, tmp_path):
     clinics = {name: {"data": f"{name}.jsonl"} for name in ("south", "north")}
     keys = {"schedule": "local", "compare": [], "clinics": clinics}
     study = write_study(tmp_path, backbone, {"epochs": 1}, **keys)
-    history = DirectRun(study, tmp_path / "run").finish().history
+    history = InProcessRun(study, tmp_path / "run").finish().history
     assert [(gain.fleet, gain.difference()) for gain in gains(history)] == [(None, None)] * 2
     assert b"which this study does not have" in page_of(history)
 

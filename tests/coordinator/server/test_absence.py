@@ -28,9 +28,9 @@ class TimedStudy:
                 self.leases.renew(
                     clinic, ["*"], [JobProgress(job=job, **progress) for job in jobs if progress]
                 )
-            if self.watch.due(self.run.history()):
-                self.run.registry.amend(self.run.history().id, self.watch.due)
-        return "".join(self.run.history().plan.routes[0][0])
+            if self.watch.amendments_due(self.run.history()):
+                self.run.registry.amend(self.run.history().id, self.watch.amendments_due)
+        return "".join(self.run.history().plan.last_checkpoints[0][0])
 
 
 @pytest.mark.parametrize(

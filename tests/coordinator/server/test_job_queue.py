@@ -4,7 +4,7 @@ import pytest
 
 from coordinator.server.job_queue import Leases
 from protocol.errors import RefusedError
-from tests.support.live import do_one
+from tests.support.live import do_next_job
 from tests.support.pilot.blanks import blank_result
 from tests.support.processes import wait_until
 
@@ -12,7 +12,7 @@ from tests.support.processes import wait_until
 def test_a_push_is_idempotent_and_the_first_result_stands(live):
     live.submit(["a"])
     a = live.caller("a")
-    offer = do_one(a)
+    offer = do_next_job(a)
     before = live.state()
     a.finish(blank_result(offer)[0])
     with pytest.raises(RefusedError, match="another result already"):
@@ -33,7 +33,7 @@ def test_work_on_a_lost_lease_is_still_taken_if_the_plan_wants_it(start):
 def test_training_comes_first_and_then_the_oldest_study(live):
     first, second = (live.submit(["a"], name=name, seed=n)[0] for n, name in enumerate("xy"))
     a = live.caller("a")
-    jobs = [do_one(a).job for _ in range(3)]
+    jobs = [do_next_job(a).job for _ in range(3)]
     assert [(job.kind, job.study) for job in jobs] == [
         ("train", first.digest),
         ("train", second.digest),

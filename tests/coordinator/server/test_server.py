@@ -8,8 +8,8 @@ import pytest
 from coordinator.server import server
 from protocol.errors import TransportError
 from protocol.rpc import sponge_v1_pb2 as wire
-from tests.support.live import do_all, do_one
-from tests.support.pilot.rig import free_port
+from tests.support.live import do_all_jobs, do_next_job
+from tests.support.pilot.local_pilot import free_port
 from tests.support.processes import wait_until
 
 
@@ -24,7 +24,7 @@ def test_metrics_count_nodes_jobs_and_calls(start):
     port = free_port()
     live = start(metrics_port=port)
     live.submit(["a"])
-    do_one(live.caller("a"))
+    do_next_job(live.caller("a"))
     page = build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics").read().decode()
     assert "sponge_nodes_connected 1.0" in page
     assert 'sponge_jobs{state="done",study="blank"} 1.0' in page
@@ -50,7 +50,7 @@ def test_the_server_applies_the_rule_and_publishes_even_with_mlflow_down(start, 
     b.beat()
     live.submit(["a", "b"], name="impatient", absent={"action": "skip", "after": "0.5s"})
     wait_until(
-        lambda: do_all(b) or live.operator.status()[1].state == "finished with skips", "a skip"
+        lambda: do_all_jobs(b) or live.operator.status()[1].state == "finished with skips", "a skip"
     )
     report = live.path / "studies/impatient/report.html"
     wait_until(

@@ -7,7 +7,7 @@ import pytest
 import sponge
 from protocol.errors import RefusedError
 from protocol.jobs.assignments import JobProgress
-from tests.support.live import do_all, do_one
+from tests.support.live import do_all_jobs, do_next_job
 from tests.support.pilot.blanks import blank_result
 
 
@@ -31,13 +31,13 @@ def test_pause_and_resume_one_of_several_studies(cli, live):
     for _ in range(2):
         assert "x: paused" in cli("study", "pause", live.path, "x").out
     a.deliver(result, a.keep(files))
-    do_all(a)
+    do_all_jobs(a)
     assert [(s.state, s.jobs_done) for s in live.operator.status()] == [
         ("paused", 1),
         ("finished", 3),
     ]
     cli("study", "resume", live.path, "x")
-    do_all(a)
+    do_all_jobs(a)
     events = [entry.event for entry in live.operator.ledger() if entry.study == first.digest]
     assert events.count("release") == 4
     assert [event for event in events if event != "release"] == [
@@ -60,12 +60,12 @@ def test_pause_and_resume_one_of_several_studies(cli, live):
 def test_a_skip_shows_everywhere_and_a_late_push_cannot_fork_the_chain(cli, live):
     live.submit(["a", "b", "c"])
     a, b, c = map(live.caller, "abc")
-    do_one(a)
+    do_next_job(a)
     late, files = blank_result(b.take())
     b.upload(late, b.keep(files))
     cli("study", "skip", live.path, "blank", "bb").refused("no clinic 'bb'")
     assert cli("study", "skip", live.path, "blank", "b").status == 0
-    do_all(a, c)
+    do_all_jobs(a, c)
     before = live.state()
     with pytest.raises(RefusedError, match="skipped"):
         b.finish(late)
@@ -83,7 +83,7 @@ def test_one_job_can_be_skipped_alone(live):
     a, b = map(live.caller, "ab")
     live.operator.skip("blank", "a", job=a.take().job.id[:8])
     live.operator.skip("blank", "a", job=a.take().job.id[:8])
-    do_all(a, b)
+    do_all_jobs(a, b)
     history = live.run.history()
     assert list(history.checkpoints) == [(), ("b",)]
     assert [job.job.parent for job in history.jobs if job.job.clinic == "a"] == [history.latest.id]

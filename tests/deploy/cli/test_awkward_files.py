@@ -10,7 +10,7 @@ import pytest
 import sponge
 from sponge_core.data.notes import read_notes
 from tests.support import tables
-from tests.support.direct import DirectRun, weights_of
+from tests.support.direct import InProcessRun, weights_of
 from tests.support.studies import TINY, write_study
 
 
@@ -36,7 +36,9 @@ def test_an_awkward_export_trains_and_scores_as_the_clean_one(
     }
     path = write_study(tmp_path, backbone, clinics=clinics)
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
-    assert weights_of(DirectRun(path, tmp_path / "run").finish().path) == weights_of(finished.path)
+    assert weights_of(InProcessRun(path, tmp_path / "run").finish().path) == weights_of(
+        finished.path
+    )
     metrics = sponge.evaluate(model, workbook, split="test", columns=columns, diagnoses=diagnoses)
     assert metrics.macro_ap == pytest.approx(sponge.evaluate(model, clean, split="test").macro_ap)
 
@@ -48,7 +50,7 @@ def test_a_study_with_its_own_labels_and_a_clinic_called_no(backbone, write, tmp
     notes = write("no.csv", tables.as_csv([["text", "codes"], *rows]))
     settings = json.dumps({"backbone": str(backbone), **TINY})
     text = f"name: own\nmodel: {settings}\nlabels: labels.csv\nclinics:\n  no: {{data: no.csv}}\n"
-    run = DirectRun(write("study.yaml", text), tmp_path / "run").finish()
+    run = InProcessRun(write("study.yaml", text), tmp_path / "run").finish()
     assert sponge.export(run.path, "latest", tmp_path / "model").sequence == "no"
     assert sponge.evaluate(tmp_path / "model", notes).categories == 3
     sponge.predict(tmp_path / "model", notes, tmp_path / "out.csv")

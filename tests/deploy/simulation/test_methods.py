@@ -6,7 +6,7 @@ import pytest
 
 import sponge
 from coordinator.run_folder import RunFolder
-from tests.support.direct import DirectRun, weights_of
+from tests.support.direct import InProcessRun, weights_of
 from tests.support.studies import markers_in, write_study
 
 METHODS = ("sponge", "s-proto", "fine-tuning", "adapter", "best-token")
@@ -20,7 +20,7 @@ def test_with_each_schedule_then_export_and_predict(installed, backbone, tmp_pat
     compare = [{"kind": "fedprox", "rounds": 1}, "pooled"]
     keys = {"clinics": TWO_CLINICS, "compare": compare, **FEW_EVALUATIONS}
     study = write_study(tmp_path, backbone, {**QUICK, "method": method}, **keys)
-    run = DirectRun(study, tmp_path / "run").finish().path
+    run = InProcessRun(study, tmp_path / "run").finish().path
     (notes := tmp_path / "new.txt").write_text("Fever and a cough.")
     for place, ref in enumerate(("south/north", "south+north", "pooled")):
         checkpoint = sponge.export(run, ref, model := tmp_path / f"model {place}")

@@ -9,7 +9,7 @@ from clinic_node.jobs.node import Node
 from coordinator.run_folder import RunFolder
 from deploy.study.study_file import StudyFile
 from protocol.errors import RefusedError
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import write_study
 
 
@@ -81,7 +81,7 @@ def test_a_pilot_refuses_what_is_for_simulation_only(cli, backbone, tmp_path, co
 
 
 def test_a_hospitals_node_trains_no_backbone(backbone, tmp_path):
-    run = DirectRun(write_study(tmp_path, backbone, {"method": "s-proto"}), tmp_path / "run")
+    run = InProcessRun(write_study(tmp_path, backbone, {"method": "s-proto"}), tmp_path / "run")
     offer = run.history.ready("north")[0]
     run.nodes["north"] = Node(run.nodes["north"].settings.model_copy(update={"simulated": False}))
     with pytest.raises(RefusedError, match="trains the backbone"):
@@ -91,7 +91,7 @@ def test_a_hospitals_node_trains_no_backbone(backbone, tmp_path):
 def test_an_arm_can_be_added_to_a_run_and_not_taken_away(cli, finished, backbone, tmp_path):
     run = shutil.copytree(finished.path, tmp_path / "run")
     more = {"name": "one epoch", "order": "north", "model": {"epochs": 1}}
-    DirectRun(write_study(tmp_path, backbone, compare=["local", more]), run).finish()
+    InProcessRun(write_study(tmp_path, backbone, compare=["local", more]), run).finish()
     first, second = RunFolder(run).histories()
     assert (len(first.jobs), second.complete) == (15, True)
     assert "small study one epoch:\ngenesis" in cli("lineage", run).out

@@ -9,7 +9,7 @@ from sponge_core.data.synthetic import synthetic_categories
 from sponge_core.inference.scores import score_notes
 from sponge_core.model.files import ModelFiles
 from sponge_core.model.sponge import Sponge
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import write_study
 
 
@@ -17,7 +17,7 @@ def test_a_later_study_adds_categories(cli, finished, backbone, notes, tmp_path)
     earlier = sponge.export(finished.path, "latest", tmp_path / "earlier")
     labels, start = ["BLD002", *synthetic_categories(), "EAR004"], {"model": "earlier"}
     keys = {"labels": labels, "genesis": start, "schedule": {"order": "north"}, "compare": []}
-    run = DirectRun(write_study(tmp_path, backbone, {"epochs": 1}, **keys), tmp_path / "run")
+    run = InProcessRun(write_study(tmp_path, backbone, {"epochs": 1}, **keys), tmp_path / "run")
     genesis = run.finish().history.genesis
     assert (genesis.inherits.checkpoint, genesis.contributors) == (earlier.id, ("south", "north"))
     assert sponge.audit_verify(run.path).ok

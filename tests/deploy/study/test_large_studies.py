@@ -4,7 +4,7 @@ import sponge
 from coordinator.planning.planner import Plan
 from deploy.study.study_file import StudyFile
 from protocol.study.study import Submission
-from tests.support.direct import DirectRun, weights_of
+from tests.support.direct import InProcessRun, weights_of
 from tests.support.studies import write_study
 
 
@@ -22,7 +22,7 @@ def test_a_study_chooses_its_evaluations_and_its_most_heads(backbone, tmp_path):
     clinics = {name: {"data": f"{name}.jsonl"} for name in ("south", "north", "east")}
     keys = {"clinics": clinics, "compare": [], "evaluations": {"everywhere": "final", "judges": 1}}
     study = write_study(tmp_path, backbone, {"most_heads": 2, "epochs": 1}, **keys)
-    history = DirectRun(study, tmp_path / "run").finish().history
+    history = InProcessRun(study, tmp_path / "run").finish().history
     assert {
         manifest.name: [c for c in clinics if (manifest.id, c) in history.evaluations]
         for manifest in history.checkpoints.values()
@@ -32,7 +32,7 @@ def test_a_study_chooses_its_evaluations_and_its_most_heads(backbone, tmp_path):
         "south/north": ["south", "north", "east"],
         "south/north/east": ["south", "north", "east"],
     }
-    assert "dev notes of east," in history.verdicts["south", "north"].cause
+    assert "dev notes of east," in history.judgements["south", "north"].cause
     assert [head.name for head in history.latest.heads] == ["genesis", "north", "east"]
     assert sponge.audit_verify(tmp_path / "run").ok
     assert sponge.report(tmp_path / "run").exists()
@@ -41,7 +41,7 @@ def test_a_study_chooses_its_evaluations_and_its_most_heads(backbone, tmp_path):
 def test_a_cap_on_the_cache_changes_no_weight(finished, backbone, tmp_path):
     clinics = {name: {"data": f"{name}.jsonl", "max_cache_gb": 5e-5} for name in ("south", "north")}
     study = write_study(tmp_path, backbone, clinics=clinics, compare=[], judging="off")
-    run = DirectRun(study, tmp_path / "run")
+    run = InProcessRun(study, tmp_path / "run")
     run.step()
     assert weights_of(run.path)["south"] == weights_of(finished.path)["south"]
     assert 0 < run.nodes["south"].state.encoded_bytes() <= 50_000

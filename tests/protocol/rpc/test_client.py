@@ -34,9 +34,9 @@ def test_transfers_go_on_where_they_broke_off(live):
         transfer()
         assert kept > 0
         assert relay.carried == pytest.approx(BIG - kept, abs=50_000)
-    assert a.store.holds(genesis.heads[0].file.sha256)
+    assert a.store.contains(genesis.heads[0].file.sha256)
     a.deliver(result, a.keep(files))
-    assert live.run.registry.files.holds(head.sha256)
+    assert live.run.registry.files.contains(head.sha256)
 
 
 def test_a_spoilt_part_is_thrown_away_and_the_file_moved_afresh(live):
@@ -52,8 +52,8 @@ def test_a_spoilt_part_is_thrown_away_and_the_file_moved_afresh(live):
         partial.part.write_bytes(b"spoilt")
     pull(a.client, submission.digest, genesis.inputs, a.store)
     a.deliver(result, kept)
-    assert a.store.holds(genesis.inputs.sha256)
-    assert live.run.registry.files.holds(kept[1].sha256)
+    assert a.store.contains(genesis.inputs.sha256)
+    assert live.run.registry.files.contains(kept[1].sha256)
 
 
 @pytest.mark.parametrize("name", ["HTTPS_PROXY", "https_proxy"])

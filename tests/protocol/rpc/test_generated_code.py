@@ -18,3 +18,8 @@ def test_the_generated_code_matches_the_definition(tmp_path):
     for ending in ("pb2.py", "pb2.pyi", "pb2_grpc.py", "pb2_grpc.pyi"):
         name = f"protocol/rpc/sponge_v1_{ending}"
         assert (tmp_path / name).read_text() == (ROOT / name).read_text()
+
+
+def test_the_package_requires_the_grpc_that_the_generated_code_needs():
+    requirement = f'"grpcio>={sponge_v1_pb2_grpc.GRPC_GENERATED_VERSION},'
+    assert requirement in (ROOT / "pyproject.toml").read_text()

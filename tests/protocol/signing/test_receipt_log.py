@@ -12,8 +12,8 @@ def test_a_later_receipt_never_replaces_an_earlier_one(finished, tmp_path, caplo
     chain = finished.history.chain(finished.history.find("south"))
     first, second = (signed.receipt for signed in chain)
     for receipt in (second, second, first):
-        ReceiptLog(tmp_path / "kept").keep(receipt, first.signature.key)
+        ReceiptLog(tmp_path / "kept").append(receipt, first.signature.key)
     assert ReceiptLog(tmp_path / "kept").read() == [second, first]
     assert "ledger_went_back" in caplog.text
     with pytest.raises(RefusedError, match="did not sign"):
-        ReceiptLog(tmp_path / "kept").keep(second, Signer(new_key()).public)
+        ReceiptLog(tmp_path / "kept").append(second, Signer(new_key()).public)

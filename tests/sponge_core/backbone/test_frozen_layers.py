@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from sponge_core.backbone.frozen_layers import FrozenLayers
-from sponge_core.backbone.quantization import Int8Linear, has_int8
+from sponge_core.backbone.hardware import Int8Linear, has_int8
 
 needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="needs an x86 CPU")
 

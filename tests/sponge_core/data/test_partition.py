@@ -9,7 +9,7 @@ import sponge
 from sponge_core.data.notes import read_notes
 from sponge_core.data.synthetic import synthetic_categories
 from tests.support import tables
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import TINY
 
 CODES = ("I10", "I50.9", "E11.9", "J18.9")
@@ -90,5 +90,5 @@ def test_its_study_runs(cli, study, backbone, tmp_path):
     small = {"model": {"backbone": str(backbone), **TINY}, "labels": synthetic_categories()}
     with (out / "study.yaml").open("a") as file:
         yaml.safe_dump(small, file)
-    run = DirectRun(out / "study.yaml", tmp_path / "run").finish()
+    run = InProcessRun(out / "study.yaml", tmp_path / "run").finish()
     assert run.history.latest.name == "clinic-1/clinic-2"

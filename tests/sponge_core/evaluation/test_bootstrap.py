@@ -8,8 +8,8 @@ from scipy.stats import bootstrap
 
 from coordinator.report.tables.table import Cell, average_rows
 from sponge_core.evaluation.bootstrap import (
+    centered_interval,
     percentile_bounds,
-    percentile_interval,
     resample_weights,
     resampled_macro_ap,
 )
@@ -32,7 +32,7 @@ def test_an_interval_holds_its_figure_though_categories_are_rare():
     targets = random.random((150, 200)) < 0.015
     logits = random.normal(size=targets.shape) + 1.5 * targets
     resampled = resampled_macro_ap(targets, logits, resample_weights(range(150), 200))
-    low, high = percentile_interval(resampled)
+    low, high = centered_interval(resampled)
     assert low < resampled[0] < high
     assert resampled[0] < np.percentile(resampled[1:], 2.5)
     assert high - low == pytest.approx(np.ptp(np.percentile(resampled[1:], [2.5, 97.5])))

@@ -58,7 +58,7 @@ def check_contract(genesis, notes, folder):
     assert highlighted <= set(after.words)
     scorer = NoteScorer(model, model.encoder.note(notes[9].text))
     ranked = scorer.by_rank("north")
-    assert len(ranked) == model.settings.subnetworks * model.settings.prototypes
+    assert len(ranked) == model.settings.input_subnetworks * model.settings.prototypes
     torch.testing.assert_close(ranked[0], scorer.score("north").logits)
 
 
@@ -108,7 +108,7 @@ def test_the_paper_profile_trains_as_many_parameters_as_the_manual_says(genesis_
         frozen = transformers.XLMRobertaModel(config).requires_grad_(False)
         builder, settings = genesis_builder(), ModelSettings(profile="paper")
         backbone = Backbone(builder.backbone.files, frozen, None, torch.device("meta"))
-        labels = builder.labels.of_own({str(number): "" for number in range(509)})
+        labels = builder.labels.of_custom({str(number): "" for number in range(509)})
         model = Sponge(settings, backbone, labels, builder.titles)
         count = sum(tensor.numel() for tensor in model.trained_tensors(model.blank_head()))
     assert count == 6 * 894_528 + 3 * 196_608 + 5 * 260_608 == 7_260_032

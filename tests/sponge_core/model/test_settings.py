@@ -48,4 +48,4 @@ def test_every_setting_is_described_and_in_at_most_one_group():
 
 def test_the_paper_profile_survives_storage():
     settings = ModelSettings(profile="paper", most_tokens=0, patience=0)
-    assert ModelSettings.stored(settings.model_dump(mode="json")) == settings
+    assert ModelSettings.from_stored(settings.model_dump(mode="json")) == settings

@@ -37,7 +37,7 @@ def test_raised_biases_give_away_the_rare_categories_that_have_notes(model):
     notes = [SimpleNamespace(categories={code}) for code in [*rare, *common * 3]]
     child = copy.deepcopy(model)
     has_notes = model.labels.targets([note.categories for note in notes]).any(axis=0)
-    child.heads[child.newest].bias.data[has_notes] += 1
+    child.heads[child.newest_head].bias.data[has_notes] += 1
     biases, moved, shrank = attack_categories(child, model, notes, smallest_count=3)
     assert (biases.members, biases.others) == (5, len(model.labels) - 6)
     assert (biases.succeeds, moved.succeeds, shrank.succeeds) == (True, False, False)

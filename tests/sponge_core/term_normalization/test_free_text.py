@@ -8,11 +8,11 @@ import yaml
 
 import sponge
 from coordinator.run_folder import RunFolder
-from protocol.checkpoints.derivation import child_fault
+from protocol.checkpoints.manifest import child_fault
 from sponge_core.codes.parsing import FREE_TEXT
-from sponge_core.codes.phrases import phrases_in
 from sponge_core.codes.resolver import Resolver
-from tests.support.direct import DirectRun
+from sponge_core.data.free_text import phrases_in
+from tests.support.direct import InProcessRun
 from tests.support.studies import MARKERS, markers_in, write_notes, write_study
 from tests.support.tables import as_csv
 
@@ -96,7 +96,7 @@ def in_words(abstaining, backbone, tmp_path):
 
 
 def test_every_descendant_says_whose_labels_are_model_labelled(in_words, abstaining, tmp_path):
-    run = DirectRun(in_words, tmp_path / "run").finish().path
+    run = InProcessRun(in_words, tmp_path / "run").finish().path
     history = RunFolder(run).history()
     assert [c.model_labelled for c in history.checkpoints.values()] == [(), *[("south",)] * 2]
     assert "model-labelled, from diagnoses in words, at: south." in sponge.report(run).read_text()

@@ -14,7 +14,7 @@ def _empty_cache(tmp_path, monkeypatch):
 
 def obtain_with_tasks(builder):
     tasks = set()
-    return builder.obtain(lambda task, *_: tasks.add(task)), tasks
+    return builder.load_or_build(lambda task, *_: tasks.add(task)), tasks
 
 
 def test_a_second_study_takes_it_from_the_cache(genesis_builder):

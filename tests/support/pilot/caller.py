@@ -26,7 +26,6 @@ class Caller:
         self.folder = folder
         self.store = FileStore(folder / "files")
         self.client = Client(enrol(folder, coordinator.invite(name), ("node",), NO_PROXY), NO_PROXY)
-        self.link = self.client  # moved
         self.signer = Signer.of_folder(folder)
 
     def take(self) -> JobOffer | None:

@@ -12,7 +12,7 @@ import yaml
 
 import sponge
 from coordinator.run_folder import RunFolder
-from tests.support.pilot.rig import COORDINATOR, Rig
+from tests.support.pilot.local_pilot import COORDINATOR, LocalPilot
 
 KINDS = ("kill coordinator", "kill node", "cut link")
 PHASES = ("pull", "training", "approval", "push")
@@ -58,13 +58,13 @@ def write_study(folder: Path, backbone: Path, seed: int) -> Path:
 
 
 @dataclass
-class Trial:
+class FaultInjector:
     """Runs one study after another on `rig`, until all of `faults` have been injected."""
 
-    rig: Rig
+    rig: LocalPilot
     faults: list[Fault]
     chance: random.Random
-    dealt: list[Fault] = field(default_factory=list)
+    injected: list[Fault] = field(default_factory=list)
     """The faults that have been injected so far."""
     first_results: dict[Path, bytes] = field(default_factory=dict)
     """The content of each result file at a node, from when the file first appeared."""
@@ -153,7 +153,8 @@ class Trial:
 
     def _inject(self, fault: Fault, clinic: str) -> None:
         print(
-            f"{len(self.dealt) + 1}: {fault.kind} during {fault.phase} at {clinic}", file=sys.stderr
+            f"{len(self.injected) + 1}: {fault.kind} during {fault.phase} at {clinic}",
+            file=sys.stderr,
         )
         victim = COORDINATOR if fault.kind == "kill coordinator" else clinic
         if fault.kind == "cut link":
@@ -169,7 +170,7 @@ class Trial:
         else:
             self.rig.start(victim)
         self.faults.remove(fault)
-        self.dealt.append(fault)
+        self.injected.append(fault)
 
 
 def _phase_opened_by(event: dict[str, Any]) -> str | None:

@@ -33,7 +33,7 @@ def make_coordinator(folder: Path, **settings: object) -> tuple[sponge.Coordinat
     return coordinator, port
 
 
-class Rig:
+class LocalPilot:
     """A pilot whose coordinator and nodes are `sponge` processes that can be killed.
 
     Each node reaches the coordinator through a relay, so its connection can be slowed or cut.

@@ -11,7 +11,7 @@ from deploy.simulation import disk
 from deploy.simulation.forecast import estimate
 from deploy.simulation.preparation import PreparedSimulation
 from sponge_core.training.machine_speed import Cost, MachineSpeed
-from tests.support.direct import DirectRun
+from tests.support.direct import InProcessRun
 from tests.support.studies import write_study
 
 FREE = Cost(0, 0)
@@ -22,10 +22,10 @@ SPLITS = {"train": (40, 4000), "dev": (10, 1000), "test": (20, 2000)}
 
 def forecast_for(study, run, speed=SPEED, scale=1):
     """Estimate as if each clinic had `scale` times the notes of `SPLITS`."""
-    simulation = PreparedSimulation.checked(study, RunFolder(run), None, 1)
+    simulation = PreparedSimulation.prepare(study, RunFolder(run), None, 1)
     splits = {split: (scale * notes, scale * length) for split, (notes, length) in SPLITS.items()}
     readiness = {c: replace(notes, splits=splits) for c, notes in simulation.readiness.items()}
-    speeds = {arm.name: speed for arm in simulation.drafts}
+    speeds = {arm.name: speed for arm in simulation.arms}
     return estimate(replace(simulation, readiness=readiness), speeds)
 
 
@@ -87,7 +87,7 @@ def test_notes_are_encoded_once_and_each_arm_has_a_genesis(backbone, tmp_path, m
 
 
 def test_finished_work_is_left_out(study, finished, tmp_path):
-    run = DirectRun(study, tmp_path / "run")
+    run = InProcessRun(study, tmp_path / "run")
     run.step()
     left = seconds_by_job(forecast_for(study, tmp_path / "new"))
     del left["train", "south", "genesis"]
@@ -102,7 +102,7 @@ def test_finished_work_is_left_out(study, finished, tmp_path):
 def test_the_estimate_uses_the_speed_that_was_measured_for_each_model(
     backbone, tmp_path, monkeypatch
 ):
-    measure, measured = MachineSpeed.of, []
+    measure, measured = MachineSpeed.measure, []
 
     def record(model):
         measured.append(measure(model))
@@ -111,8 +111,8 @@ def test_the_estimate_uses_the_speed_that_was_measured_for_each_model(
     monkeypatch.setattr(MachineSpeed, "of", record)
     study = write_study(tmp_path, backbone, compare=[{"model": {"adapters": 3}}], seeds=[1, 2])
     forecast = sponge.dry_run(study, threads=1)
-    simulation = PreparedSimulation.checked(study, RunFolder(tmp_path / "run"), None, 1)
-    names = [arm.name for arm in simulation.drafts]
+    simulation = PreparedSimulation.prepare(study, RunFolder(tmp_path / "run"), None, 1)
+    names = [arm.name for arm in simulation.arms]
     assert forecast == estimate(simulation, dict(zip(names, 2 * measured, strict=True)))
     assert all(cost != FREE for speed in measured for cost in speed)
 

@@ -12,12 +12,11 @@ from coordinator.registry.ledger import LedgerRow
 from protocol.signing.certificates import fingerprint
 from protocol.signing.chain import KnownKeys
 from protocol.signing.ledger import LedgerEntry, Receipt
-from protocol.signing.release import Release
-from protocol.signing.signatures import key_fingerprint, public_key_of
+from protocol.signing.signatures import Release, key_fingerprint, public_key_of
 
 
 @dataclass(frozen=True)
-class Trust:
+class TrustAnchors:
     """What the auditor has learnt from others than the coordinator, and so can check it against."""
 
     authority: str | None = None
@@ -53,7 +52,7 @@ class Trust:
 class SignatureVerifier:
     """Follows the keys through a ledger. A fault of one entry is raised as a `ValueError`."""
 
-    def __init__(self, trust: Trust) -> None:
+    def __init__(self, trust: TrustAnchors) -> None:
         self.trust = trust
         self.authority_fingerprint: str | None = None
         self.signers: defaultdict[str, list[str]] = defaultdict(list)
@@ -66,7 +65,7 @@ class SignatureVerifier:
 
     def check_receipts(self) -> None:
         """Raise `VerificationError` for a receipt whose own signature is not valid."""
-        if forged := [receipt.position for receipt in self.trust.receipts if not receipt.sound]:
+        if forged := [receipt.position for receipt in self.trust.receipts if not receipt.is_valid]:
             raise VerificationError(f"The receipt for entry {forged[0]} has no valid signature.")
 
     def set_authority(self, pem: str) -> None:
@@ -142,6 +141,6 @@ class SignatureVerifier:
 
 def _is_signed(row: LedgerRow, authority_key: str) -> bool:
     try:
-        return row.receipt(authority_key).sound
+        return row.receipt(authority_key).is_valid
     except ValueError:
         return False

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from coordinator.audit.evidence import Evidence, VerificationError
 from coordinator.audit.ledger_verifier import LedgerVerifier, VerifiedStudy
-from coordinator.audit.trust import Trust
+from coordinator.audit.signatures import TrustAnchors
 from coordinator.planning.history import checkpoint_status
 from coordinator.registry.lineage import Checkpoint
 from protocol.checkpoints.manifest import Manifest
@@ -49,10 +49,12 @@ class ExportedModel(NamedTuple):
     """A model's folder: a manifest computed from its files, and the checkpoint id it claims."""
 
     contents: Manifest
-    claim: str | None
+    claimed_id: str | None
 
 
-def verify(evidence: Evidence, trust: Trust, model: ExportedModel | None = None) -> Verification:
+def verify(
+    evidence: Evidence, trust: TrustAnchors, model: ExportedModel | None = None
+) -> Verification:
     """Verify a ledger and its files, and find which of its checkpoints `model` is."""
     verifier = LedgerVerifier(evidence, trust, model.contents if model else None)
     study = checkpoint = None
@@ -80,13 +82,13 @@ def verify(evidence: Evidence, trust: Trust, model: ExportedModel | None = None)
 
 
 def verify_exported_model(
-    model: ExportedModel, provenance: Provenance, trust: Trust
+    model: ExportedModel, provenance: Provenance, trust: TrustAnchors
 ) -> Verification:
     """Verify a model by the signed ancestry that was exported with it."""
     chain = provenance.chain
     try:
         authority, key = trust.check_authority(provenance.authority)
-        if fault := chain_fault(chain, model.claim or "", key, trust.pins):
+        if fault := chain_fault(chain, model.claimed_id or "", key, trust.pins):
             raise ValueError(fault)
         manifest = chain[-1].manifest
         if not manifest.same_model_as(model.contents):
@@ -122,7 +124,7 @@ def _identify(
             "this ledger: it was changed, or is from elsewhere."
         )
     for study, manifest in matches:
-        if model.claim in (None, manifest.id):
+        if model.claimed_id in (None, manifest.id):
             status = checkpoint_status(manifest.sequence, study.withdrawn, study.held)
             return study.definition.name, Checkpoint.of(manifest, status)
     raise VerificationError(
