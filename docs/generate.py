@@ -42,7 +42,7 @@ study's own schedule. `sponge COMMAND --help` describes each argument.
 _SETTINGS_INTRO = """# Settings
 
 Settings files are YAML. An unknown or repeated key is an error, paths are relative to the file, and
-a length of time has a unit: `s`, `m`, `h` or `d`. Defaults are in brackets.
+a length of time has a unit: `s`, `m`, `h` or `d`. Defaults are in parentheses.
 """
 
 
@@ -61,18 +61,13 @@ def _commands_page() -> Iterator[str]:
     yield from (_COMMANDS_INTRO, "These options mean the same in several commands:", "", *shared)
     for name, command in commands.items():
         arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
-        lines = {option.opts[0]: _option_line(option) for option in _options(command)}
+        lines = {_option_usage(option): _option_line(option) for option in _options(command)}
         usage = " ".join(filter(None, [name, *arguments]))
         also = [f"`{flag}`" for flag, line in lines.items() if line in shared]
         if any(parameter.name in _READING_FLAGS for parameter in command.params):
             also.append("[reading options](settings.md#reading-options)")
-        summary = " ".join(command.help.split())
-        yield from (
-            "",
-            f"## `{usage}`",
-            "",
-            summary + (f" Takes {', '.join(also)}." if also else ""),
-        )
+        summary = " ".join(command.help.split()) + (f" Takes {', '.join(also)}." if also else "")
+        yield from ("", f"## `{usage}`", "", summary)
         if particular := [line for line in lines.values() if line not in shared]:
             yield from ("", *particular)
 
@@ -91,8 +86,12 @@ def _options(command: Any) -> list[Any]:
     return [option for option in options if option.name not in _READING_FLAGS]
 
 
+def _option_usage(option: Any) -> str:
+    return " ".join(filter(None, [option.opts[0], option.metavar]))
+
+
 def _option_line(option: Any) -> str:
-    usage = " ".join(filter(None, [option.opts[0], option.metavar]))
+    usage = _option_usage(option)
     default = "" if option.default is None or option.is_flag else f" [default: {option.default}]"
     return f"- `{usage}`: {option.help}{' Required.' if option.required else default}"
 

@@ -1,5 +1,5 @@
-# The SPONGE paper's study, for a GPU and its corpora. docs/reference/paper.md says how to prepare them, and
-# which of the report's tables is which of the paper's. Try `sponge simulate --dry-run` first.
+# The SPONGE paper's study, for a GPU and its corpora. docs/reference/paper.md says how to prepare
+# them, and which of the report's tables is which of the paper's. Try `--dry-run` first.
 name: paper
 model: {profile: paper}
 schedule: {kind: all_orders, first: mimic}

@@ -89,7 +89,7 @@ def study(tmp_path_factory, backbone):
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, study):
-    """A `InProcessRun` of `study` that has run to its end. Do not change it."""
+    """An `InProcessRun` of `study` that has run to its end. Do not change it."""
     return InProcessRun(study, tmp_path_factory.mktemp("finished") / "run").finish()
 
 
