@@ -43,10 +43,10 @@ def test_the_guides(study, backbone, tmp_path, forked):
         code_blocks("docs/guides/operator.md", "yaml")[0] + yaml.safe_dump(small)
     )
     shutil.copy(study.with_name("north.jsonl"), tmp_path / "notes.jsonl")
-    set_up, invite, submit, steer, results, audit, withdraw, back_up = operator
+    set_up, invite, submit, steer, results, *audit, withdraw, back_up = operator
     enrol, run, approve, reject, use, records = hospital
     init, serve = set_up.splitlines()
-    node, pilot = sponge.ClinicNode(tmp_path / "node"), sponge.Operator(tmp_path / "pilot")
+    node, pilot = sponge.ClinicNode(tmp_path / "my-node"), sponge.Operator(tmp_path / "pilot")
 
     shell(init, tmp_path)
     settings = tmp_path / "pilot/coordinator.yaml"
@@ -66,7 +66,7 @@ def test_the_guides(study, backbone, tmp_path, forked):
         node.release(node.review()[0].job)
         wait_until(lambda: pilot.status()[0].state == "finished with skips", "the end")
         assert "└─ north" in shell(results, tmp_path)
-        assert " skip " in shell(audit, tmp_path)
+        assert " skip " in shell("\n".join(block.strip() for block in audit), tmp_path)
         shell(use, tmp_path)
         assert node.fingerprint in shell(records, tmp_path)
         assert "Withdrawn: north" in shell(withdraw, tmp_path)
