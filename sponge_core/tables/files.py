@@ -15,7 +15,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
-from math import inf
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Self
 
@@ -73,7 +72,8 @@ class InputFile:
                 raw: Any = stack.enter_context(self.opener())
                 stream = raw if isinstance(raw, io.BufferedReader) else io.BufferedReader(raw)
                 if stream.peek(2)[:2] == b"\x1f\x8b":
-                    stream = io.BufferedReader(_LimitedGzip(stream, self.name), 2**18)
+                    raw = _LimitedGzip(self.name, "rb", fileobj=stream)
+                    stream = io.BufferedReader(raw, 2**18)
                 yield stream
         except FileNotFoundError:
             raise InputError(f"{self}: there is no such file. Check the path.") from None
@@ -153,25 +153,20 @@ def _spool(pipe: IO[bytes]) -> Callable[[], IO[bytes]]:
 _spool_once = lru_cache(maxsize=1)(_spool)
 
 
-class _LimitedGzip(io.RawIOBase):
+class _LimitedGzip(gzip.GzipFile):
     """A stream that unpacks gzip, and stops as soon as the content expands too far."""
 
-    def __init__(self, packed: io.BufferedReader, name: str) -> None:
-        self._packed, self._name = packed, name
-        self._stream = gzip.GzipFile(fileobj=packed)
-
-    def readable(self) -> bool:
-        """Tell `io.BufferedReader` that it may read this stream."""
-        return True
+    fileobj: Any
 
     def readinto(self, buffer: Any) -> int:
         """Fill `buffer` with unpacked bytes, and return their number."""
-        count = self._stream.readinto(buffer)
-        limit_expansion(self._name, self._packed.tell(), self._stream.tell())
+        count = super().readinto(buffer)
+        limit_expansion(self.name, self.fileobj.tell(), self.tell())
         return count
 
 
 CODE_PAGES = ("cp1252", "cp1251", "cp1253")
+_WIDE_ENCODINGS = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _CHUNK = 2**18
 
 # No text holds a zero byte, so decoding bad bytes to one marks the line that they are on.
@@ -190,7 +185,7 @@ def read_chunks(
 
     with file.open() as stream:
         marked, _ = identify_sig_or_bom(stream.peek(4))
-        chosen = marked or encoding or _detect_encoding(_sample(stream), code_pages)
+        chosen = marked or encoding or _guess_encoding(_sample(stream), code_pages)
     require_encoding(chosen)
     info.encoding = codecs.lookup(chosen).name
     info.guessed = not encoding and chosen in code_pages
@@ -264,9 +259,9 @@ def _sample(stream: io.BufferedReader) -> bytes:
     return start
 
 
-def _detect_encoding(sample: bytes, code_pages: Sequence[str]) -> str:
+def _guess_encoding(sample: bytes, code_pages: Sequence[str]) -> str:
     """Return the usual encoding in which `sample` looks most like text in some language."""
-    from charset_normalizer import CharsetMatch, from_bytes
+    from charset_normalizer import from_bytes
 
     if sample.isascii() and b"\0" not in sample:
         return "utf_8"
@@ -275,13 +270,9 @@ def _detect_encoding(sample: bytes, code_pages: Sequence[str]) -> str:
     words = re.findall(rb"[\x80-\xff]+(?: [\x80-\xff]+)?", sample.partition(b"\0")[0])
     if any(w.decode(errors="ignore").encode() == w for w in words[:1] + words[-1:]):
         return "utf_8"
-    usual = ["utf_8", *code_pages, "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
-
-    def rank(match: CharsetMatch) -> tuple[float, int]:
-        # The library's own order barely weighs the language, and takes Italian `è` for `и`.
-        penalty = match.chaos - match.coherence / 4
-        return penalty, min(map(usual.index, match.could_be_from_charset))
-
-    matches = from_bytes(sample, chunk_size=len(sample), threshold=inf, cp_isolation=usual)
-    ranks = [rank(m) for m in matches if m.encoding not in code_pages or b"\0" not in sample]
-    return usual[min(ranks)[1]] if ranks else "utf_8"
+    # Only UTF-16 and UTF-32 put zero bytes in text.
+    usual = _WIDE_ENCODINGS if b"\0" in sample else ["utf_8", *code_pages]
+    matches = from_bytes(sample, cp_isolation=usual, threshold=1, steps=1, chunk_size=len(sample))
+    best = matches.best()
+    # Several code pages may read the sample alike, and then the most usual one is named.
+    return next((name for name in usual if best and name in best.could_be_from_charset), "utf_8")
