@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -27,17 +26,21 @@ _BLANK = " \t\r\n\ufeff\x1e"
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _UP_TO_LAST_COMMA = re.compile(rf'(?:(?:{_STRING}|[^",]++)*+,)*+')
 _STRING_OR_NAN = re.compile(rf"({_STRING})|NaN|-?Infinity")
+_LONE_SURROGATE = re.compile(r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][\da-f]{2}")
 
 
 class JsonObject(dict[str, Any]):
     """A JSON object that remembers which of its keys occurred twice."""
 
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
+    def __init__(self, pairs: Iterable[tuple[str, Any]] = ()) -> None:
         self.repeated: list[str] = []
-        if len(self) < len(pairs):
-            counts = Counter(key for key, _ in pairs)
-            self.repeated = [key for key in self if counts[key] > 1]
+        for key, value in pairs:
+            self[key] = value
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key in self:
+            self.repeated.append(key)
+        super().__setitem__(key, value)
 
 
 # Numbers stay as they were written, because ids and codes are text. NaN becomes None.
@@ -47,6 +50,10 @@ _DECODER = json.JSONDecoder(
     parse_float=Number,
     parse_constant=lambda _: None,
 )
+
+
+class _RecordError(Exception):
+    """A fault of the record that is being read. `json_objects` adds the record's place."""
 
 
 def json_rows(
@@ -68,12 +75,29 @@ def json_objects(
 ) -> Iterator[tuple[int, JsonObject]]:
     """Yield each object at the top of a file, or in a list there, with its line or its place."""
     first = next(chunks, "")
-    chunks = chain([first], chunks)
-    if _is_json_lines(first):
-        for number, line in enumerate(split_lines(file, chunks), start=1):
-            yield from ((number, record) for record in _parse_line(line, f"{file}, line {number}"))
-    else:
-        yield from _Document(file, chunks, info).records()
+    chunks, number = chain([first], chunks), 1
+    try:
+        if _is_json_lines(first):
+            for number, line in enumerate(split_lines(file, chunks), start=1):
+                yield from ((number, _require_object(record)) for record in _parse_line(line))
+        else:
+            for record in _parse_document(chunks, info):
+                yield number, _require_object(record)
+                number, info.unit = number + 1, "record"
+    except InputError:
+        raise
+    except RecursionError:
+        raise InputError(f"{file}, line {number}: {_TOO_DEEP}") from None
+    except (_RecordError, ValueError, ijson.JSONError, ArithmeticError, SystemError) as error:
+        # A parser's own message may quote a note. The last two come from absurd numbers.
+        fault = error if isinstance(error, _RecordError) else _BROKEN
+        raise InputError(f"{file}, {info.unit} {number}: {fault}") from None
+
+
+def _require_object(record: object) -> JsonObject:
+    if not isinstance(record, JsonObject):
+        raise _RecordError(_NOT_AN_OBJECT)
+    return record
 
 
 def _unwrap(top: JsonObject, header: ExpectedHeader) -> list[dict[str, Any]]:
@@ -107,119 +131,66 @@ def _is_json_lines(chunk: str) -> bool:
         return False
 
 
-def _parse_line(line: str, where: str) -> Iterator[JsonObject]:
-    """Yield a line's object. It has two where files without a last line break were joined."""
+def _parse_line(line: str) -> Iterator[object]:
+    """Yield a line's value. It has two where files without a last line break were joined."""
     while line := line.lstrip(_BLANK):
-        try:
-            record, end = _DECODER.raw_decode(line)
-        except (ValueError, RecursionError) as error:
-            fault = _BROKEN if isinstance(error, ValueError) else _TOO_DEEP
-            raise InputError(f"{where}: {fault}") from None
-        if not isinstance(record, JsonObject):
-            raise InputError(f"{where}: {_NOT_AN_OBJECT}")
+        record, end = _DECODER.raw_decode(line)
         if line.count("[") + line.count("{") > DEEPEST_JSON and _depth(record) > DEEPEST_JSON:
-            raise InputError(f"{where}: {_TOO_DEEP}")
+            raise _RecordError(_TOO_DEEP)
         yield record
         line = line[end:]
 
 
 def _depth(value: object) -> int:
-    depth, level = 0, [value]
-    while containers := [item for item in level if isinstance(item, dict | list)]:
-        depth += 1
-        level = [item for c in containers for item in (c.values() if isinstance(c, dict) else c)]
-    return depth
+    items = list(value.values()) if isinstance(value, dict) else value
+    return 1 + max(map(_depth, items), default=0) if isinstance(items, list) else 0
 
 
-class _Document:
-    """A JSON document of any size, whose records are built from ijson's events within limits."""
+def _parse_document(chunks: Iterable[str], info: TableInfo) -> Iterator[object]:
+    """Yield each value at the top of a document, or each item of a list there, once it is whole.
 
-    def __init__(self, file: InputFile, chunks: Iterable[str], info: TableInfo) -> None:
-        self._file, self._info = file, info
-        source = ijson.from_iter(self._without_nan(chunks))
-        self._events = ijson.basic_parse(source, multiple_values=True)
-        self._number = 1
-        self._characters = 0
+    An object that is too long to be a record is a wrapper, such as a FHIR Bundle, and the items of
+    its lists of objects are yielded in its place.
+    """
+    builder, length, record_start = ijson.ObjectBuilder(JsonObject), 0, 0
+    record_lists: dict[int, list[object]] = {}
+    for kind, value in ijson.basic_parse(ijson.from_iter(_for_ijson(chunks)), multiple_values=True):
+        builder.event(kind, Number(value) if kind == "number" else value)
+        length += 1 + (len(value) if isinstance(value, str) else 0)
+        depth, top_is_list = len(builder.containers), isinstance(builder.value, list)
+        if depth > DEEPEST_JSON + top_is_list:
+            raise _RecordError(_TOO_DEEP)
+        if length - record_start > LONGEST_ROW:
+            raise _RecordError(_TOO_LONG)
+        if depth > (1 if top_is_list else 2):
+            continue  # The parser is inside a record.
+        parent = builder.containers[-1] if depth else None
+        if isinstance(parent, list) and (top_is_list or kind == "end_map"):
+            record_lists[id(parent)], record_start = parent, length
+        if is_wrapper := top_is_list or length > LONGEST_ROW:
+            info.unit = "record"
+            for items in record_lists.values():
+                yield from items
+                items.clear()
+        if depth == 0:
+            if not is_wrapper:
+                yield builder.value
+            record_lists, length, record_start = {}, 0, 0
 
-    def records(self) -> Iterator[tuple[int, JsonObject]]:
-        """Yield each object at the top of the document, or in a list there, with its place."""
-        try:
-            for event, _ in self._events:
-                if event not in ("start_array", "start_map"):
-                    raise self._error(_NOT_AN_OBJECT)
-                for record in self._top_object() if event == "start_map" else self._top_list():
-                    if not isinstance(record, JsonObject):
-                        raise self._error(_NOT_AN_OBJECT)
-                    yield self._number, record
-                    self._number += 1
-                    self._info.unit = "record"
-        except (ijson.JSONError, UnicodeError, ArithmeticError, SystemError):
-            # ijson's own message quotes the document. The last two come from absurd numbers.
-            raise self._error(_BROKEN) from None
 
-    def _top_list(self) -> Iterator[object]:
-        self._info.unit = "record"
-        return (self._build(event, 1, self._characters) for event in self._until("end_array"))
+def _for_ijson(chunks: Iterable[str]) -> Iterator[bytes]:
+    """Yield the text as UTF-8, without two things that Python writes and ijson cannot read.
 
-    def _top_object(self) -> Iterator[JsonObject]:
-        """Yield the object that has just started, or the objects in its lists if it is too long.
-
-        An object that is too long to be a record is a wrapper, such as a FHIR Bundle.
-        """
-        start, is_wrapper = self._characters, False
-        pairs: list[tuple[str, Any]] = []
-        for _, key in self._until("end_map"):
-            if (event := next(self._events))[0] != "start_array":
-                value = self._build(event, 2, self._characters if is_wrapper else start)
-                pairs.append((key, value))
-                continue
-            items: list[object] = []
-            pairs.append((key, items))
-            for event in self._until("end_array"):
-                may_be_record = is_wrapper or event[0] == "start_map"
-                items.append(self._build(event, 3, self._characters if may_be_record else start))
-                if self._characters - start > LONGEST_ROW:
-                    is_wrapper, self._info.unit = True, "record"
-                    for members in (value for _, value in pairs if isinstance(value, list)):
-                        yield from (member for member in members if isinstance(member, JsonObject))
-                        members.clear()
-        if not is_wrapper:
-            yield JsonObject(pairs)
-
-    def _build(self, event: tuple[str, Any], depth: int, start: int) -> object:
-        """Return the value that starts with `event`, in a record that began at `start`."""
-        kind, value = event
-        self._characters += 1 + (len(value) if isinstance(value, str) else 0)
-        if self._characters - start > LONGEST_ROW:
-            raise self._error(_TOO_LONG)
-        if kind not in ("start_map", "start_array"):
-            return Number(value) if kind == "number" else value
-        if depth > DEEPEST_JSON:
-            raise self._error(_TOO_DEEP)
-        if kind == "start_array":
-            return [self._build(item, depth + 1, start) for item in self._until("end_array")]
-        pairs = []
-        for _, key in self._until("end_map"):
-            self._characters += len(key)
-            pairs.append((key, self._build(next(self._events), depth + 1, start)))
-        return JsonObject(pairs)
-
-    def _until(self, end: str) -> Iterator[tuple[str, Any]]:
-        return iter(self._events.__next__, (end, None))
-
-    def _without_nan(self, chunks: Iterable[str]) -> Iterator[bytes]:
-        """Yield the text as UTF-8 with null for NaN, which Python writes and ijson refuses."""
-        rest = ""
-        for chunk in chain(chunks, [""]):
-            # The text is cut after a comma, so that no piece starts inside a string.
-            text = rest + chunk
-            end = _UP_TO_LAST_COMMA.match(text).end() if chunk else len(text)  # type: ignore[union-attr]
-            text, rest = text[:end], text[end:]
-            if "NaN" in text or "Infinity" in text:
-                text = _STRING_OR_NAN.sub(lambda match: match[1] or "null", text)
-            yield from (text[at : at + 2**16].encode() for at in range(0, len(text), 2**16))
-            if len(rest) > LONGEST_ROW:
-                raise self._error(_TOO_LONG)
-
-    def _error(self, fault: str) -> InputError:
-        return InputError(f"{self._file}, {self._info.unit} {self._number}: {fault}")
+    NaN becomes null, and half a surrogate pair becomes a question mark.
+    """
+    rest = ""
+    for chunk in chain(chunks, [""]):
+        # The text is cut after a comma, so that no piece starts inside a string.
+        text = rest + chunk
+        end = _UP_TO_LAST_COMMA.match(text).end() if chunk else len(text)  # type: ignore[union-attr]
+        text, rest = _LONE_SURROGATE.sub(lambda match: match[1] or "?", text[:end]), text[end:]
+        if "NaN" in text or "Infinity" in text:
+            text = _STRING_OR_NAN.sub(lambda match: match[1] or "null", text)
+        yield from (text[at : at + 2**16].encode() for at in range(0, len(text), 2**16))
+        if len(rest) > LONGEST_ROW:
+            raise _RecordError(_TOO_LONG)

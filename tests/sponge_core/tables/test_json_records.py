@@ -24,11 +24,19 @@ def test_numbers_stay_as_written_and_nan_is_blank(read, shape):
     assert note.given_patient_id is None
 
 
+@pytest.mark.parametrize("shape", ["%s", "[%s]"])
+def test_half_a_surrogate_pair_spoils_no_other_character(read, shape):
+    record = json.dumps({"text": "\ud83dé \ude00 😀 \\ud83d", "codes": "I10"})
+    assert read(shape % record)[0].text == "?é ? 😀 \\ud83d"
+
+
 def test_the_records_of_a_wrapper_that_is_too_long_are_streamed(read, monkeypatch):
     monkeypatch.setattr("sponge_core.tables.json_records.LONGEST_ROW", 200)
     records = [{"id": str(number), "text": "a", "codes": ["I10"]} for number in range(50)]
     notes = read(json.dumps({"tags": ["x"], "notes": records, "total": 50}))
     assert [note.id for note in notes] == [record["id"] for record in records]
+    with pytest.raises(InputError, match="record 51: not a JSON object"):
+        read(json.dumps({"notes": [*records, "a"]}))
     with pytest.raises(InputError, match="record 2: a record has over"):
         read(json.dumps([records[0], {"text": "a" * 201}]))
 
