@@ -1,4 +1,4 @@
-"""Label spaces: the categories that a model predicts, which are CCSR's or a study's own."""
+"""The categories that a model predicts (CCSR's or a study's own), and local codes for them."""
 
 import hashlib
 import json
@@ -13,12 +13,18 @@ from pydantic import BaseModel, ConfigDict
 
 from sponge_core.codes.ccsr import CcsrMap, ccsr_map, default_map
 from sponge_core.codes.ontology import read_titled_codes
-from sponge_core.codes.parsing import normalize_code
-from sponge_core.codes.resolver import Resolver, Scheme, ccsr_scheme, custom_scheme
+from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, normalize_code, parse_codes
+from sponge_core.codes.resolver import Categories, Resolver, Scheme, ccsr_scheme, custom_scheme
 from sponge_core.errors import InputError, suggestion
+from sponge_core.tables.files import InputFile
+from sponge_core.tables.reader import read_rows
+from sponge_core.tables.rows import ExpectedHeader
 
 CUSTOM_LABELS = "own"
 MOST_LABELS = 20_000
+
+_CODE_HEADERS = ("code", "localcode", "owncode", "sourcecode")
+_CATEGORY_HEADERS = ("category", "ccsr", "ccsrcategory", "label", "categories", "icd10", "icd10cm")
 
 
 class LabelSpace(BaseModel):
@@ -114,3 +120,31 @@ def require_same_map(version: str, name: str, ccsr: CcsrMap) -> None:
         f"The study labels notes by CCSR {version} ({name}), and here they would be labelled by "
         f"CCSR {ccsr.version} ({ccsr.name}). {fix}"
     )
+
+
+def read_own_codes(path: Path, scheme: Scheme) -> dict[str, Categories]:
+    """Read a clinic's table from local codes to categories, which ICD-10 codes may stand for."""
+    resolver = Resolver(scheme)
+
+    def fits(names: Sequence[str]) -> bool:
+        return bool(set(names) & set(_CODE_HEADERS) and set(names) & set(_CATEGORY_HEADERS))
+
+    def implied(cells: Sequence[str]) -> Sequence[str] | None:
+        return ("code", "category") if len(cells) == 2 and resolver.resolve(cells[1]) else None
+
+    table: dict[str, Categories] = {}
+    wanted = "'code' and 'category'. Give the table those two columns."
+    for row in read_rows(InputFile.at(path), ExpectedHeader(fits, wanted, implied)):
+        cells = row.by_header()
+        code = next((cells[name] for name in _CODE_HEADERS if name in cells), None)
+        target = next((cells[name] for name in _CATEGORY_HEADERS if name in cells), None)
+        typed = ";".join(map(str, target)) if isinstance(target, list) else str(target or "")
+        targets = parse_codes(typed, UNKNOWN_VERSION, resolver.is_known)
+        categories = resolver.categories_of(Code(target.text, 10) for target in targets)
+        if not (key := normalize_code(str(code or ""))) or categories is None:
+            raise InputError(
+                f"{path}, row {row.number}: it needs a code, and a category of the study or an "
+                "ICD-10 code that has one. Mend the row or remove it."
+            )
+        table[key] = tuple(dict.fromkeys((*table.get(key, ()), *categories)))
+    return table

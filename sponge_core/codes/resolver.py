@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 from sponge_core.codes.ccsr import CcsrMap, default_map
 from sponge_core.codes.parsing import (
@@ -21,8 +21,11 @@ from sponge_core.codes.parsing import (
 )
 from sponge_core.errors import InputError
 
-Way = Literal["exact", "completions", "unspecified", "ancestor", "own", "outside"]
 Categories = tuple[str, ...]
+
+_RESOLVED_WAYS = ("exact", "completions", "unspecified", "ancestor", "own", "outside")
+CODE_WAYS = (*_RESOLVED_WAYS, "ruled out", "unmapped")
+PHRASE_WAYS = MODEL_LABELLED, CORRECTED, UNSURE = "model-labelled", "corrected", "unsure"
 
 # The endings of an "unspecified" completion, best first. In ICD-10, 9 and 0 stand for unspecified,
 # X is a filler, and a last A is the initial encounter.
@@ -30,13 +33,21 @@ _UNSPECIFIED_ICD10 = ("9[09]*X*A?", "X*A", "0[09]*X*A?")
 _UNSPECIFIED_ICD9 = ("9", "00", "0", "90", "99")
 _JOINED_MARKS = re.compile(r"([A-RZ]\d\d\d{0,2})(?:([AGVZ])[LRB]?|[LRB]([AGVZ]))")
 _DANISH = re.compile(r"D([A-Z]\d\d\w{0,3})")
+_LIKE_ICD9 = re.compile(r"E[89]\d\d(\.?\d)?|V\d\d(\.?\d\d?)?", re.IGNORECASE)
 
 
-class Resolved(NamedTuple):
-    """A code's categories, and how they were found. A code `outside` a study's labels has none."""
+class CodeLabel(NamedTuple):
+    """The categories of a code or phrase, and the way in which they were found."""
 
-    categories: Categories
-    way: Way
+    way: str
+    """One of `CODE_WAYS` or `PHRASE_WAYS`. A code `outside` a study's labels has no category."""
+    categories: Categories = ()
+    version: int = UNKNOWN_VERSION
+
+    @property
+    def known(self) -> bool:
+        """Whether the code is a diagnosis that was understood, even if it has no category."""
+        return self.way not in ("ruled out", "unmapped", UNSURE)
 
 
 class _PrefixIndex:
@@ -46,28 +57,28 @@ class _PrefixIndex:
         self._categories, self._unspecified = categories, unspecified
         self._codes = sorted(categories)
 
-    def resolve(self, code: str, shortest: int = 3) -> Resolved | None:
+    def resolve(self, code: str, shortest: int = 3) -> CodeLabel | None:
         """Resolve the code, or else its nearest ancestor of at least `shortest` characters."""
         for length in range(len(code), shortest - 1, -1):
             if match := self._resolve_prefix(code[:length]):
-                return match if length == len(code) else Resolved(match.categories, "ancestor")
+                return match if length == len(code) else CodeLabel("ancestor", match.categories)
         return None
 
-    def _resolve_prefix(self, prefix: str) -> Resolved | None:
+    def _resolve_prefix(self, prefix: str) -> CodeLabel | None:
         """Try the prefix itself, then what its completions share, then its unspecified one."""
         categories, codes = self._categories, self._codes
         if prefix in categories:
-            return Resolved(categories[prefix], "exact")
+            return CodeLabel("exact", categories[prefix])
         completions = codes[bisect_left(codes, prefix) : bisect_left(codes, prefix + "~")]
         if not completions:
             return None
         first, *others = {categories[code] for code in completions}
         shared = tuple(category for category in first if all(category in o for o in others))
         if shared or not others:
-            return Resolved(shared, "completions")
+            return CodeLabel("completions", shared)
         for ending in self._unspecified:
             if vague := [code for code in completions if re.fullmatch(ending, code[len(prefix) :])]:
-                return Resolved(categories[max(vague)], "unspecified")
+                return CodeLabel("unspecified", categories[max(vague)])
         return None
 
 
@@ -78,11 +89,11 @@ class Scheme:
         self.categories = {normalize_code(category): category for category in categories}
         self._of_icd10 = of_icd10
 
-    def in_icd10(self, code: str) -> Resolved | None:
+    def in_icd10(self, code: str) -> CodeLabel | None:
         """Resolve a normalized code as ICD-10."""
         return self._icd10.resolve(code) if ICD10.fullmatch(code) else None
 
-    def in_icd9(self, code: str) -> Resolved | None:
+    def in_icd9(self, code: str) -> CodeLabel | None:
         """Resolve a normalized code as ICD-9-CM."""
         shortest = 4 if code.startswith("E") else 3
         return self._icd9.resolve(code, shortest) if ICD9.fullmatch(code) else None
@@ -108,20 +119,20 @@ class _CustomScheme(Scheme):
         super().__init__(labels, {})
         self._of_icd10 = {code: self._labels_above(code) for code in default_map().categories}
 
-    def in_icd10(self, code: str) -> Resolved | None:
+    def in_icd10(self, code: str) -> CodeLabel | None:
         """Resolve a normalized code as ICD-10, preferring a label that is the code or above it."""
         return self._prefer_label(code, super().in_icd10(code)) if ICD10.fullmatch(code) else None
 
-    def in_icd9(self, code: str) -> Resolved | None:
+    def in_icd9(self, code: str) -> CodeLabel | None:
         """Resolve a normalized code as ICD-9, preferring a label that is the code or above it."""
         # An ICD-9 code with a letter could be mistaken for an ICD-10 label, so it matches none.
         is_numeric = ICD9.fullmatch(code) and code.isdigit()
         return self._prefer_label(code if is_numeric else "", super().in_icd9(code))
 
-    def _prefer_label(self, code: str, by_map: Resolved | None) -> Resolved | None:
+    def _prefer_label(self, code: str, by_map: CodeLabel | None) -> CodeLabel | None:
         if labels := self._labels_above(code):
-            return Resolved(labels, "exact")
-        return by_map if by_map is None or by_map.categories else Resolved((), "outside")
+            return CodeLabel("exact", labels)
+        return by_map if by_map is None or by_map.categories else CodeLabel("outside")
 
     def _labels_above(self, code: str) -> Categories:
         prefixes = (code[:length] for length in range(3, len(code) + 1))
@@ -166,7 +177,7 @@ class Resolver:
         key = normalize_code(text) if len(text) < 200 else None
         return key in self._own_codes or key in self.scheme.categories
 
-    def resolve(self, text: str) -> Resolved | None:
+    def resolve(self, text: str) -> CodeLabel | None:
         """Resolve a category or an ICD-10 code."""
         return self.by_version(Code(text, 10)).get(10)
 
@@ -188,13 +199,13 @@ class Resolver:
         padded = (self.scheme.in_icd9(zeros + number) for zeros in ("0", "00"))
         return not self.is_known(number) and any(match and match.way == "exact" for match in padded)
 
-    def _by_version(self, code: Code) -> dict[int, Resolved]:
+    def _by_version(self, code: Code) -> dict[int, CodeLabel]:
         """Resolve a code in each ICD version that it fits. A code outside ICD is filed under 10."""
         key, scheme = normalize_code(code.text), self.scheme
         if key in self._own_codes:
-            return {10: Resolved(self._own_codes[key], "own")}
+            return {10: CodeLabel("own", self._own_codes[key])}
         if key in scheme.categories and not (code.version == 9 and ICD10.fullmatch(key)):
-            return {10: scheme.in_icd10(key) or Resolved((scheme.categories[key],), "exact")}
+            return {10: scheme.in_icd10(key) or CodeLabel("exact", (scheme.categories[key],))}
         if code.version == ANOTHER_SYSTEM:
             return {}
         # The dot's place tells the versions apart: ICD-9 has E859.0 where ICD-10 has E85.90.
@@ -206,25 +217,6 @@ class Resolver:
         if code.version != 10 and before_dot in (None, 4 if key[:1] == "E" else 3):
             matches[9] = scheme.in_icd9(key)
         return {version: match for version, match in matches.items() if match}
-
-
-CODE_WAYS = (*get_args(Way), "ruled out", "unmapped")
-PHRASE_WAYS = MODEL_LABELLED, CORRECTED, UNSURE = "model-labelled", "corrected", "unsure"
-
-_LIKE_ICD9 = re.compile(r"E[89]\d\d(\.?\d)?|V\d\d(\.?\d\d?)?", re.IGNORECASE)
-
-
-class CodeLabel(NamedTuple):
-    """The categories of a note's code or phrase, with one of `CODE_WAYS` or `PHRASE_WAYS`."""
-
-    way: str
-    categories: Categories = ()
-    version: int = UNKNOWN_VERSION
-
-    @property
-    def known(self) -> bool:
-        """Whether the code is a diagnosis that was understood, even if it has no category."""
-        return self.way not in ("ruled out", "unmapped", UNSURE)
 
 
 class Labeller:
@@ -254,10 +246,7 @@ class Labeller:
         is_icd = matches.keys() != {10} or (
             ICD10.fullmatch(normalize_code(code.text)) and matches[10].way != "own"
         )
-        labels = [
-            CodeLabel(match.way, match.categories, version if is_icd else UNKNOWN_VERSION)
-            for version, match in matches.items()
-        ]
+        labels = [match._replace(version=v) if is_icd else match for v, match in matches.items()]
         only_icd10 = [label.version for label in labels] == [10]
         if only_icd10 and code.version == UNKNOWN_VERSION and _LIKE_ICD9.fullmatch(code.text):
             # Among ICD-9 codes, E859 is an external cause with no category, and not amyloidosis.

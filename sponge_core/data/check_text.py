@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from sponge_core.data.check import DataCheck, NoteRows
+from sponge_core.data.check import ROWS_SHOWN, DataCheck, NoteRows
 from sponge_core.text_tables import table_lines
 
-_ROWS_SHOWN = 10
 _CHARACTERS_SHOWN = 60
 _RESOLUTIONS = {
     "exact": "as they are",
@@ -88,10 +87,10 @@ def _code_lines(check: DataCheck) -> Iterator[str]:
 def _section(heading: str, rows: Sequence[Sequence[object]], left: int = 1) -> Iterator[str]:
     """Yield a heading and the first few rows, or nothing if there are no rows."""
     if rows:
-        hidden = len(rows) - _ROWS_SHOWN
+        hidden = len(rows) - ROWS_SHOWN
         hint = f", of which --json gives the other {hidden}" if hidden > 0 else ""
         yield f"\n{heading}: {len(rows)}{hint}"
-        yield from table_lines([(f"  {first}", *rest) for first, *rest in rows[:_ROWS_SHOWN]], left)
+        yield from table_lines([(f"  {first}", *rest) for first, *rest in rows[:ROWS_SHOWN]], left)
 
 
 def _row_numbers(rows: NoteRows, unit: str) -> str:

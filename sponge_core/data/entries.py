@@ -172,11 +172,8 @@ class EntryReader:
             cell, version = row.cells[place], row_version or column_version
             for item in cell if isinstance(cell, list) else [cell]:
                 item = item.get("code", item) if isinstance(item, dict) else item
-                if (
-                    isinstance(item, Number)
-                    and version != 10
-                    and self.resolver.has_lost_a_zero(item)
-                ):
+                may_be_icd9_number = isinstance(item, Number) and version != 10
+                if may_be_icd9_number and self.resolver.has_lost_a_zero(str(item)):
                     raise InputError(
                         f"{where}: a code is stored as a number, and may be an ICD-9 code that has "
                         "lost a leading zero. Store the column as text."

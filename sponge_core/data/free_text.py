@@ -8,14 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from sponge_core.codes.parsing import BLANKS, FREE_TEXT, UNKNOWN_VERSION, Code, parse_codes
-from sponge_core.codes.resolver import (
-    CORRECTED,
-    MODEL_LABELLED,
-    UNSURE,
-    Categories,
-    CodeLabel,
-    Resolver,
-)
+from sponge_core.codes.resolver import CORRECTED, MODEL_LABELLED, UNSURE, CodeLabel, Resolver
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
 from sponge_core.tables.files import InputFile
@@ -27,6 +20,9 @@ from sponge_core.term_normalization.spelling import fold_spelling
 
 _NO_DIAGNOSIS = "none"
 _COLUMNS = ("term", "code", "suggestion", "title", "score", "notes")
+# A comma is no separator here, since a diagnosis in words often contains one.
+_SEPARATOR = re.compile(r"""[;|\n\r\t]+|^\[\s*['"]|['"]\s*,\s*['"]|['"]\s*\]$""")
+_DOTTED = re.compile(r"[^\W\d_]\d\d\.\d")
 
 
 def label_phrases(
@@ -90,7 +86,7 @@ class _Corrections:
     def __init__(self, path: Path | None, resolver: Resolver) -> None:
         self._path = path
         self._rows: list[dict[str, object]] = []
-        self.categories: dict[str, Categories | None] = {}
+        self.categories: dict[str, tuple[str, ...] | None] = {}
         """The categories of each corrected phrase, folded. None means that it is no diagnosis."""
         if path and path.exists():
             self._read(path, resolver)
@@ -124,7 +120,7 @@ def _folded_term(row: Mapping[str, object]) -> str:
     return fold_spelling(str(row.get("term") or ""))
 
 
-def _typed_categories(typed: str, resolver: Resolver, where: str) -> Categories | None:
+def _typed_categories(typed: str, resolver: Resolver, where: str) -> tuple[str, ...] | None:
     if typed.lower() == _NO_DIAGNOSIS:
         return None
     categories = resolver.categories_of(parse_codes(typed, UNKNOWN_VERSION, resolver.is_known))
@@ -134,11 +130,6 @@ def _typed_categories(typed: str, resolver: Resolver, where: str) -> Categories 
             f"{_NO_DIAGNOSIS}, or leave it blank."
         )
     return categories
-
-
-# A comma is no separator here, since a diagnosis in words often contains one.
-_SEPARATOR = re.compile(r"""[;|\n\r\t]+|^\[\s*['"]|['"]\s*,\s*['"]|['"]\s*\]$""")
-_DOTTED = re.compile(r"[^\W\d_]\d\d\.\d")
 
 
 def phrases_in(cell: str, version: int, resolver: Resolver) -> Iterator[Code]:

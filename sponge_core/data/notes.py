@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sponge_core.codes.ccsr import ccsr_map
-from sponge_core.codes.custom_map import read_own_codes
-from sponge_core.codes.labels import LabelSpace
+from sponge_core.codes.labels import LabelSpace, read_own_codes
 from sponge_core.codes.parsing import FREE_TEXT, Code
 from sponge_core.codes.resolver import (
     MODEL_LABELLED,
@@ -125,6 +124,7 @@ class NoteFile:
         ways = Counter(label.way for note in notes for label in note.labelled)
         empty = sum(not note.length for note in notes)
         unnamed = sum(note.given_patient_id is None for note in notes)
+        any_named = unnamed < len(notes)
         corrections = self.reading.corrections_for(self.source.path) or "a file of `corrections`"
         unsure = f"Diagnoses in words that are unsure, ignored until {corrections} has their code"
         diagnoses = self.source.diagnoses
@@ -137,9 +137,7 @@ class NoteFile:
             unsure: ways[UNSURE],
             "Short codes read as their unspecified completion": ways["unspecified"],
             "Unknown codes read as their nearest ancestor": ways["ancestor"],
-            "Notes with no patient_id, each taken as a patient": unnamed
-            if unnamed < len(notes)
-            else 0,
+            "Notes with no patient_id, each taken as a patient": unnamed if any_named else 0,
             "Ids that have codes and no note": diagnoses.unused if diagnoses else 0,
         }
         sentences = [f"{what}: {count}." for what, count in counts.items() if count]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast, get_args
+from warnings import catch_warnings, filterwarnings
 
 import yaml
 
@@ -25,6 +26,8 @@ from sponge_core.tables.writing import json_line
 RESERVED_NAMES = ("genesis", "latest")
 """Names that a study refuses for a clinic. `protocol` has the same list."""
 _MARK = "# Written by `sponge data partition`.\n"
+_CATEGORIES_DRAWN = 20
+_STYLE = {"font.size": 9, "text.parse_math": False, "figure.constrained_layout.use": True}
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,6 @@ def partition(
     **reading: Any,
 ) -> Partition:
     """Divide a corpus by patient into `clinics` clinics, or one for each value of column `by`."""
-    from sponge_core.data.partition_plot import mix_png
-
     _check_options(clinics, skew, alpha, by, seed)
     folder, options = Path(out), ReadOptions.of(**reading)
     _require_replaceable(folder, Path(notes))
@@ -88,7 +89,7 @@ def partition(
     titles = space.titles if space else ccsr_map(options.ccsr_file).titles
     with atomic_write_folder(folder) as temporary:
         _write_notes(file, clinic_of, temporary)
-        (temporary / "mix.png").write_bytes(mix_png(members, titles))
+        _draw_mix(temporary / "mix.png", members, titles)
         study = _study_yaml(folder, shares, seed, labels, file)
         (temporary / "study.yaml").write_text(study, "utf-8")
     return Partition(folder / "study.yaml", folder / "mix.png", shares, warnings)
@@ -216,3 +217,30 @@ def _study_yaml(
     }
     text = yaml.safe_dump(study, sort_keys=False, allow_unicode=True, default_flow_style=None)
     return _MARK + text
+
+
+def _draw_mix(path: Path, clinics: Mapping[str, Sequence[Note]], titles: Mapping[str, str]) -> None:
+    """Draw each clinic's number of notes, and its share of each common category, as a PNG."""
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    counts = {name: Counter(c for n in clinics[name] for c in n.categories) for name in clinics}
+    overall = sum(counts.values(), Counter[str]())
+    common = sorted(overall, key=lambda c: (-overall[c], c))[:_CATEGORIES_DRAWN] or [""]
+    shares = [[counts[name][c] / len(clinics[name]) for name in clinics] for c in common]
+    places = range(len(clinics))
+    with matplotlib.rc_context(_STYLE), catch_warnings():  # type: ignore[arg-type, unused-ignore]
+        filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure((6 + 0.35 * max(8, len(clinics)), 3 + 0.25 * len(common)))
+        sizes, grid = figure.subplots(2, sharex=True, height_ratios=(6, 2 + len(common)))
+        bars = sizes.bar(places, list(map(len, clinics.values())), color="#0b7285")
+        sizes.bar_label(bars, size=7)
+        sizes.set_ylabel("notes")
+        sizes.spines[["top", "right"]].set_visible(False)
+        cells = grid.imshow(shares, aspect="auto", cmap="GnBu", vmin=0, interpolation="nearest")
+        grid.set_xticks(places, list(clinics), rotation=90)
+        grid.set_yticks(range(len(common)), [f"{titles.get(c, '')[:45]}  {c}" for c in common])
+        label = "share of the clinic's notes"
+        figure.colorbar(cells, ax=grid, label=label, format=PercentFormatter(1))
+        figure.savefig(path, dpi=110)

@@ -2,6 +2,7 @@
 
 This is their one declaration: the command line's flags and the manual's table are made from it.
 """
+# ruff: noqa: RUF009 (`_option` returns a dataclass field, and not a shared default)
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -17,8 +18,8 @@ from sponge_core.tables.rows import Dialect
 COLUMNS = ("id", "text", "codes", "patient_id", "split", "language", "icd_version", "join")
 
 
-def _help(sentence: str, metavar: str = "") -> dict[str, str]:
-    return {"help": sentence, "metavar": metavar}
+def _option(sentence: str, metavar: str = "", default: object = None) -> Any:
+    return field(default=default, metadata={"help": sentence, "metavar": metavar})
 
 
 @dataclass(frozen=True)
@@ -27,44 +28,26 @@ class ReadOptions:
 
     columns: Mapping[str, tuple[str, ...]] = field(
         default_factory=dict,
-        metadata=_help("Which column holds what, as in text=Report. Repeat it.", "KEY=HEADER"),
+        metadata={
+            "help": "Which column holds what, as in text=Report. Repeat it.",
+            "metavar": "KEY=HEADER",
+        },
     )
-    diagnoses: tuple[Path, ...] = field(
-        default=(), metadata=_help("A separate table of codes, joined to the notes by id.", "FILE")
+    diagnoses: tuple[Path, ...] = _option(
+        "A separate table of codes, joined to the notes by id.", "FILE", default=()
     )
-    encoding: str | None = field(
-        default=None, metadata=_help("The encoding, such as cp1251. Detected by default.", "NAME")
-    )
-    separator: str | None = field(
-        default=None, metadata=_help("The CSV separator, or tab. Detected by default.", "CHARACTER")
-    )
-    quotes: bool = field(
-        default=True, metadata=_help("With quotes off, quotation marks in CSV are plain text.")
-    )
-    sheet: str | None = field(
-        default=None, metadata=_help("The sheet of a workbook. Detected by default.", "NAME")
-    )
-    icd_version: int = field(
-        default=UNKNOWN_VERSION, metadata=_help("The ICD version of rows that give none.", "9|10")
-    )
-    own_codes: Path | None = field(
-        default=None, metadata=_help("A table from the clinic's own codes to categories.", "FILE")
-    )
-    ccsr_file: Path | None = field(
-        default=None, metadata=_help("AHRQ's DXCCSR file, for every category of a code.", "FILE")
-    )
-    split_seed: int = field(
-        default=0, metadata=_help("The seed of a split that Sponge makes. By default 0.", "N")
-    )
-    term_model: Path | None = field(
-        default=None, metadata=_help("A term model that labels diagnoses in words.", "FOLDER")
-    )
-    term_backbone: Path | None = field(
-        default=None, metadata=_help("A local copy of the term model's backbone.", "FOLDER")
-    )
-    corrections: Path | None = field(
-        default=None,
-        metadata=_help("A CSV that corrects the term model. By default beside the notes.", "FILE"),
+    encoding: str | None = _option("The encoding, such as cp1251. Detected by default.", "NAME")
+    separator: str | None = _option("The CSV separator, or tab. Detected by default.", "CHARACTER")
+    quotes: bool = _option("With quotes off, quotation marks in CSV are plain text.", default=True)
+    sheet: str | None = _option("The sheet of a workbook. Detected by default.", "NAME")
+    icd_version: int = _option("The ICD version of rows that give none.", "9|10", UNKNOWN_VERSION)
+    own_codes: Path | None = _option("A table from the clinic's own codes to categories.", "FILE")
+    ccsr_file: Path | None = _option("AHRQ's DXCCSR file, for every category of a code.", "FILE")
+    split_seed: int = _option("The seed of a split that Sponge makes. By default 0.", "N", 0)
+    term_model: Path | None = _option("A term model that labels diagnoses in words.", "FOLDER")
+    term_backbone: Path | None = _option("A local copy of the term model's backbone.", "FOLDER")
+    corrections: Path | None = _option(
+        "A CSV that corrects the term model. By default beside the notes.", "FILE"
     )
 
     @classmethod

@@ -18,20 +18,10 @@ _RETURN_RATE = 0.2
 _NEGATION_RATE = 0.4
 
 
-class _Frames(BaseModel):
-    """One language's sentence templates, by their part in a note."""
-
-    opening: list[str]
-    present: list[str]
-    sign: list[str]
-    absent: list[str]
-    filler: list[str]
-
-
 class _Phrases(BaseModel):
-    """`phrases.yaml`: templates, and each code's name, abbreviation and sign, by language."""
+    """`phrases.yaml`: sentence frames by their part, and each code's name, short form and sign."""
 
-    frames: dict[str, _Frames]
+    frames: dict[str, dict[str, list[str]]]
     diagnoses: dict[str, dict[str, tuple[str, str, str]]]
 
 
@@ -40,7 +30,6 @@ class SyntheticSet:
     """One invented clinic's notes, as the content of a JSON Lines file."""
 
     language: str
-    notes: int
     jsonl: bytes
 
 
@@ -71,7 +60,7 @@ def synthetic_datasets(count: int, largest: int, seed: int) -> list[SyntheticSet
             text, codes = _invent_note(language, mix / mix.sum(), random)
             ids = {"id": f"synthetic-{place}-{number}", "patient_id": f"invented-{place}-{patient}"}
             lines.append(json.dumps({**ids, "text": text, "codes": codes}, ensure_ascii=False))
-        sets.append(SyntheticSet(language, size, "".join(f"{line}\n" for line in lines).encode()))
+        sets.append(SyntheticSet(language, "".join(f"{line}\n" for line in lines).encode()))
     return sets
 
 
@@ -85,14 +74,14 @@ def _invent_note(
 
     drawn = random.choice(list(diagnoses), size=random.integers(2, 5), replace=False, p=mix)
     denied, *codes = (str(code) for code in drawn)
-    sentences = [str(s) for s in random.choice(frames.filler, size=2, replace=False)]
+    sentences = [str(s) for s in random.choice(frames["filler"], size=2, replace=False)]
     for code in codes:
         # Often only an abbreviation or a sign is given, which no ontology's title teaches.
         wording = random.integers(3)
-        frame = pick(frames.sign if wording == 2 else frames.present)
+        frame = pick(frames["sign"] if wording == 2 else frames["present"])
         sentences.append(frame.format(diagnoses[code][language][wording]))
     if random.random() < _NEGATION_RATE:
-        sentences.append(pick(frames.absent).format(diagnoses[denied][language][0]))
+        sentences.append(pick(frames["absent"]).format(diagnoses[denied][language][0]))
     random.shuffle(sentences)
-    opening = pick(frames.opening).format(age=random.integers(18, 91))
+    opening = pick(frames["opening"]).format(age=random.integers(18, 91))
     return " ".join([opening, *sentences]), sorted(codes)

@@ -21,14 +21,11 @@ def codiesp(request: ImportRequest) -> Iterator[ImportedNote]:
     if (language := request.language or "es") not in _TEXT_FOLDERS:
         raise InputError(f"CodiEsp has no language '{language}'. Give es or en as --language.")
     tables = [f for f in request.files if re.fullmatch(r"(train|dev|test)D\.tsv", f.place.name)]
-    texts = [
-        file
-        for file in request.files
-        if file.suffix == ".txt" and file.place.parent.name == _TEXT_FOLDERS[language]
-    ]
+    folder = _TEXT_FOLDERS[language]
+    texts = [f for f in request.files if f.suffix == ".txt" and f.place.parent.name == folder]
     if not (tables and texts):
         raise InputError(
-            f"{request.place}: it lacks trainD.tsv or {_TEXT_FOLDERS[language]}/. Name "
+            f"{request.place}: it lacks trainD.tsv or {folder}/. Name "
             "CodiEsp's zip, or the folder that holds its train, dev and test."
         )
     diagnoses = DiagnosisTables(tables, replace(request.reading, icd_version=10), request.resolver)

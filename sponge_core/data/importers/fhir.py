@@ -87,15 +87,11 @@ class _Export:
             self.left_out["Documents with no plain text or HTML in the export"] += 1
             return None
         references = map(_reference, document.get("context", {}).get("encounter", ()))
-        codes = [
-            code for name in map(self._resolve, references) for code in self._codes.get(name, ())
-        ]
+        codes = [c for name in map(self._resolve, references) for c in self._codes.get(name, ())]
         patient = self._resolve(_reference(document.get("subject"))).removeprefix("Patient/")
         language = (readable[0].get("language") or document.get("language") or "")[:2].lower()
         text = self._text(readable[0], where)
-        return ImportedNote(
-            document.get("id", ""), patient or None, text, codes, None, language or None
-        )
+        return ImportedNote(document.get("id", ""), patient, text, codes, language=language)
 
     def _with_binary(self, attachment: Resource) -> Resource:
         return self._binaries.get(self._resolve(attachment.get("url", "")), {}) | attachment

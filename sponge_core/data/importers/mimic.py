@@ -6,7 +6,7 @@ The choice of sections is that of van Aken et al. (EACL 2021), as the SPONGE pap
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from sponge_core.codes.parsing import Code
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
@@ -59,18 +59,16 @@ def mimic(request: ImportRequest) -> Iterator[ImportedNote]:
 
 def _codes_by_admission(request: ImportRequest) -> dict[str, list[Code]]:
     # Millions of rows share some thousands of codes, so each `Code` is made once.
-    codes, known = defaultdict(list), dict[tuple[str, ...], Code]()
+    codes, shared_code = defaultdict(list), cache(Code)
     for file in request.tables("diagnoses_icd"):
-        for line, cells in request.cells(file, "hadm_id", "icd_code", "icd_version"):
-            if (code := known.get(cells[1:])) is None:
-                text, version = cells[1].strip(), cells[2].strip()
-                if not text:
-                    request.left_out["Diagnoses with no code"] += 1
-                    continue
-                if version not in ("9", "10"):
-                    raise InputError(f"{file}, line {line}: icd_version must be 9 or 10.")
-                code = known[cells[1:]] = Code(text, int(version))
-            codes[cells[0]].append(code)
+        rows = request.cells(file, "hadm_id", "icd_code", "icd_version")
+        for line, (admission, text, version) in rows:
+            if not text.strip():
+                request.left_out["Diagnoses with no code"] += 1
+            elif version.strip() in ("9", "10"):
+                codes[admission].append(shared_code(text.strip(), int(version)))
+            else:
+                raise InputError(f"{file}, line {line}: icd_version must be 9 or 10.")
     return codes
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sponge_core.codes.ccsr import category_titles
-from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.resolver import CodeLabel, Resolver
 from sponge_core.errors import InputError
 from tests.support.tables import categories
 
@@ -26,7 +26,7 @@ from tests.support.tables import categories
     ],
 )
 def test_the_steps_of_resolution(typed, category, way):
-    assert Resolver().resolve(typed) == ((category,), way)
+    assert Resolver().resolve(typed) == CodeLabel(way, (category,))
 
 
 @pytest.mark.parametrize("code", ["V10.1", "E859"])
