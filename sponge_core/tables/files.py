@@ -270,7 +270,9 @@ def _guess_encoding(sample: bytes, code_pages: Sequence[str]) -> str:
     words = re.findall(rb"[\x80-\xff]+(?: [\x80-\xff]+)?", sample.partition(b"\0")[0])
     if any(w.decode(errors="ignore").encode() == w for w in words[:1] + words[-1:]):
         return "utf_8"
-    # Only UTF-16 and UTF-32 put zero bytes in text.
+    # Only UTF-16 and UTF-32 put zero bytes in text, and only Cyrillic and Greek three letters in
+    # a row beyond ASCII. Offered all code pages, the library takes a short note's `è` for `и`.
+    code_pages = code_pages if re.search(rb"[\xc0-\xff]{3}", sample) else code_pages[:1]
     usual = _WIDE_ENCODINGS if b"\0" in sample else ["utf_8", *code_pages]
     matches = from_bytes(sample, cp_isolation=usual, threshold=1, steps=1, chunk_size=len(sample))
     best = matches.best()

@@ -63,6 +63,8 @@ def json_rows(
     info.format = "JSON"
     for place, (number, top) in enumerate(json_objects(file, chunks, info)):
         records = _unwrap(top, header) if place == 0 else [top]
+        if top.repeated and records != [top]:
+            raise InputError(f"{file}: its outer object has the same key twice. Give each once.")
         if len(records) > 1:
             info.unit, number = "record", 1
         for offset, record in enumerate(records):

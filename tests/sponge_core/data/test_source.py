@@ -23,12 +23,12 @@ def test_a_second_table_joined_by_another_column(read, write):
 
 def test_a_folder_of_texts_and_its_zip(write, tmp_path):
     write("ward/007.txt", "fiebre\r\ny tos".encode("utf-16"))
-    write("ward/more/b.txt", "Varón de 70 años con neumonía".encode("cp1252"))
+    write("ward/more/b.txt", "neumonía".encode("cp1252"))
     write("ward/._007.txt", b"\0\5")
     write("ward/codes.csv", "id,codes\n007.txt,R50.9\nb,J18.9\n")
     archive = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "ward")
     for path in (tmp_path / "ward", tmp_path / archive):
         assert summary(NoteFile(path).notes) == [
             ("007", "fiebre\ny tos", ["R50.9"]),
-            ("b", "Varón de 70 años con neumonía", ["J18.9"]),
+            ("b", "neumonía", ["J18.9"]),
         ]

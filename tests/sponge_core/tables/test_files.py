@@ -32,8 +32,10 @@ PLAIN = "text,codes\n" + f"{'plain ' * 100},I10\n" * 1000
     ("encoding", "text"),
     [
         ("utf-8", "è"),
-        ("cp1252", "Il paziente è stabile ma la febbre è più alta di ieri e sarà rivisto"),
+        ("cp1252", "Il paziente è stabile"),
         ("cp1252", "38 °C"),
+        ("cp1252", "neumonía"),
+        ("cp1253", "Ο ασθενής έχει πυρετό"),
         ("cp1251", "Её беспокоит боль в груди"),
         ("utf-16-be", "fever"),
         ("utf-32", "Жалобы"),

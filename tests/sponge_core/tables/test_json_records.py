@@ -56,3 +56,12 @@ def test_a_bad_record_is_named_and_not_quoted(read, record, words, shape, unit):
     with pytest.raises(InputError, match=f"{unit} 2: .*{words}") as refusal:
         read(shape % (GOOD, record))
     assert "SECRET" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "shape", ['{"notes": [%s], "notes": [%s]}', '{"SECRET": %s, "SECRET": %s}']
+)
+def test_records_under_a_repeated_key_are_refused_and_not_lost(read, shape):
+    with pytest.raises(InputError, match="the same key twice") as refusal:
+        read(shape % (GOOD, GOOD))
+    assert "SECRET" not in str(refusal.value)
