@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sponge_core.backbone.frozen_layers import FrozenLayers
-from sponge_core.backbone.tokenization import Window, WindowTokenizer
+from sponge_core.backbone.tokenization import Window
 from sponge_core.tensor_files import tensors_to_bytes
 
 # A small label space has too few tokens to span every dimension; noise there must not be blown up.
@@ -56,7 +56,7 @@ class Encoding:
 
 
 class Whitening(nn.Module):
-    """A frozen PCA from the embeddings, a middle layer and the top layer to a few even dimensions.
+    """A frozen PCA of the embeddings, a middle layer and the top layer, scaled to unit variance.
 
     It is `features @ matrix + offset` in two shares that add up, so that the lower can be cached.
     """
@@ -98,15 +98,23 @@ class Whitening(nn.Module):
 
 
 class Encoder:
-    """Encodes a text as its token ids, for a model that runs the whole backbone at every step."""
+    """Encodes a text by running the frozen layers on its tokens and whitening their output.
 
-    def __init__(self, tokenizer: WindowTokenizer) -> None:
-        self.tokenizer = tokenizer
+    With no `whitening` it gives token ids, for a model that runs the whole backbone at every step.
+    """
+
+    def __init__(self, layers: FrozenLayers, whitening: Whitening | None) -> None:
+        self.layers = layers
+        self.tokenizer = layers.tokenizer
+        self.whitening = whitening
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of everything but the text and `most_tokens` that an encoding depends on."""
-        return hashlib.sha256(self._cache_key()).hexdigest()
+        if self.whitening is None:
+            return hashlib.sha256(repr(self.tokenizer.cache_key).encode()).hexdigest()
+        key = repr(self.layers.cache_key).encode() + tensors_to_bytes(self.whitening.state_dict())
+        return hashlib.sha256(key).hexdigest()
 
     def note(self, text: str) -> Encoding:
         """Encode a note, cut into windows."""
@@ -116,31 +124,16 @@ class Encoder:
         """Encode titles, as one window each."""
         return self._encode(self.tokenizer.windows_of_titles(titles))
 
-    def _cache_key(self) -> bytes:
-        return repr(self.tokenizer.cache_key).encode()
-
     def _encode(self, windows: Sequence[Window]) -> Encoding:
-        ids = torch.tensor([*chain(*windows)], dtype=torch.int32)
-        return Encoding(ids, torch.empty(len(ids), 0), tuple(map(len, windows)))
-
-
-class FrozenEncoder(Encoder):
-    """Encodes a text by running the frozen layers on its tokens and whitening their output."""
-
-    def __init__(self, layers: FrozenLayers, whitening: Whitening) -> None:
-        super().__init__(layers.tokenizer)
-        self.layers = layers
-        self.whitening = whitening
-
-    def _cache_key(self) -> bytes:
-        return repr(self.layers.cache_key).encode() + tensors_to_bytes(self.whitening.state_dict())
-
-    def _encode(self, windows: Sequence[Window]) -> Encoding:
+        lengths = tuple(map(len, windows))
+        if self.whitening is None:
+            ids = torch.tensor([*chain(*windows)], dtype=torch.int32)
+            return Encoding(ids, torch.empty(len(ids), 0), lengths)
         states, fixed = [], []
         for embeddings, middle, state in self.layers.run(windows):
             states.append(state.half().cpu())
             fixed.append(self.whitening.lower(embeddings, middle).half().cpu())
-        return Encoding(torch.cat(states), torch.cat(fixed), tuple(map(len, windows)))
+        return Encoding(torch.cat(states), torch.cat(fixed), lengths)
 
 
 def _norm_and_join(*layers: Tensor) -> Tensor:

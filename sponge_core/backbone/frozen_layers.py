@@ -16,16 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from sponge_core.backbone.hardware import (
-    Int8Linear,
-    hardware_signature,
-    has_int8,
-    largest_weight,
-    mixed_precision,
-)
+from sponge_core.backbone import hardware
 from sponge_core.backbone.loading import Backbone
-from sponge_core.backbone.settings import EncoderSettings
 from sponge_core.backbone.tokenization import Window, WindowTokenizer
+from sponge_core.setting_groups import AllSettings
 
 _PACKED_TOKENS_AT_ONCE = 1024
 _PADDED_WINDOWS_AT_ONCE = 16
@@ -33,23 +27,25 @@ _ATTENTION_WIDTH_STEP = 32
 
 
 class FrozenLayers:
-    """The backbone up to the layer `lowest` (by default the last), where the lowest adapter is."""
+    """The backbone up to its lowest adapter if that part can be cached, or else all its layers."""
 
-    def __init__(
-        self, backbone: Backbone, settings: EncoderSettings, lowest: int | None = None
-    ) -> None:
+    def __init__(self, backbone: Backbone, settings: AllSettings) -> None:
         self.backbone = backbone
         self.tokenizer = WindowTokenizer(backbone, settings)
-        self.lowest = backbone.depth - 1 if lowest is None else lowest
+        is_cached = backbone.can_cache(settings)
+        self.lowest = backbone.lowest_adapted_layer(settings) if is_cached else backbone.depth - 1
         self.middle = min(round(backbone.depth * settings.middle_depth), self.lowest)
         self.precision = settings.precision
-        self.int8 = self.precision == "reduced" and has_int8(backbone.device)
+        self.int8 = self.precision == "reduced" and hardware.has_int8(backbone.device)
 
     @property
     def cache_key(self) -> tuple[object, ...]:
         """Everything but the text that the layers' output depends on."""
-        hardware = (self.int8 and largest_weight(), hardware_signature(self.backbone.device))
-        return (*self.tokenizer.cache_key, self.lowest, self.middle, self.precision, *hardware)
+        machine = (
+            self.int8 and hardware.largest_weight(),
+            hardware.signature(self.backbone.device),
+        )
+        return (*self.tokenizer.cache_key, self.lowest, self.middle, self.precision, *machine)
 
     def run(self, windows: Sequence[Window], to_top: bool = False) -> Iterator[list[Tensor]]:
         """Yield the embeddings, the middle layer and the lowest adapter's input, batch by batch.
@@ -80,7 +76,9 @@ class FrozenLayers:
         ids = torch.tensor([[*chain(*windows)]], device=device)
         positions = packing.positions[None] + self.backbone.first_position
         states = [model.embeddings(ids, torch.zeros_like(ids), positions)[0]]
-        with mixed_precision(device, self.precision == "reduced"):
+        # On CUDA, fused attention needs half precision.
+        in_half = self.precision == "reduced" and device.type == "cuda"
+        with torch.autocast(device.type, torch.float16, enabled=in_half):
             for layer in lower:
                 states.append(layer.norm(layer.before_norm(states[-1], packing)))
             # A Pfeiffer adapter needs only this sum, which the layer would norm next.
@@ -146,7 +144,7 @@ class _PackedLayer:
     """A frozen layer of BERT or RoBERTa that runs on packed windows."""
 
     def __init__(self, layer: Any, int8: bool) -> None:
-        attention, linear = layer.attention.self, Int8Linear if int8 else _side_by_side
+        attention, linear = layer.attention.self, hardware.Int8Linear if int8 else _side_by_side
         self.norm = layer.output.LayerNorm
         self._layer, self._heads = layer, attention.num_attention_heads
         self._qkv = linear(attention.query, attention.key, attention.value)

@@ -10,6 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_ZERO = 128  # The unsigned byte that stands for 0.
+# oneDNN compiles a kernel for each number of rows, so rows are padded to a multiple of this.
+_ROW_STEP = 32
+
 
 def best_device() -> torch.device:
     """Return CUDA if there is a GPU, else the CPU, which an empty `CUDA_VISIBLE_DEVICES` forces."""
@@ -19,11 +23,6 @@ def best_device() -> torch.device:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True)
     return torch.device("cuda")
-
-
-def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
-    """Return a context in which CUDA multiplies in half precision, as fused attention needs."""
-    return torch.autocast(device.type, torch.float16, enabled=wanted and device.type == "cuda")
 
 
 def mixed_training(device: torch.device, wanted: bool) -> torch.autocast:
@@ -47,8 +46,8 @@ def using_threads(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def hardware_signature(device: torch.device) -> str:
-    """Name all that can change a result's last bits, so that a cache hit equals a miss."""
+def signature(device: torch.device) -> str:
+    """Return the torch version and hardware, which decide a result's last bits, for cache keys."""
     if device.type == "cuda":
         return f"{torch.__version__} {torch.cuda.get_device_name(device)}"
     capability = torch.backends.cpu.get_cpu_capability()
@@ -58,11 +57,6 @@ def hardware_signature(device: torch.device) -> str:
 def gpu_count() -> int:
     """Return the number of GPUs that torch can use."""
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-_ZERO = 128
-# The library compiles a kernel for each number of rows, so few numbers should occur.
-_ROW_STEP = 32
 
 
 class Int8Linear:

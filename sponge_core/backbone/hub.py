@@ -3,8 +3,8 @@
 import hashlib
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from sponge_core.errors import InputError
 
@@ -19,8 +19,7 @@ _CONFIGURATION = (
 )
 
 
-@dataclass(frozen=True)
-class BackboneFiles:
+class BackboneFiles(NamedTuple):
     """A backbone's folder, with the SHA-256 of its weights (`digest`) and of all its files."""
 
     folder: Path
@@ -40,20 +39,13 @@ def find_backbone(name: str) -> BackboneFiles:
             f"The backbone {name} needs config.json, a tokenizer and model.safetensors. Pickled "
             "weights are never loaded: save the model again with `save_pretrained`."
         )
-    content = hashlib.sha256()
-    _hash_files(content, sorted(folder.glob(_WEIGHTS)))
-    digest = content.hexdigest()
-    _hash_files(
-        content, sorted({path for pattern in _CONFIGURATION for path in folder.glob(pattern)})
-    )
-    return BackboneFiles(folder, digest, content.hexdigest())
-
-
-def _hash_files(content: "hashlib._Hash", paths: list[Path]) -> None:
-    for path in paths:
-        with path.open("rb") as stream:
-            while chunk := stream.read(1 << 20):
-                content.update(chunk)
+    content, digests = hashlib.sha256(), []
+    for patterns in ([_WEIGHTS], _CONFIGURATION):
+        for path in sorted({path for pattern in patterns for path in folder.glob(pattern)}):
+            with path.open("rb") as stream:
+                hashlib.file_digest(stream, lambda: content)
+        digests.append(content.hexdigest())
+    return BackboneFiles(folder, *digests)
 
 
 def _is_complete(folder: Path) -> bool:

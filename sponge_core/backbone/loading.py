@@ -4,7 +4,7 @@ import inspect
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 import transformers
@@ -13,21 +13,10 @@ from safetensors import SafetensorError
 from sponge_core.backbone.hardware import best_device
 from sponge_core.backbone.hub import BackboneFiles, find_backbone
 from sponge_core.errors import InputError
+from sponge_core.setting_groups import AllSettings
 
 MODULE_CREATION_LOCK = threading.RLock()
 """Hold this to create a module: `from_pretrained` leaves every thread's new parameters empty."""
-
-
-class _ModelOnTop(Protocol):
-    """What a backbone asks of the settings of a model that is built on it."""
-
-    @property
-    def backbone(self) -> str:
-        """The backbone's name or folder."""
-
-    @property
-    def has_bottleneck_adapters(self) -> bool:
-        """Whether the model has Pfeiffer adapters, which change nothing below themselves."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +56,16 @@ class Backbone:
         absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
         return config.model_type in ("bert", "roberta", "xlm-roberta") and absolute
 
-    def can_cache(self, settings: _ModelOnTop) -> bool:
-        """Return whether the layers below the adapters need be run only once for each note."""
-        return self.is_packable and settings.has_bottleneck_adapters
+    def lowest_adapted_layer(self, settings: AllSettings) -> int:
+        """Return the index of the lowest layer that has adapters."""
+        return self.depth - (settings.adapter_layers or self.depth)
 
-    def require_fit(self, settings: _ModelOnTop) -> None:
+    def can_cache(self, settings: AllSettings) -> bool:
+        """Return whether the layers below the adapters need be run only once for each note."""
+        # A bottleneck (Pfeiffer) adapter changes nothing below itself.
+        return self.is_packable and settings.adapters > 0 and settings.adapter_type == "bottleneck"
+
+    def require_fit(self, settings: AllSettings) -> None:
         """Refuse settings that ask for more than this backbone has."""
         limits = {
             "adapter_layers": self.depth,

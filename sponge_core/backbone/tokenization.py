@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 from sponge_core.backbone.loading import Backbone
-from sponge_core.backbone.settings import EncoderSettings
+from sponge_core.setting_groups import EncoderSettings
 
 Span = tuple[int, int]
 """A start and an end in a text, in characters."""

@@ -1,19 +1,13 @@
-"""Fitting Platt's scaling, so that the probabilities of each note's likeliest categories hold."""
+"""Fitting Platt's scaling, which calibrates the probabilities of each note's top ten categories."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sponge_core.evaluation.probabilities import (
-    CALIBRATION_TOP_K,
-    Logits,
-    Targets,
-    probabilities,
-    top_pairs,
-)
+from sponge_core.evaluation.probabilities import Logits, Targets, probabilities, top_pairs
 from sponge_core.model.files import Calibration
 
 _THRESHOLDS = np.arange(1, 50) / 50
-# A handful of dev notes must not undo what training top_logits.
+# A handful of dev notes must not undo what training has learnt.
 _PULL_TO_IDENTITY = 2.0
 
 
@@ -23,7 +17,7 @@ def fit_calibration(targets: Targets, logits: Logits) -> Calibration:
 
     if not targets.any():
         return Calibration()
-    truth, top_logits = top_pairs(targets, logits.astype(np.float64), CALIBRATION_TOP_K)
+    truth, top_logits = top_pairs(targets, logits.astype(np.float64))
 
     def loss(line: NDArray[np.float64]) -> float:
         scaled = line[0] * top_logits + line[1]

@@ -23,6 +23,8 @@ from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
 if TYPE_CHECKING:
     from sponge_core.model.sponge import Sponge
 
+_log = logging.getLogger("sponge")
+
 
 class Prediction(NamedTuple):
     """One category of one note. A note with no text has only its `id` and a `reason`."""
@@ -43,7 +45,7 @@ def write_predictions(predictions: Iterable[Prediction], out: Path) -> None:
 def _round(prediction: Prediction) -> Prediction:
     if prediction.probability is None:
         return prediction
-    # Digits, not decimals: rare categories are told apart far below 0.000001.
+    # Significant digits, since the probabilities of rare categories lie far below 0.000001.
     return prediction._replace(probability=float(f"{prediction.probability:.8g}"))
 
 
@@ -115,9 +117,6 @@ def _require_among(name: str, names: list[str], complaint: str) -> None:
     if name not in names:
         hint = suggestion(name, names) or f" Choose from: {', '.join(names) or 'none'}."
         raise InputError(f"This model {complaint} '{name}'.{hint}")
-
-
-_log = logging.getLogger("sponge")
 
 
 def predict(

@@ -11,6 +11,8 @@ from sponge_core.model.scorer import NoteScorer
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress, silent, track
 
+Encode = Callable[[str], Encoding]
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -27,7 +29,7 @@ def score_notes(
     model: Sponge,
     texts: Sequence[str],
     heads: Collection[str | None],
-    encode: Callable[[str], Encoding],
+    encode: Encode,
     progress: Progress = silent,
     task: str = "scoring",
 ) -> dict[str | None, Scores]:
@@ -47,3 +49,11 @@ def score_notes(
             for output in range(prototypes):
                 scores.prototype_wins[output] += int((note.outputs % prototypes == output).sum())
     return results
+
+
+def newest_head_logits(
+    model: Sponge, texts: Sequence[str], encode: Encode, progress: Progress, task: str
+) -> NDArray[np.float32]:
+    """Return the logits `[texts, categories]` of the head that was trained last."""
+    head = model.newest_head
+    return score_notes(model, texts, [head], encode, progress, task)[head].logits

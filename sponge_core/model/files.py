@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
@@ -32,10 +32,8 @@ class Calibration(NamedTuple):
         return self.slope * logits.astype(np.float64) + self.shift
 
 
-class _Description(BaseModel):
+class _Description(BaseModel, frozen=True, extra="forbid"):
     """The content of an exported model's `model.json`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: Literal[1, 2] = 2
     settings: ModelSettings
@@ -58,9 +56,9 @@ class ModelFiles:
     inputs: bytes
     heads: Mapping[str, bytes]
     best_heads: Mapping[str, str | None] = field(default_factory=dict)
-    """For a named set of dev notes, the head that did best on it. None stands for Hydra."""
+    """For each clinic, the head that did best on its dev notes. None stands for Hydra."""
     calibrations: Mapping[str, Calibration] = field(default_factory=dict)
-    """For a named set of dev notes, the calibration of the head that did best on it."""
+    """For each clinic, the calibration of its best head."""
 
     def save(self, folder: Path, extra: Mapping[str, bytes] | None = None) -> None:
         """Write a new folder, with any `extra` files beside the model's own."""

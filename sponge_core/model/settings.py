@@ -1,6 +1,6 @@
 """`ModelSettings`: the settings that a study gives, over the defaults of its profile and method.
 
-`setting_groups.py` describes each setting. This module does not import torch.
+`sponge_core.setting_groups` describes each setting. This module does not import torch.
 """
 
 from collections.abc import Mapping
@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from sponge_core.backbone.settings import EncoderSettings
+from sponge_core import setting_groups as groups
 from sponge_core.errors import InputError, suggestion
-from sponge_core.model import setting_groups as groups
 from sponge_core.model.methods import get_method
 
 DEFAULT_BACKBONE = groups.DEFAULT_BACKBONE
@@ -65,7 +64,7 @@ class ModelSettings(groups.AllSettings):
     """
 
     GROUPS: ClassVar[dict[str, type[BaseModel]]] = {
-        "encoder": EncoderSettings,
+        "encoder": groups.EncoderSettings,
         "subnetworks": groups.SubnetworkSettings,
         "head": groups.HeadSettings,
         "pretraining": groups.PretrainingSettings,
@@ -76,11 +75,6 @@ class ModelSettings(groups.AllSettings):
     def trains_backbone(self) -> bool:
         """Whether the backbone's own weights are trained, as they are when there is no adapter."""
         return not self.adapters
-
-    @property
-    def has_bottleneck_adapters(self) -> bool:
-        """Whether the model has Pfeiffer adapters, which change nothing below themselves."""
-        return self.adapters > 0 and self.adapter_type == "bottleneck"
 
     @property
     def input_subnetworks(self) -> int:

@@ -119,12 +119,12 @@ class Sponge:
                 vectors = self.inputs.token_vectors(note.encoding, note.tokens, subnetwork)
             note.token_vectors[subnetwork] = vectors
 
-        # 3. Each head turns ψ with its lens. Each of a category's Γ output subnetworks pools ψ by
-        # attention, and measures the distance to its prototype: `[Γ, categories]`.
+        # 3. Each head multiplies ψ by its lens. Each of a category's Γ output subnetworks pools ψ
+        # by attention, and measures the distance to its prototype: `[Γ, categories]`.
         for head in heads:
             if training or (head, subnetwork) not in note.distances:
                 with torch.set_grad_enabled(training is not None):
-                    psi = head.seen(note.token_vectors[subnetwork])
+                    psi = head.apply_lens(note.token_vectors[subnetwork])
                 with torch.no_grad():
                     measured = head.distances(psi[None], head.every_category)[0]
                 note.distances[head, subnetwork] = measured
@@ -157,7 +157,7 @@ class Sponge:
             note.routing_sample = self.inputs.all_token_vectors(note.encoding, tokens)
             if not self.settings.voters:  # The sample is then the whole note.
                 note.token_vectors.update(enumerate(note.routing_sample))
-        samples = [head.seen(note.routing_sample) for head in heads]
+        samples = [head.apply_lens(note.routing_sample) for head in heads]
         voters = heads[-1].voters(samples[-1], self.settings.voters)
         distances = [head.distances(psi, voters) for head, psi in zip(heads, samples, strict=True)]
         return rank_subnetworks(torch.cat(distances, dim=1))

@@ -1,19 +1,17 @@
 """The membership attack on notes: was this note trained on?"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sponge_core.backbone.encoder import Encoding
 from sponge_core.data.notes import Note
-from sponge_core.inference.scores import score_notes
+from sponge_core.inference.scores import Encode, newest_head_logits
 from sponge_core.model.sponge import Sponge
 from sponge_core.privacy.attack import Attack, score_attacks
 from sponge_core.progress import Progress
 
 _MOST_NOTES_PER_SIDE = 400
-_Encode = Callable[[str], Encoding]
 
 
 def attack_notes(
@@ -21,7 +19,7 @@ def attack_notes(
     parent: Sponge | None,
     trained: Sequence[Note],
     held_out: Sequence[Note],
-    encode: _Encode,
+    encode: Encode,
     progress: Progress,
 ) -> list[Attack]:
     """Tell trained from held-out notes, given their codes, a checkpoint and perhaps its parent."""
@@ -39,15 +37,6 @@ def attack_notes(
         guesses["the rise of the note's own categories"] = target_rise(after - before, targets)
     is_member = np.arange(len(notes)) < len(members)
     return score_attacks("notes", is_member, [note.patient_id for note in notes], guesses)
-
-
-def newest_head_logits(
-    model: Sponge, texts: Sequence[str], encode: _Encode, progress: Progress, task: str
-) -> NDArray[np.float32]:
-    """Return `[texts, categories]` from the head that the model trained last."""
-    return score_notes(model, texts, [model.newest_head], encode, progress, task)[
-        model.newest_head
-    ].logits
 
 
 def target_rise(change: NDArray[np.floating], targets: NDArray[np.bool_]) -> NDArray[np.floating]:

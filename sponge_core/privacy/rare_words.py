@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from sponge_core.data.notes import Note
+from sponge_core.inference.scores import newest_head_logits
 from sponge_core.model.sponge import Sponge
 from sponge_core.privacy.attack import Attack, score_attacks
-from sponge_core.privacy.membership import newest_head_logits, target_rise
+from sponge_core.privacy.membership import target_rise
 from sponge_core.progress import Progress
 
 _MOST_WORDS_PER_SIDE = 500

@@ -12,18 +12,16 @@ from torch import Tensor
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.data.notes import Note
 from sponge_core.evaluation.metrics import ranking_metrics
+from sponge_core.evaluation.probabilities import Logits, Targets
 from sponge_core.inference.calibration import fit_calibration
-from sponge_core.inference.scores import score_notes
+from sponge_core.inference.scores import newest_head_logits
+from sponge_core.model.settings import ModelSettings
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.progress import Progress, silent, track
-from sponge_core.training.optimizer import LearningRates
 from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Example, Trainer
 
-SMALLEST_COUNT = 11
-"""A category with fewer notes than this is rare."""
-
-# What the first clinic's biases suppose as every rare category's count, whatever its notes say.
+# The first clinic's biases use this as every rare category's count, which hides the true one.
 _SUPPOSED_COUNT = 2
 
 
@@ -43,20 +41,20 @@ def finetune(
     cache: EncodingCache,
     seed: int,
     progress: Progress = silent,
-    smallest_count: int = SMALLEST_COUNT,
+    smallest_count: int = 11,
     learn_rare: bool = True,
     dev: Sequence[Note] = (),
 ) -> TrainingSummary:
     """Train a copy of the newest head as `head_name`, and the input subnetworks with it.
 
-    The first clinic after the genesis also explores, and sets the biases to its base rates. The
-    bias of a rare category is never trained, since it would tell the category's count. Without
-    `learn_rare`, no weight depends on which notes have a rare category. With `patience`,
-    training ends when macro AP on the `dev` notes stops rising, though not while it explores.
+    The first clinic after the genesis also explores, and sets the biases to its base rates. A
+    category with under `smallest_count` notes is rare, and its bias is never trained, since it
+    would tell the count. Without `learn_rare`, no weight depends on which notes have a rare
+    category. With `patience`, training ends once exploring is over and `dev` macro AP stops rising.
     """
-    settings = model.settings
-    random = np.random.default_rng(seed)
     is_first = model.newest_head == GENESIS_HEAD
+    settings = model.settings if is_first else _with_lower_rates(model.settings)
+    random = np.random.default_rng(seed)
     targets = model.labels.targets([note.categories for note in notes])
     rare = targets.sum(axis=0) < smallest_count
     ignored = None if learn_rare else rare
@@ -73,8 +71,7 @@ def finetune(
         for epoch in range(settings.epochs)
         for rows in np.array_split(random.permutation(len(notes)), epoch_steps)
     ]
-    rates = LearningRates.from_settings(settings, is_first)
-    trainer = Trainer(model, head, len(batches), is_first, random, rare, rates, settings.proximal)
+    trainer = Trainer(model, head, len(batches), is_first, random, rare, settings)
     early_stop = EarlyStop(model.trained_tensors(head), settings.patience)
     losses, wins = [0.0] * settings.epochs, [0] * len(model.inputs)
     for epoch, rows in track(batches, "training", progress):
@@ -97,6 +94,16 @@ def finetune(
     early_stop.restore_best()
     epochs_done = trainer.steps_done // epoch_steps
     return TrainingSummary(trainer.steps_done, tuple(losses[:epochs_done]), tuple(wins))
+
+
+def _with_lower_rates(settings: ModelSettings) -> ModelSettings:
+    """Return the settings of a clinic after the first, which must spare what earlier heads use."""
+    rates = {
+        "head_lr": settings.head_lr * settings.later_head_share,
+        "input_lr": settings.input_lr * settings.later_input_share,
+        "backbone_lr": settings.backbone_lr * settings.later_input_share,
+    }
+    return settings.model_copy(update=rates)
 
 
 class EarlyStop:
@@ -145,16 +152,16 @@ def _targets_and_logits(
     categories: NDArray[np.bool_],
     cache: EncodingCache,
     progress: Progress,
-) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
+) -> tuple[Targets, Logits]:
     """Return the notes' targets and the newest head's logits, in the columns `categories`."""
     texts = [note.text for note in notes]
     cache.fill(texts, progress)
-    scores = score_notes(model, texts, [model.newest_head], cache.note, progress, "calibrating")
+    logits = newest_head_logits(model, texts, cache.note, progress, "calibrating")
     targets = model.labels.targets([note.categories for note in notes])
-    return targets[:, categories], scores[model.newest_head].logits[:, categories]
+    return targets[:, categories], logits[:, categories]
 
 
-def log_odds(targets: NDArray[np.bool_], rare: NDArray[np.bool_]) -> NDArray[np.float64]:
+def log_odds(targets: Targets, rare: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Return each category's log-odds in `targets` `[notes, categories]`; the `rare` share one.
 
     The shared value is never trained and leaves the clinic, so it rounds the number of notes.

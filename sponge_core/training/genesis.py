@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sponge_core.backbone.encoder import Encoding
+from sponge_core.backbone.frozen_layers import FrozenLayers
 from sponge_core.backbone.loading import Backbone
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
@@ -25,9 +26,8 @@ from sponge_core.model.files import ModelFiles
 from sponge_core.model.heads.base import Head
 from sponge_core.model.settings import FINE_TUNING_ONLY, ModelSettings
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
-from sponge_core.model.subnetworks.base import FrozenInputs, frozen_layers_for
+from sponge_core.model.subnetworks.base import FrozenInputs
 from sponge_core.progress import Progress, silent, track
-from sponge_core.training.optimizer import LearningRates
 from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Trainer
 
@@ -36,7 +36,7 @@ _CACHE_VERSION = 2
 _WHITENING_TITLES = 4096
 _WHITENING_BATCH = 256
 # Titles are easier than notes. At a clinic's rates, the model would learn them by heart.
-_HEAD_LR, _BIAS_LR, _INPUT_LR = 3e-3, 9e-3, 3e-4
+_PRETRAINING = {"head_lr": 3e-3, "bias_lr": 9e-3, "lens_lr": 0, "input_lr": 3e-4, "proximal": 0}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class GenesisBuilder:
         key = [
             _CACHE_VERSION,
             self.settings.model_dump(exclude={"backbone", *FINE_TUNING_ONLY}),
-            frozen_layers_for(self.backbone, self.settings).cache_key,
+            FrozenLayers(self.backbone, self.settings).cache_key,
             self.labels.model_dump(),
             self.titles.model_dump(),
             self.seed,
@@ -80,7 +80,7 @@ class GenesisBuilder:
 
     def build(self, progress: Progress = silent) -> Sponge:
         """Fit the whitening, start a head from the titles, and pre-train on pseudo-notes."""
-        settings, model = self.settings, self.untrained()
+        settings, model = self.settings.model_copy(update=_PRETRAINING), self.untrained()
         random = np.random.default_rng(self.seed)
         if settings.features == "whitened":
             _fit_whitening(model, progress)
@@ -92,8 +92,7 @@ class GenesisBuilder:
         if settings.biases:
             with torch.no_grad():
                 head.bias.copy_(torch.tensor(pseudo_notes.base_rate).logit(eps=1e-3))
-        rates = LearningRates(_HEAD_LR, _BIAS_LR, 0, _INPUT_LR, settings.warmup_steps)
-        trainer = Trainer(learner, head, settings.pretrain_steps, True, random, rates=rates)
+        trainer = Trainer(learner, head, settings.pretrain_steps, True, random, settings=settings)
         size = settings.batch_size
         for _ in track(range(settings.pretrain_steps), "ontology pre-training", progress):
             trainer.step([pseudo_notes.draw(1 / size, random) for _ in range(size)])
@@ -109,7 +108,7 @@ def _fit_whitening(model: Sponge, progress: Progress) -> None:
 
 
 def on_cached_layers(model: Sponge) -> Sponge:
-    """Return the model, or if it runs the whole backbone, a fast one sharing its projections."""
+    """Return the model if it uses cached layers, or else one that does, with its projections."""
     if model.backbone.can_cache(model.settings):
         return model
     parts = (model.settings, model.backbone, model.labels, model.titles, model.whitening)
@@ -146,5 +145,7 @@ def _title_vectors(model: Sponge, head: Head, titles: list[Encoding]) -> Tensor:
     psi = model.inputs.all_token_vectors(joined, joined.text_tokens()).mean(dim=0)
     # A new lens is the identity, and going through it would only change the last bits.
     moved = head.lens is not None and not head.lens.equal(torch.eye(len(psi.T)).to(psi))
-    pieces = (head.seen(psi) if moved else psi).split([length - 2 for length in joined.windows])
+    pieces = (head.apply_lens(psi) if moved else psi).split(
+        [length - 2 for length in joined.windows]
+    )
     return functional.normalize(torch.stack([piece.mean(dim=0) for piece in pieces]), dim=-1)

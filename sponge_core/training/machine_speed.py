@@ -1,8 +1,8 @@
 """Measuring how fast this machine runs a model, so that a dry run can forecast a study's time."""
 
-import time
 from collections.abc import Callable
 from functools import partial
+from timeit import timeit
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.training.trainer import Example, Trainer
 
 _LENGTHS = (200, 1500)
-"""The two notes that are timed, in characters. Any other note's cost lies on their line."""
+"""The lengths in characters of the two notes that are timed. Cost is taken to be linear."""
 
 
 class Cost(NamedTuple):
@@ -47,8 +47,8 @@ class MachineSpeed(NamedTuple):
         encodings = {n: model.encoder.note(text) for n, text in texts.items()}
         trainer = Trainer(model, head, 100, False, np.random.default_rng(0))
         targets = np.arange(len(model.labels)) == 0
-        result = trainer.backward(Example(encodings[_LENGTHS[0]], targets, 1))
-        update = _seconds(lambda: trainer.optimizer.step(result.rows)) / model.settings.batch_size
+        rows = trainer.backward(Example(encodings[_LENGTHS[0]], targets, 1)).rows
+        update = timeit(lambda: trainer.optimizer.step(rows), number=1) / model.settings.batch_size
         training = _measure_cost(lambda n: trainer.backward(Example(encodings[n], targets, 1)))
         return cls(
             _measure_cost(lambda n: model.encoder.note(texts[n])),
@@ -59,12 +59,6 @@ class MachineSpeed(NamedTuple):
 
 def _measure_cost(work: Callable[[int], object]) -> Cost:
     short, long = _LENGTHS
-    quick, slow = (_seconds(partial(work, length)) for length in _LENGTHS)
+    quick, slow = (timeit(partial(work, length), number=1) for length in _LENGTHS)
     slope = max(0, slow - quick) / (long - short)
     return Cost(max(0, quick - slope * short), slope)
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started

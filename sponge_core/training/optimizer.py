@@ -1,8 +1,7 @@
-"""The optimizer, which moves only the subnetworks that won, and its learning rates."""
+"""The optimizer, which moves only the subnetworks that won, and its learning rate schedule."""
 
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,26 +12,6 @@ from sponge_core.model.settings import ModelSettings
 from sponge_core.model.subnetworks.base import BACKBONE_PREFIX
 
 
-class LearningRates(NamedTuple):
-    """The peak learning rate of each part of the model, and the steps until it is reached."""
-
-    head: float
-    bias: float
-    lens: float
-    inputs: float
-    warmup_steps: int
-    backbone: float = 0
-
-    @classmethod
-    def from_settings(cls, settings: ModelSettings, is_first: bool = True) -> Self:
-        """Return a clinic's rates. Later ones are lower, to spare what earlier heads rest on."""
-        head = settings.head_lr * (1 if is_first else settings.later_head_share)
-        share = 1 if is_first else settings.later_input_share
-        inputs, backbone = settings.input_lr * share, settings.backbone_lr * share
-        warmup_steps = settings.warmup_steps
-        return cls(head, settings.bias_lr, settings.lens_lr, inputs, warmup_steps, backbone)
-
-
 class WinnerAdam:
     """Adam that moves only this step's winners, where momentum would move earlier winners too.
 
@@ -41,23 +20,23 @@ class WinnerAdam:
     """
 
     def __init__(
-        self, inputs: Mapping[str, nn.Parameter], head: Head, rates: LearningRates, steps: int
+        self, inputs: Mapping[str, nn.Parameter], head: Head, settings: ModelSettings, steps: int
     ) -> None:
         self.matrices = head.matrices
-        in_head = {"bias": rates.bias, "scale": rates.bias, "lens": rates.lens}
+        in_head = {"bias": settings.bias_lr, "scale": settings.bias_lr, "lens": settings.lens_lr}
         by_rate: dict[float, list[nn.Parameter]] = {}
         for name, tensor in inputs.items():
-            rate = rates.backbone if name.startswith(BACKBONE_PREFIX) else rates.inputs
+            rate = settings.backbone_lr if name.startswith(BACKBONE_PREFIX) else settings.input_lr
             by_rate.setdefault(rate, []).append(tensor)
         for name, tensor in head.named_parameters():
             if all(tensor is not matrix for matrix in self.matrices):
-                by_rate.setdefault(in_head.get(name, rates.head), []).append(tensor)
+                by_rate.setdefault(in_head.get(name, settings.head_lr), []).append(tensor)
         groups = [{"params": tensors, "lr": rate} for rate, tensors in by_rate.items()]
         self.optimizers = [
             torch.optim.AdamW(groups, weight_decay=0),
-            torch.optim.SparseAdam(self.matrices, lr=rates.head),
+            torch.optim.SparseAdam(self.matrices, lr=settings.head_lr),
         ]
-        factor = partial(rate_factor, warmup=rates.warmup_steps, steps=steps)
+        factor = partial(rate_factor, warmup=settings.warmup_steps, steps=steps)
         self.schedules = [LambdaLR(optimizer, factor) for optimizer in self.optimizers]
 
     def step(self, rows: Tensor) -> None:

@@ -23,6 +23,8 @@ class PseudoNotes:
         # In a small label space most categories must still be absent from a pseudo-note.
         self.most = max(1, min(_MOST_TITLES, len(model.labels) // 3))
         self.fewest = _FEWEST_TITLES if self.most == _MOST_TITLES else 1
+        # The share of pseudo-notes that has any one category.
+        self.base_rate = (self.fewest + self.most) / 2 / len(model.labels)
 
     @cached_property
     def by_category(self) -> list[list[Encoding]]:
@@ -34,11 +36,6 @@ class PseudoNotes:
             [encodings[title] for title in model.titles.by_category[category]]
             for category in model.labels.titles
         ]
-
-    @property
-    def base_rate(self) -> float:
-        """The share of pseudo-notes that has any one category."""
-        return (self.fewest + self.most) / 2 / len(self._model.labels)
 
     def draw(self, weight: float, random: np.random.Generator) -> Example:
         """Draw a few categories, and return an example with one title of each."""

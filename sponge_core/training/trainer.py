@@ -13,8 +13,9 @@ from torch.nn import functional
 from sponge_core.backbone.encoder import Encoding
 from sponge_core.errors import TrainingError
 from sponge_core.model.heads.base import Head
+from sponge_core.model.settings import ModelSettings
 from sponge_core.model.sponge import NoteInput, Sponge, TrainingChoices
-from sponge_core.training.optimizer import LearningRates, WinnerAdam
+from sponge_core.training.optimizer import WinnerAdam
 
 
 class Example(NamedTuple):
@@ -46,21 +47,19 @@ class Trainer:
         exploring: bool,
         random: np.random.Generator,
         fixed_biases: NDArray[np.bool_] | None = None,
-        rates: LearningRates | None = None,
-        proximal: float = 0,
+        settings: ModelSettings | None = None,
     ) -> None:
-        """`proximal` is FedProx's μ: the loss gains μ/2 times the squared change of the weights."""
+        """`settings` take the place of the model's own, to train at other learning rates."""
         self.model = model
         self.head = head
         self.random = random
+        self.settings = settings = settings or model.settings
+        self.optimizer = WinnerAdam(model.inputs.tensors(), head, settings, steps)
         self.steps_done = 0
         self._fixed_biases = fixed_biases
+        self._exploring_steps = settings.exploration * steps if exploring else 0
         self._tensors = model.trained_tensors(head)
-        self._proximal = proximal
-        self._starts = {tensor: tensor.detach().clone() for tensor in self._tensors if proximal}
-        self._exploring_steps = model.settings.exploration * steps if exploring else 0
-        rates = rates or LearningRates.from_settings(model.settings)
-        self.optimizer = WinnerAdam(model.inputs.tensors(), head, rates, steps)
+        self._starts = {t: t.detach().clone() for t in self._tensors if settings.proximal}
 
     @property
     def exploration_rate(self) -> float:
@@ -70,9 +69,10 @@ class Trainer:
     def step(self, batch: Sequence[Example]) -> list[StepResult]:
         """Update the weights on one batch, and return a result for each example."""
         results = [self.backward(example) for example in batch]
+        # FedProx: the loss gains `proximal`/2 times the squared change of the weights.
         for tensor, start in self._starts.items():
             if tensor.grad is not None:
-                tensor.grad.add_(tensor.detach() - start, alpha=self._proximal)
+                tensor.grad.add_(tensor.detach() - start, alpha=self.settings.proximal)
         bias = self.head.bias
         if self._fixed_biases is not None and bias.grad is not None:
             # Adam leaves a value as it is while its gradient has always been zero.
@@ -103,11 +103,11 @@ class Trainer:
         counted = np.ones_like(example.targets) if example.ignored is None else ~example.ignored
         likeliest = logits.argsort(descending=True, stable=True).cpu().numpy()
         in_loss = example.targets & counted
-        in_loss[likeliest[counted[likeliest]][: self.model.settings.shortlist or None]] = True
+        in_loss[likeliest[counted[likeliest]][: self.settings.shortlist or None]] = True
         return torch.from_numpy(np.flatnonzero(in_loss)).to(logits.device)
 
     def _drop_tokens(self, tokens: Tensor) -> Tensor:
-        kept = self.random.random(len(tokens)) >= self.model.settings.token_dropout
+        kept = self.random.random(len(tokens)) >= self.settings.token_dropout
         return tokens[torch.from_numpy(kept)] if kept.any() else tokens
 
     def _require_finite(self, what: str, *tensors: Tensor) -> None:

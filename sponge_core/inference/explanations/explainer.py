@@ -1,6 +1,6 @@
 """Explaining a note: its likeliest diagnoses, their subnetworks, and the words behind them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -59,7 +59,8 @@ class NoteEvidence:
         """Return the words that speak most for `category` in the subnetwork that won it."""
         name, output = self.winner(category)
         head = self._model.heads[name]
-        saliency = head.saliency(head.seen(self._token_vectors), output * len(head.bias) + category)
+        row = output * len(head.bias) + category
+        saliency = head.saliency(head.apply_lens(self._token_vectors), row)
         return choose_highlights(self.words, self._tokens, saliency.tolist())
 
     @cached_property
@@ -104,19 +105,18 @@ class Explainer:
     head: str | None
     calibration: Calibration
 
-    def explain(self, notes: Iterable[Note], top: int) -> Iterator[Explanation]:
-        """Yield each note with its `top` likeliest diagnoses."""
-        for note in notes:
-            diagnoses = []
-            if note.text:
-                evidence = NoteEvidence(self.model, note.text, self.head)
-                diagnoses = [self._diagnosis(evidence, row) for row in evidence.likeliest(top)]
-            yield Explanation(note.id, note.given_patient_id, note.text, diagnoses)
+    def explain(self, note: Note, top: int) -> Explanation:
+        """Return the note with its `top` likeliest diagnoses."""
+        diagnoses = []
+        if note.text:
+            evidence = NoteEvidence(self.model, note.text, self.head)
+            diagnoses = [self._diagnosis(evidence, row) for row in evidence.likeliest(top)]
+        return Explanation(note.id, note.given_patient_id, note.text, diagnoses)
 
     def prototypical(
         self, notes: Iterable[Note], codes: Collection[str]
     ) -> dict[str, list[Explanation]]:
-        """Return for each code the notes, one a patient, that have it and score highest for it.
+        """Return for each code the highest-scoring notes that have it, one for each patient.
 
         Each list has one note to spare, since a note is never shown beside its own patient.
         """

@@ -1,14 +1,14 @@
 """Measuring whether the highlighted words matter more to the model than other words do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sponge_core.backbone.encoder import Encoding
 from sponge_core.evaluation.probabilities import probabilities
 from sponge_core.inference.explanations.explainer import NoteEvidence
 from sponge_core.inference.explanations.highlights import mask_words
+from sponge_core.inference.scores import Encode
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress, silent, track
 
@@ -17,7 +17,7 @@ def probability_drops(
     model: Sponge,
     texts: Sequence[str],
     head: str | None,
-    encode: Callable[[str], Encoding],
+    encode: Encode,
     progress: Progress = silent,
 ) -> NDArray[np.float64]:
     """Return how far masking lowers the probability of each note's likeliest category.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sponge_core.inference.explanations.explainer import Explanation
 
 MOST_CHARACTERS = 50_000_000
-"""The most text on a page, where a note stands once a diagnosis. A browser would stall on more."""
+"""The most text on a page, which repeats a note for each diagnosis. More stalls a browser."""
 
 
 def explain(
@@ -62,9 +62,8 @@ def explain(
     from sponge_core.inference.explanations.page import write_page
 
     explainer = Explainer(predictor.model, predictor.head, predictor.calibration)
-    explained = list(
-        explainer.explain(file.with_texts_of(chosen, "explaining notes", progress), top)
-    )
+    with_texts = file.with_texts_of(chosen, "explaining notes", progress)
+    explained = [explainer.explain(note, top) for note in with_texts]
     if out is not None:
         typical = None
         if known:

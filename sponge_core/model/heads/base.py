@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sponge_core.model.setting_groups import AllSettings
+from sponge_core.setting_groups import AllSettings
 
 MARGIN = 0.9
-FIRST_SCALE = 8.0
+_INITIAL_SCALE = 8.0
 
 
 class Head(nn.Module, ABC):
@@ -31,7 +31,7 @@ class Head(nn.Module, ABC):
         # Without biases these two stay as they are, and make the logit minus the distance.
         learned = settings.biases
         self.bias = nn.Parameter(torch.full((categories,), 0.0 if learned else -MARGIN), learned)
-        scale = FIRST_SCALE if learned and self._unit else 1.0
+        scale = _INITIAL_SCALE if learned and self._unit else 1.0
         self.scale = nn.Parameter(torch.tensor(scale), learned)
 
     @property
@@ -72,8 +72,8 @@ class Head(nn.Module, ABC):
         """Return the rows `[Γ, categories]` of `categories` in all output subnetworks."""
         return self.rows(torch.arange(self.outputs, device=categories.device)[:, None], categories)
 
-    def seen(self, psi: Tensor) -> Tensor:
-        """Return ψ `[..., width]` turned by the head's lens, as all its other methods expect ψ.
+    def apply_lens(self, psi: Tensor) -> Tensor:
+        """Return ψ `[..., width]` times the lens, a square matrix. Other methods take this ψ.
 
         A clinic fits the lens to its own language and style, without moving the other heads.
         """

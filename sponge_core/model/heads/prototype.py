@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sponge_core.model.heads.base import Head
-from sponge_core.model.setting_groups import AllSettings
+from sponge_core.setting_groups import AllSettings
 
 _PROTOTYPE_LENGTH = 0.6
 

@@ -1,4 +1,4 @@
-"""The input subnetworks: T ways through the backbone, each followed by one of P projections."""
+"""The input subnetworks: each is one of T adapters, followed by one of P projections."""
 
 from abc import ABC, abstractmethod
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sponge_core.backbone.encoder import Encoder, Encoding, FrozenEncoder, Whitening
+from sponge_core.backbone.encoder import Encoder, Encoding, Whitening
 from sponge_core.backbone.frozen_layers import FrozenLayers
 from sponge_core.backbone.loading import Backbone
 from sponge_core.model.settings import ModelSettings
@@ -16,24 +16,13 @@ _ADAPTER_NOISE = 0.02
 _PROJECTION_NOISE = 0.01
 
 
-def lowest_adapted_layer(backbone: Backbone, settings: ModelSettings) -> int:
-    """Return the index of the backbone's lowest layer that has adapters."""
-    return backbone.depth - (settings.adapter_layers or backbone.depth)
-
-
-def frozen_layers_for(backbone: Backbone, settings: ModelSettings) -> FrozenLayers:
-    """Return the layers below the adapters if they can be cached, or else all the layers."""
-    lowest = lowest_adapted_layer(backbone, settings) if backbone.can_cache(settings) else None
-    return FrozenLayers(backbone, settings, lowest)
-
-
 class InputSubnetworks(ABC):
     """Turns an encoding into token vectors ψ. Subnetwork `t * P + p` is the pair (t, p)."""
 
     def __init__(self, backbone: Backbone, whitening: Whitening, settings: ModelSettings) -> None:
         self.device = backbone.device
-        self.frozen_layers = frozen_layers_for(backbone, settings)
-        self.encoder: Encoder = FrozenEncoder(self.frozen_layers, whitening)
+        self.frozen_layers = FrozenLayers(backbone, settings)
+        self.encoder = Encoder(self.frozen_layers, whitening)
         self.whitening = whitening
         self.whitened = settings.features == "whitened"
         self.adapters = settings.adapters

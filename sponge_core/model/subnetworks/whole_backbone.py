@@ -13,11 +13,7 @@ from sponge_core.backbone.hardware import mixed_training
 from sponge_core.backbone.loading import Backbone
 from sponge_core.errors import InputError
 from sponge_core.model.settings import ModelSettings
-from sponge_core.model.subnetworks.base import (
-    BACKBONE_PREFIX,
-    InputSubnetworks,
-    lowest_adapted_layer,
-)
+from sponge_core.model.subnetworks.base import BACKBONE_PREFIX, InputSubnetworks
 
 
 class WholeBackbone(InputSubnetworks):
@@ -25,7 +21,7 @@ class WholeBackbone(InputSubnetworks):
 
     def __init__(self, backbone: Backbone, whitening: Whitening, settings: ModelSettings) -> None:
         super().__init__(backbone, whitening, settings)
-        self.encoder = Encoder(self.frozen_layers.tokenizer)
+        self.encoder = Encoder(self.frozen_layers, whitening=None)
         self.model = (with_adapters if self.adapters else _trainable_copy)(backbone, settings)
 
     def tensors(self) -> dict[str, nn.Parameter]:
@@ -52,7 +48,7 @@ def adapter_name(adapter: int) -> str:
 
 def with_adapters(backbone: Backbone, settings: ModelSettings) -> Any:
     """Return a model that shares the backbone's frozen weights, and has T adapters of its own."""
-    below = list(range(lowest_adapted_layer(backbone, settings)))
+    below = list(range(backbone.lowest_adapted_layer(settings)))
     config = {
         "bottleneck": adapters.SeqBnConfig(
             reduction_factor=settings.adapter_reduction, leave_out=below

@@ -75,9 +75,11 @@ def test_the_newest_heads_likeliest_categories_vote_in_all_heads(disagreeing, no
     for note in notes[:8]:
         encoding = model.encoder.note(note.text[:120])
         vectors = model.inputs.all_token_vectors(encoding, encoding.text_tokens())
-        voters = heads[1].voters(heads[1].seen(vectors), 8)
+        voters = heads[1].voters(heads[1].apply_lens(vectors), 8)
         assert len(voters) < len(model.labels)
-        distances = torch.cat([head.distances(head.seen(vectors), voters) for head in heads], dim=1)
+        distances = torch.cat(
+            [head.distances(head.apply_lens(vectors), voters) for head in heads], dim=1
+        )
         assert model.route(NoteInput(encoding), heads) == rank_subnetworks(distances)
 
 
