@@ -17,9 +17,7 @@ from sponge_core.model.heads.base import Head, to_logits
 from sponge_core.model.methods import get_method
 from sponge_core.model.routing import draw_outputs, draw_subnetwork, rank_subnetworks, voting_tokens
 from sponge_core.model.settings import ModelSettings
-from sponge_core.model.subnetworks.base import InputSubnetworks
-from sponge_core.model.subnetworks.top_adapters import TopAdapters
-from sponge_core.model.subnetworks.whole_backbone import WholeBackbone
+from sponge_core.model.subnetworks import InputSubnetworks, TopAdapters, WholeBackbone
 from sponge_core.tensor_files import load_tensors_into, tensors_to_bytes
 
 GENESIS_HEAD = "genesis"
@@ -72,25 +70,19 @@ class Sponge:
     """
 
     def __init__(
-        self,
-        settings: ModelSettings,
-        backbone: Backbone,
-        labels: LabelSpace,
-        titles: Titles,
-        whitening: Whitening | None = None,
-        inputs: type[InputSubnetworks] | None = None,
+        self, settings: ModelSettings, backbone: Backbone, labels: LabelSpace, titles: Titles
     ) -> None:
-        """Make a model with no head. By default its whitening is blank."""
+        """Make a model with a blank whitening and no head."""
         backbone.require_fit(settings)
         self.settings = settings
         self.backbone = backbone
         self.labels = labels
         self.titles = titles
         columns = settings.dimensions if settings.features == "whitened" else 0
-        self.whitening = (whitening or Whitening(backbone.hidden, columns)).to(backbone.device)
-        inputs = inputs or (TopAdapters if backbone.can_cache(settings) else WholeBackbone)
+        self.whitening = Whitening(backbone.hidden, columns).to(backbone.device)
+        kind = TopAdapters if backbone.can_cache(settings) else WholeBackbone
         with MODULE_CREATION_LOCK:
-            self.inputs = inputs(backbone, self.whitening, settings)
+            self.inputs: InputSubnetworks = kind(backbone, self.whitening, settings)
         self.encoder = self.inputs.encoder
         self.heads: dict[str, Head] = {}  # By name, the newest last.
 

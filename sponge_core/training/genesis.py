@@ -1,5 +1,6 @@
 """Building the genesis: a study's first model, pre-trained on public titles of the categories."""
 
+import copy
 import hashlib
 import json
 import math
@@ -26,7 +27,7 @@ from sponge_core.model.files import ModelFiles
 from sponge_core.model.heads.base import Head
 from sponge_core.model.settings import FINE_TUNING_ONLY, ModelSettings
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
-from sponge_core.model.subnetworks.base import FrozenInputs
+from sponge_core.model.subnetworks import FrozenInputs
 from sponge_core.progress import Progress, silent, track
 from sponge_core.training.pseudo_notes import PseudoNotes
 from sponge_core.training.trainer import Trainer
@@ -111,8 +112,9 @@ def on_cached_layers(model: Sponge) -> Sponge:
     """Return the model if it uses cached layers, or else one that does, with its projections."""
     if model.backbone.can_cache(model.settings):
         return model
-    parts = (model.settings, model.backbone, model.labels, model.titles, model.whitening)
-    stand_in = Sponge(*parts, inputs=FrozenInputs)
+    stand_in = copy.copy(model)
+    stand_in.inputs = FrozenInputs(model.backbone, model.whitening, model.settings)
+    stand_in.encoder = stand_in.inputs.encoder
     stand_in.inputs.projections = model.inputs.projections
     return stand_in
 

@@ -9,7 +9,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from sponge_core.model.heads.base import Head
 from sponge_core.model.settings import ModelSettings
-from sponge_core.model.subnetworks.base import BACKBONE_PREFIX
+from sponge_core.model.subnetworks import BACKBONE_PREFIX
 
 
 class WinnerAdam:

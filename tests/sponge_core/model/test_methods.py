@@ -12,7 +12,7 @@ from sponge_core.model.files import ModelFiles
 from sponge_core.model.scorer import NoteScorer
 from sponge_core.model.settings import ModelSettings
 from sponge_core.model.sponge import Sponge
-from sponge_core.model.subnetworks.whole_backbone import with_adapters
+from sponge_core.model.subnetworks import with_adapters
 from sponge_core.training.finetune import finetune
 from sponge_core.training.genesis import on_cached_layers
 from tests.support.backbone import write_backbone

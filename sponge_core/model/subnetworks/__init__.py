@@ -1,1 +1,0 @@
-"""Input subnetworks: the adapters and projections that turn an encoding into token vectors."""
