@@ -1,10 +1,12 @@
 """The public Python API, which users import as `sponge`.
 
 Each name is imported when it is first used, so that `sponge --help` loads no heavy library. Type
-checkers read the imports below, and Python reads the table after them. A test keeps the two equal.
+checkers follow the imports below. Python never runs them, but reads from them where each name is.
 """
 
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -39,44 +41,20 @@ if TYPE_CHECKING:
     from sponge_core.term_normalization.workflows import evaluate_terms as evaluate_terms
     from sponge_core.term_normalization.workflows import normalize_terms as normalize_terms
     from sponge_core.term_normalization.workflows import train_terms as train_terms
-
-_NAMES_BY_MODULE = {
-    "clinic_node.caches": ["clear_cache"],
-    "clinic_node.pilot.privacy_audit": ["audit_privacy"],
-    "coordinator.admin": ["Coordinator"],
-    "coordinator.workflows": ["audit_bundle", "audit_sync", "lineage", "report", "ui"],
-    "deploy.api.audit": ["audit_verify"],
-    "deploy.api.node": ["ClinicNode"],
-    "deploy.api.operator": ["Operator"],
-    "deploy.errors": ["BAD_INPUT", "FAILED_RUN"],
-    "deploy.exported_model": ["export"],
-    "deploy.simulation.forecast": ["dry_run"],
-    "deploy.simulation.simulate": ["demo", "simulate"],
-    "sponge_core.data.partition_folder": ["partition"],
-    "sponge_core.data.synthetic_fleet": ["synthesize"],
-    "sponge_core.data.check": ["check_data"],
-    "sponge_core.data.importers.importer": ["import_data"],
-    "sponge_core.inference.explanations.workflow": ["explain"],
-    "sponge_core.inference.predictor": ["evaluate", "predict"],
-    "sponge_core.model.heads.base": ["Head"],
-    "sponge_core.model.methods": ["Method"],
-    "sponge_core.model.settings": ["ModelSettings"],
-    "sponge_core.term_normalization.workflows": [
-        "compare_terms",
-        "evaluate_terms",
-        "normalize_terms",
-        "train_terms",
-    ],
-}
-
-if not TYPE_CHECKING:
-    __all__ = sorted(name for names in _NAMES_BY_MODULE.values() for name in names)
+else:
+    _MODULE_OF = {
+        alias.asname: node.module
+        for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+        if alias.asname
+    }
+    __all__ = sorted(_MODULE_OF)
 
     def __dir__() -> list[str]:
         return __all__
 
     def __getattr__(name: str) -> object:
-        for module, names in _NAMES_BY_MODULE.items():
-            if name in names:
-                return getattr(import_module(module), name)
-        raise AttributeError(f"Sponge's API has no attribute '{name}'")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"Sponge's API has no attribute '{name}'")
+        return getattr(import_module(_MODULE_OF[name]), name)

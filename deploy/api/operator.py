@@ -3,7 +3,6 @@
 import logging
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from coordinator.operator_client import connect, send_study, study_statuses
 from coordinator.registry.lineage import Checkpoint
@@ -13,9 +12,6 @@ from protocol.jobs.status import StudyStatus
 from protocol.rpc.sponge_v1_pb2 import Steering
 from protocol.signing.signatures import Signer
 from sponge_core.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from deploy.study.study_file import StudyFile
 
 
 # The methods import what they need late, so that `sponge study status` starts quickly.
@@ -44,7 +40,7 @@ class Operator(StudyOperator):
 
         file = StudyFile.read(Path(study), seed)
         threads = thread_count(threads)
-        _require_fit_for_a_pilot(file)
+        file.require_fit_for_a_pilot()
         file.require_few_enough_jobs()
         with connect(self._run.path) as client:
             if (role := client.credentials.identity.role) != "operator":
@@ -102,17 +98,3 @@ class Operator(StudyOperator):
         if self._run.settings_file.exists():
             return self._run.registry.authority().signer
         return Signer.of_folder(self._run.path)
-
-
-def _require_fit_for_a_pilot(file: "StudyFile") -> None:
-    for arm in file.arms:
-        if arm.study.schedule.kind == "pooled":
-            raise RefusedError(
-                f"{file.source.path}: pooling takes notes from their clinics, so it is for "
-                "simulation only. Remove it, or use fedavg."
-            )
-        if arm.settings.trains_backbone:
-            raise RefusedError(
-                f"{file.source.path}: {arm.settings.method} trains the backbone, whose changes "
-                "show notes' words, so it is for simulation only. Use the method sponge or adapter."
-            )

@@ -2,9 +2,8 @@
 
 import signal
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -27,14 +26,6 @@ _TOKEN_OUT = "Write the token to this file, readable only by you, instead of pri
 Run = Annotated[Path, Argument(metavar="RUN", help="The coordinator's folder.")]
 Name = Annotated[str, Argument(metavar="NAME", help=_NAME)]
 Database = Annotated[str | None, Option(metavar="URL", help=_DATABASE)]
-
-
-class Role(StrEnum):
-    """The roles that a member can be invited to."""
-
-    node = "node"
-    operator = "operator"
-    auditor = "auditor"
 
 
 @app.command()
@@ -75,14 +66,14 @@ def serve(
 def invite(
     run: Run,
     name: Name,
-    role: Annotated[Role, Option(help=_ROLE)] = Role.node,
+    role: Annotated[Literal["node", "operator", "auditor"], Option(help=_ROLE)] = "node",
     hours: Annotated[float, Option(help="The number of hours until the token expires.")] = 72,
     out: Annotated[Path | None, Option(metavar="FILE", help=_TOKEN_OUT)] = None,
 ) -> None:
     """Print a token with which one member can enrol, once."""
     from protocol.files import write_atomically
 
-    token = api.Coordinator(run).invite(name, role=role.value, hours=hours)
+    token = api.Coordinator(run).invite(name, role=role, hours=hours)
     if out:
         write_atomically(out, f"{token}\n".encode(), private=True)
         print(f"Wrote a token for '{name}' to {out}")

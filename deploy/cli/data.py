@@ -9,9 +9,8 @@ from typer import Argument, BadParameter, Option
 
 from deploy import api
 from deploy.cli.groups import CommandGroup
-from deploy.cli.options import Backbone, Json, Notes, Seed
+from deploy.cli.options import Backbone, Json, Notes, Seed, with_note_options
 from deploy.cli.printing import print_json, print_table, print_warnings
-from deploy.cli.reading import with_note_options
 
 app = CommandGroup("Check, import, partition or generate files of notes.")
 

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from deploy.cli import audit, cache, coordinator, data, models, node, runs, study, terms
+from deploy.cli import audit, coordinator, data, models, node, runs, study, terms
 from deploy.cli.groups import CommandGroup
 from deploy.cli.printing import print_warnings
 from sponge_core.garbage_collection import collect_garbage_less_often
@@ -21,8 +21,9 @@ for command in (
     *(models.predict, models.evaluate, models.explain, runs.report, runs.ui),
 ):
     app.command()(command)
-for module in (data, terms, coordinator, study, node, audit, cache):
+for module in (data, terms, coordinator, study, node, audit):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
+app.add_typer(runs.cache, name="cache")
 
 
 def _show_version(wanted: bool) -> None:

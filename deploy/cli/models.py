@@ -9,10 +9,9 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from deploy import api
-from deploy.cli.options import Backbone, Json, Notes, RowsOut
+from deploy.cli.options import Backbone, Json, Notes, RowsOut, with_note_options
 from deploy.cli.printing import print_json, print_metrics
 from deploy.cli.progress import showing_progress
-from deploy.cli.reading import with_note_options
 
 _SPLIT = "Use only the notes of this split: train, dev or test. By default, all notes."
 _CLINIC = "Use the heads that did best on this clinic's dev notes, with that clinic's calibration."
@@ -51,24 +50,19 @@ def predict(
     if not all_ranks and top is None:
         top = 10
     # `sponge.predict` returns all rows at once, which may not fit in memory, so stream them here.
-    from sponge_core.inference.predictor import (
-        Prediction,
-        Predictor,
-        predictions,
-        write_predictions,
-    )
+    from sponge_core.inference import predictor
 
     counts = Counter[str]()
 
-    def count(rows: Iterable[Prediction]) -> Iterator[Prediction]:
+    def count(rows: Iterable[predictor.Prediction]) -> Iterator[predictor.Prediction]:
         for row in rows:
             counts.update(rows=1, notes=row.rank in (None, 1))
             yield row
 
-    predictor = Predictor(model, head, clinic, backbone)
+    loaded = predictor.Predictor(model, head, clinic, backbone)
     with showing_progress() as progress:
-        rows = predictions(predictor, notes, out, split, top, progress, reading)
-        write_predictions(count(rows), out)
+        rows = predictor.predictions(loaded, notes, out, split, top, progress, reading)
+        predictor.write_predictions(count(rows), out)
     if str(out) != "-":
         print(f"Wrote {counts['rows']} rows for {counts['notes']} notes to {out}")
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Exit, Option
 
 from deploy import api
+from deploy.cli import options
 from deploy.cli.groups import CommandGroup
 from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, Token
 from deploy.cli.printing import as_a_service, print_exported, print_json, print_table
-from deploy.cli.reading import with_note_options
 
 app = CommandGroup("Run a hospital's node, and decide what leaves it.")
 
@@ -30,7 +30,7 @@ AllJobs = Annotated[bool, Option("--all", help="Decide on every result that awai
 
 
 @app.command()
-@with_note_options
+@options.with_note_options
 def init(
     folder: Node,
     data: Annotated[Path, Option(metavar="NOTES", help=_DATA)],

@@ -3,21 +3,16 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from sponge_core.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 15
 
 
-@contextmanager
-def showing_progress() -> Iterator[Progress]:
-    """Yield a callback for the API's `progress` argument, and clear its bars afterwards."""
-    if sys.stderr.isatty():
-        with _bars() as progress:
-            yield progress
-    else:
-        yield _lines()
+def showing_progress() -> AbstractContextManager[Progress]:
+    """Return a context that gives the API's `progress` callback, and clears its bars on exit."""
+    return _bars() if sys.stderr.isatty() else nullcontext(_lines())
 
 
 def _lines() -> Progress:

@@ -1,4 +1,4 @@
-"""The commands that make or read a run folder, from `sponge simulate` to `sponge ui`."""
+"""The commands that make, read or tidy a run folder, from `sponge simulate` to `sponge cache`."""
 
 import shlex
 import signal
@@ -12,6 +12,7 @@ from typer import Argument, BadParameter, Option
 
 from deploy import api
 from deploy.cli import options
+from deploy.cli.groups import CommandGroup
 from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Ref, Run, Study
 from deploy.cli.printing import print_exported, print_json, print_table
 from deploy.cli.progress import showing_progress
@@ -30,6 +31,12 @@ _MESSAGES = "Copy every message between the coordinator and the clinics to RUN/m
 _RAY = "Run the clinics on the Ray cluster with this head. Use one of that cluster's machines."
 _GPU_SHARE = "The share of one GPU that each clinic takes, from 0 to 1. By default, a whole one."
 _HOST = "The address to listen on. The pages ask for no password, so others who reach it can read."
+_CACHED = (
+    "A node's folder or a simulation's run folder, whose encoded notes are deleted. Without it, "
+    "your own cache of genesis models and encoded public titles is deleted."
+)
+
+cache = CommandGroup("Free the disk space of files that can be computed again.")
 
 
 def demo(
@@ -118,6 +125,14 @@ def ui(
         print(f"The checkpoints are at {address}/#/models. Ctrl-C stops it.", file=sys.stderr)
         while True:
             signal.pause()
+
+
+@cache.command()
+def clear(
+    folder: Annotated[Path | None, Argument(metavar="[NODE|RUN]", help=_CACHED)] = None,
+) -> None:
+    """Delete cached encodings. No result changes, but the next job takes longer."""
+    print(f"Freed {api.clear_cache(folder) / 1e6:,.1f} MB.")
 
 
 def _print_outcome(outcome: "Outcome") -> None:

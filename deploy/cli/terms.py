@@ -8,10 +8,9 @@ from typer import Argument, Option
 
 from deploy import api
 from deploy.cli.groups import CommandGroup
-from deploy.cli.options import Backbone, Json, ModelOut, RowsOut, Seed
+from deploy.cli.options import Backbone, Json, ModelOut, RowsOut, Seed, with_term_options
 from deploy.cli.printing import print_json, print_metrics, print_table
 from deploy.cli.progress import showing_progress
-from deploy.cli.reading import with_term_options
 from sponge_core.text_tables import fraction
 
 app = CommandGroup("Map phrases in any language to an ontology's concepts.")

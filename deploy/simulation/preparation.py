@@ -25,9 +25,8 @@ class PreparedSimulation:
 
     run: RunFolder
     arms: list[PreparedStudy]
-    """The study's arms."""
     nodes: list[NodeSettings]
-    readiness: dict[str, DataSizes]
+    sizes: dict[str, DataSizes]
     """The size of each clinic's notes and cache."""
     warnings: list[str]
 
@@ -35,7 +34,7 @@ class PreparedSimulation:
     def prepare(cls, study: Path, run: RunFolder, seed: int | None, threads: int | None) -> Self:
         """Read and check the study file `study`, to start it in `run` or to resume it there."""
         earlier = run.earlier_history()
-        file = StudyFile.read(study, seed, earlier.submission if earlier else None)
+        file = StudyFile.read(study, seed, earlier.submission.study if earlier else None)
         if not earlier or file.others:
             file.require_few_enough_jobs()
         if earlier and threads is None:
@@ -44,12 +43,12 @@ class PreparedSimulation:
         # A clinic that has withdrawn may have taken its notes away.
         withdrawn = earlier.plan.withdrawn if earlier else frozenset()
         nodes = _nodes(file, run, threads, withdrawn)
-        readiness = {node.clinic: _check_notes(node, file, earlier) for node in nodes}
+        sizes = {node.clinic: _check_notes(node, file, earlier) for node in nodes}
         arms = [PreparedStudy.of(arm, threads) for arm in file.arms]
         backbone = str(arms[0].builder.backbone.files.folder.absolute())
         nodes = [node.model_copy(update={"backbone": backbone}) for node in nodes]
-        warnings = [f"Clinic '{c}': {w}" for c, notes in readiness.items() for w in notes.warnings]
-        simulation = cls(run, arms, nodes, readiness, file.warnings + warnings)
+        warnings = [f"Clinic '{c}': {w}" for c, notes in sizes.items() for w in notes.warnings]
+        simulation = cls(run, arms, nodes, sizes, file.warnings + warnings)
         if withdrawn and len(simulation.submitted_arms()) < len(arms):
             raise RefusedError(
                 f"A clinic has withdrawn from {run.path}, so no method or seed can be added there. "

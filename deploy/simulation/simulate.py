@@ -11,8 +11,8 @@ from coordinator.registry.lineage import Checkpoint
 from coordinator.report.gains import Gain, gains
 from coordinator.run_folder import RunFolder
 from coordinator.settings import check_mlflow_url
-from deploy.simulation.disk import require_space
-from deploy.simulation.engines.placement import Placement, require_cluster_reachable
+from deploy.simulation.engines.placement import Placement
+from deploy.simulation.forecast import require_space
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
 from protocol.signing.signatures import Release
@@ -56,8 +56,6 @@ def simulate(
     """
     require_engine(engine)
     placement = Placement.of(engine, ray_address, gpu_share)
-    if ray_address:
-        require_cluster_reachable(ray_address)
     if mlflow is not None:
         check_mlflow_url(mlflow)
     run = RunFolder(Path(out))
@@ -71,7 +69,7 @@ def simulate(
     require_space(simulation)
     simulation.warn()
     with run.locked():
-        submit_new_arms(simulation, progress)
+        _submit_new_arms(simulation, progress)
         if mlflow:
             run.save_mlflow_server(mlflow)
         set_up_nodes(run, simulation.nodes)
@@ -98,7 +96,7 @@ def demo(
         return simulate(synthesize(folder, backbone=backbone), out, progress=progress)
 
 
-def submit_new_arms(simulation: PreparedSimulation, progress: Progress) -> None:
+def _submit_new_arms(simulation: PreparedSimulation, progress: Progress) -> None:
     """Build and register the genesis of each arm that is new. The caller holds the run's lock."""
     registry, begun = simulation.run.registry, simulation.submitted_arms()
     for arm in simulation.arms:

@@ -39,7 +39,7 @@ class EarlierModel:
         return cls(files, inheritance)
 
     def inherited_settings(self) -> dict[str, object]:
-        """Return the settings that a new study takes over. FedProx's belongs to the schedule."""
+        """Return the settings that a new study takes over. The schedule sets `proximal`."""
         return {"recipe": 1, **self.files.settings.model_dump(exclude={"proximal"})}
 
     def fault(self, settings: ModelSettings, labels: LabelSpace) -> str | None:

@@ -11,15 +11,7 @@ from protocol.config.yaml_file import YamlFile, resolve_path
 from protocol.errors import RefusedError
 from protocol.study.clinic import Clinic, DataSettings
 from protocol.study.schedule import Schedule
-from protocol.study.study import (
-    MANY_CLINICS,
-    Arm,
-    Evaluations,
-    GenesisSources,
-    Judging,
-    Study,
-    Submission,
-)
+from protocol.study.study import MANY_CLINICS, Arm, Evaluations, GenesisSources, Judging, Study
 from sponge_core.backbone.hub import find_backbone
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
@@ -50,11 +42,11 @@ class StudyFile:
     _titles: dict[tuple[bool, int], Titles] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path, seed: int | None = None, begun: Submission | None = None) -> Self:
+    def read(cls, path: Path, seed: int | None = None, begun: Study | None = None) -> Self:
         """Read and check the study file at `path`. `seed` replaces the file's seeds.
 
-        `begun` is the submission of a run that is being resumed. Such a study keeps the recipe (the
-        version of the default settings) that it began with.
+        `begun` is the stored study of a run that is being resumed. It keeps the recipe (the version
+        of the default settings) that it began with.
         """
         source = YamlFile(path)
         study = source.read(Study)
@@ -71,7 +63,7 @@ class StudyFile:
         earlier = EarlierModel.read(resolve_path(path, start)) if start else None
         inherited = earlier.inherited_settings() if earlier else {}
         if begun:
-            inherited["recipe"] = begun.study.model.get("recipe", 1)
+            inherited["recipe"] = begun.model.get("recipe", 1)
         arms, titles = [], dict[tuple[bool, int], Titles]()
         for arm_study, settings, arm in split_into_arms(study, inherited, source.place):
             if fault := earlier and earlier.fault(settings, labels):
@@ -91,6 +83,21 @@ class StudyFile:
     def require_few_enough_jobs(self) -> None:
         """Raise `RefusedError` if the arms have more jobs in all than a coordinator plans."""
         require_few_enough_jobs([arm.for_coordinator() for arm in self.arms], self.source.path)
+
+    def require_fit_for_a_pilot(self) -> None:
+        """Raise `RefusedError` if an arm would expose notes, and so may only be simulated."""
+        for arm in self.arms:
+            if arm.study.schedule.kind == "pooled":
+                raise RefusedError(
+                    f"{self.source.path}: pooling takes notes from their clinics, so it is for "
+                    "simulation only. Remove it, or use fedavg."
+                )
+            if arm.settings.trains_backbone:
+                raise RefusedError(
+                    f"{self.source.path}: {arm.settings.method} trains the backbone, whose "
+                    "changes show notes' words, so it is for simulation only. Use the method "
+                    "sponge or adapter."
+                )
 
     def data_of(self, clinic: str) -> Path:
         """Return the path of a simulated clinic's notes."""
@@ -120,11 +127,8 @@ class StudyFile:
 
     def titles(self) -> Titles:
         """Return the public titles to pre-train on. Arms that would choose alike share them."""
-        if (key := (self.settings.synonyms, self.settings.titles_per_language)) not in self._titles:
-            self._titles[key] = self._choose_titles()
-        return self._titles[key]
-
-    def _choose_titles(self) -> Titles:
+        if (key := (self.settings.synonyms, self.settings.titles_per_language)) in self._titles:
+            return self._titles[key]
         sources = [
             name if name == BUILT_IN_ONTOLOGY else str(resolve_path(self.source.path, name))
             for name in self.study.genesis.ontologies
@@ -133,7 +137,8 @@ class StudyFile:
         ontologies = [read_ontology(source, resolver) for source in sources]
         if self.settings.synonyms and BUILT_IN_ONTOLOGY in sources:
             ontologies.append(read_synonyms(resolver))
-        return Titles.choose(self.labels, ontologies, self.settings.titles_per_language)
+        titles = Titles.choose(self.labels, ontologies, self.settings.titles_per_language)
+        return self._titles.setdefault(key, titles)
 
     def for_coordinator(self) -> Study:
         """Return the study with every default filled in, and with no path to a local file."""

@@ -7,8 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from coordinator.run_folder import RunFolder
-from deploy.simulation.engines.events import MOST_EVENT_BYTES, SOCKET_NAME, Event
-from deploy.simulation.engines.processes import Fleet, Process, engine_process
+from deploy.simulation.engines.processes import SOCKET_NAME, Event, Fleet, Process, engine_process
 from deploy.simulation.engines.ray_isolation import isolated_environment
 from protocol.errors import NodeLostError, RefusedError, RunError
 from protocol.progress import Progress
@@ -16,6 +15,7 @@ from protocol.signing.signatures import Signer
 
 # Ray adds some 70 characters to this folder for its sockets, and a socket's path may have 103.
 _LONGEST_TEMP_ROOT = 16
+_MOST_EVENT_BYTES = 65_536
 _MOST_LOSSES = 2  # How often a cluster may lose a machine with no job finished in between.
 
 
@@ -64,7 +64,7 @@ def _follow(engine: Process, events: socket.socket, progress: Progress, log: Pat
     while True:
         alive = engine.poll() is None
         try:
-            event = Event.model_validate_json(events.recv(MOST_EVENT_BYTES))
+            event = Event.model_validate_json(events.recv(_MOST_EVENT_BYTES))
         except TimeoutError:
             if alive:
                 continue

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from clinic_node.pilot.hospital import HospitalNode
-from clinic_node.settings import NodeSettings
 from coordinator.identity.members import Members
 from coordinator.operator_client import study_statuses
 from coordinator.run_folder import RunFolder
@@ -46,7 +45,9 @@ def run_on_grpc(fleet: Fleet, progress: Progress) -> None:
         members = Members(run.registry, CoordinatorSettings(address=address))
         nodes = {}
         for node in fleet.nodes:
-            _enrol(node, members)
+            # Each node enrols anew, since the coordinator has another port in every run.
+            (node.folder / IDENTITY_FILE).unlink(missing_ok=True)
+            HospitalNode(node.folder).enroll(members.invite(node.clinic, "node", 3600).as_token())
             nodes[node.clinic] = start("node", node.folder, node.folder / _NODE_LOG)
         credentials = members.issue_credentials("the simulation", "auditor", address)
         try:
@@ -55,12 +56,6 @@ def run_on_grpc(fleet: Fleet, progress: Progress) -> None:
             raise RunError(
                 f"The coordinator stopped. See {log}. Run the same command again to resume."
             ) from None
-
-
-def _enrol(node: NodeSettings, members: Members) -> None:
-    """Enrol a node anew, since the coordinator has another port in every run."""
-    (node.folder / IDENTITY_FILE).unlink(missing_ok=True)
-    HospitalNode(node.folder).enroll(members.invite(node.clinic, "node", 3600).as_token())
 
 
 def _follow(client: Client, fleet: Fleet, nodes: dict[str, Process], progress: Progress) -> None:

@@ -18,7 +18,7 @@ class Placement(Record):
 
     @classmethod
     def of(cls, engine: str, ray_address: str | None, gpu_share: float | None) -> "Placement":
-        """Check the options `--ray-address` and `--gpu-share`, and return their placement."""
+        """Check `--ray-address`, that its cluster answers, and `--gpu-share`. Return the result."""
         if engine != "flower" and (ray_address is not None or gpu_share is not None):
             raise RefusedError("--ray-address and --gpu-share are only for --engine flower.")
         if ray_address is not None and not re.fullmatch(r"[\w.-]+:\d{1,5}", ray_address):
@@ -28,6 +28,14 @@ class Placement(Record):
             )
         if gpu_share is not None and not 0 <= gpu_share <= 1:
             raise RefusedError(f"--gpu-share is {gpu_share}. Give a number from 0 to 1.")
+        if ray_address:
+            host, _, port = ray_address.rpartition(":")
+            try:  # Ray itself would retry for many minutes.
+                socket.create_connection((host, int(port)), timeout=10).close()
+            except (OSError, OverflowError, UnicodeError):
+                raise RefusedError(
+                    f"No Ray cluster answers at {ray_address}. Start it, or check --ray-address."
+                ) from None
         return cls(ray_address=ray_address, gpu_share=gpu_share)
 
     def gpu_share_with(self, gpus: float) -> float:
@@ -41,17 +49,6 @@ class Placement(Record):
         share = 0 if self.ray_address else self.gpu_share_with(gpus)
         fitting = clinics_at_once(core_count(), gpus, threads, share)
         return max(1, min(fitting, clinics, _MOST_WORKERS))
-
-
-def require_cluster_reachable(address: str) -> None:
-    """Raise `RefusedError` if nothing listens at `address`. Ray would retry for many minutes."""
-    host, _, port = address.rpartition(":")
-    try:
-        socket.create_connection((host, int(port)), timeout=10).close()
-    except (OSError, OverflowError, UnicodeError):
-        raise RefusedError(
-            f"No Ray cluster answers at {address}. Start it, or check --ray-address."
-        ) from None
 
 
 def clinics_at_once(cpus: float, gpus: float, threads: int, gpu_share: float) -> int:

@@ -1,14 +1,17 @@
-"""Starts an engine's processes, hands them the fleet, and lets none outlive the command."""
+"""Starts an engine's processes, passes data to and from them, and ends them with the command."""
 
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from clinic_node.settings import NodeSettings
 from deploy.simulation.engines.placement import Placement
@@ -16,6 +19,7 @@ from protocol.records import Record
 from sponge_core.garbage_collection import collect_garbage_less_often
 
 Process = subprocess.Popen[bytes]
+SOCKET_NAME = "events"
 
 
 class Fleet(Record):
@@ -29,6 +33,31 @@ class Fleet(Record):
     placement: Placement
     messages: Path | None
     """A folder that gets a copy of every message."""
+
+
+class Event(Record):
+    """What Flower's processes tell the command by datagram: progress, or how they ended."""
+
+    kind: Literal["progress", "finished", "bad input", "failed", "lost"]
+    text: str = ""
+    """The task, or the failure's message."""
+    done: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Reporter:
+    """A `Progress` callback that reaches the command's socket at `address` from any process."""
+
+    address: str
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        self.send(Event(kind="progress", text=task, done=done, total=total))
+
+    def send(self, event: Event) -> None:
+        """Send an event. A failure means that the command is gone, so it is ignored."""
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(event.canonical(), self.address)
 
 
 @contextmanager

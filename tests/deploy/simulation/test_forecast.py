@@ -7,7 +7,6 @@ import pytest
 
 import sponge
 from coordinator.run_folder import RunFolder
-from deploy.simulation import disk
 from deploy.simulation.forecast import estimate
 from deploy.simulation.preparation import PreparedSimulation
 from sponge_core.training.machine_speed import Cost, MachineSpeed
@@ -24,9 +23,9 @@ def forecast_for(study, run, speed=SPEED, scale=1):
     """Estimate as if each clinic had `scale` times the notes of `SPLITS`."""
     simulation = PreparedSimulation.prepare(study, RunFolder(run), None, 1)
     splits = {split: (scale * notes, scale * length) for split, (notes, length) in SPLITS.items()}
-    readiness = {c: replace(notes, splits=splits) for c, notes in simulation.readiness.items()}
+    sizes = {c: replace(notes, splits=splits) for c, notes in simulation.sizes.items()}
     speeds = {arm.name: speed for arm in simulation.arms}
-    return estimate(replace(simulation, readiness=readiness), speeds)
+    return estimate(replace(simulation, sizes=sizes), speeds)
 
 
 def seconds_by_job(forecast):
@@ -125,9 +124,9 @@ def test_the_disk_estimate_is_near_what_a_real_run_takes(study, finished, tmp_pa
     assert sum(sizes.values()) <= forecast_for(study, tmp_path / "new").bytes
 
     # In so small a study, the fixed allowance for databases and logs would hide any other mistake.
-    monkeypatch.setattr(disk, "_STORES_AND_LOGS", 0)
+    monkeypatch.setattr("deploy.simulation.forecast._STORES_AND_LOGS", 0)
     without_allowance = forecast_for(study, tmp_path / "new").bytes
-    monkeypatch.setattr(disk, "_checkpoint_bytes", lambda *_: 0)
+    monkeypatch.setattr("deploy.simulation.forecast._checkpoint_bytes", lambda *_: 0)
     for_encodings = forecast_for(study, tmp_path / "new").bytes
     trained = {
         file.sha256
