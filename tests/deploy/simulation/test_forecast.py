@@ -107,7 +107,7 @@ def test_the_estimate_uses_the_speed_that_was_measured_for_each_model(
         measured.append(measure(model))
         return measured[-1]
 
-    monkeypatch.setattr(MachineSpeed, "of", record)
+    monkeypatch.setattr(MachineSpeed, "measure", record)
     study = write_study(tmp_path, backbone, compare=[{"model": {"adapters": 3}}], seeds=[1, 2])
     forecast = sponge.dry_run(study, threads=1)
     simulation = PreparedSimulation.prepare(study, RunFolder(tmp_path / "run"), None, 1)
