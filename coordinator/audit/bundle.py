@@ -48,11 +48,8 @@ def write_bundle(rows: Iterable[LedgerRow], fetch: Fetch, out: Path) -> Verifica
         with zipfile.ZipFile(work / "bundle", "w") as archive:
             archive.writestr(_MARKER, FormatMarker().canonical())
             with archive.open(_LEDGER, "w", force_zip64=True) as stream:
-                named_files = _NamedFiles()
-                for row in rows:
-                    stream.write(json.dumps(row._asdict(), ensure_ascii=False).encode() + b"\n")
-                    named_files.add(row)
-            for digest in named_files.digests(fetch):
+                digests = _write_ledger(rows, stream, fetch)
+            for digest in digests:
                 with archive.open(f"files/{digest}", "w") as stream:
                     stream.writelines(fetch(digest))
         with open_bundle(work / "bundle") as evidence:
@@ -64,41 +61,35 @@ def write_bundle(rows: Iterable[LedgerRow], fetch: Fetch, out: Path) -> Verifica
     return verification
 
 
-class _NamedFiles:
-    """Collects the files that a ledger's checkpoints name, as its rows go by."""
-
-    def __init__(self) -> None:
-        self._geneses: list[str] = []
-        self._children: list[tuple[LedgerEntry, tuple[str, ...], list[str]]] = []
-        self._withdrawn: set[tuple[str, str | None]] = set()
-
-    def add(self, row: LedgerRow) -> None:
-        """Note the checkpoint or the withdrawal that `row` records."""
+def _write_ledger(rows: Iterable[LedgerRow], stream: IO[bytes], fetch: Fetch) -> Iterable[str]:
+    """Write the rows, and return the digests of the files that the bundle must hold, each once."""
+    geneses, children, withdrawn = [], [], set()
+    for row in rows:
+        stream.write(json.dumps(row._asdict(), ensure_ascii=False).encode() + b"\n")
         try:
             entry = LedgerEntry.model_validate_json(row.entry)
             child = Manifest.parse(row.record, "") if entry.event == "average" else None
             if entry.event == "train":
                 child = trained_checkpoint(FinishedJob.parse(row.record, "").result)
         except ValueError:
-            return  # Verifying the finished archive will report this row.
+            continue  # Verifying the finished archive will report this row.
         if child:
             new_files = [child.inputs.sha256, child.heads[-1].file.sha256]
-            self._children.append((entry, contributors(child.sequence), new_files))
+            children.append((entry, contributors(child.sequence), new_files))
         elif entry.event == "study":
-            self._geneses.append(entry.checkpoint)
+            geneses.append(entry.checkpoint)
         elif entry.event == "withdraw":
-            self._withdrawn.add((entry.study, entry.clinic))
+            withdrawn.add((entry.study, entry.clinic))
 
-    def digests(self, fetch: Fetch) -> Iterable[str]:
-        """Return each file's digest once. Of a withdrawn checkpoint only the manifest is kept."""
-        digests = list(self._geneses)
-        for genesis in self._geneses:
-            manifest = Manifest.parse(b"".join(fetch(genesis)), f"The manifest {genesis}")
-            digests += [file.sha256 for file in manifest.files]
-        for entry, clinics, new_files in self._children:
-            withdrawn = any((entry.study, clinic) in self._withdrawn for clinic in clinics)
-            digests += [entry.checkpoint] if withdrawn else [entry.checkpoint, *new_files]
-        return dict.fromkeys(digests)
+    digests = list(geneses)
+    for genesis in geneses:
+        manifest = Manifest.parse(b"".join(fetch(genesis)), f"The manifest {genesis}")
+        digests += [file.sha256 for file in manifest.files]
+    for entry, clinics, new_files in children:
+        digests.append(entry.checkpoint)  # A withdrawn checkpoint keeps only its manifest.
+        if not any((entry.study, clinic) in withdrawn for clinic in clinics):
+            digests += new_files
+    return dict.fromkeys(digests)
 
 
 class BundleEvidence:

@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import IO, Protocol
 
 import numpy as np
+from sqlalchemy import func, select
 
 from coordinator.registry.acceptance import raw_header
-from coordinator.registry.database import DamagedError
-from coordinator.registry.ledger import LedgerRow, count_entries, count_records
+from coordinator.registry.database import LEDGER, DamagedError
+from coordinator.registry.ledger import LedgerRow, count_records
 from coordinator.run_folder import RunFolder
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.errors import RunError
@@ -67,7 +68,8 @@ class RunEvidence:
     def check_no_surplus(self, named: Collection[str]) -> None:
         """Refuse records that have no entry. Spare files pass, since a kill can leave them."""
         with self._run.registry.database.transaction() as connection:
-            if surplus := count_records(connection) - count_entries(connection):
+            entries = connection.scalar(select(func.count()).select_from(LEDGER)) or 0
+            if surplus := count_records(connection) - entries:
                 raise VerificationError(
                     f"The registry has {surplus} more records than the ledger has entries."
                 )

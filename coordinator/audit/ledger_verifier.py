@@ -16,7 +16,6 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TypeVar
 
 from coordinator.audit.evidence import Evidence, VerificationError, file_fault, is_mean
 from coordinator.audit.signatures import SignatureVerifier, TrustAnchors
@@ -25,8 +24,9 @@ from coordinator.registry import ledger
 from coordinator.registry.acceptance import genesis_fault
 from coordinator.registry.ledger import Adoption, AuthorityRecord, LedgerRow, Membership
 from protocol.checkpoints.manifest import FileRef, Manifest, average_fault, child_fault
+from protocol.config.validation import Model
 from protocol.jobs.results import trained_checkpoint
-from protocol.records import Record, sha256, short_id
+from protocol.records import sha256, short_id
 from protocol.signing.ledger import LedgerEntry
 from protocol.signing.signatures import Release
 from protocol.study.amendments import Amendment
@@ -34,7 +34,6 @@ from protocol.study.job import job_seed
 from protocol.study.sequences import ClinicSequence, contributors
 from protocol.study.study import Study, Submission
 
-RecordType = TypeVar("RecordType", bound=Record)
 _MISMATCH = "its record is of another event"
 _AFTER_WITHDRAWAL = "it comes after the withdrawal of a clinic that shaped it"
 
@@ -92,7 +91,7 @@ class LedgerVerifier:
         self.evidence.check_no_surplus(self.file_sizes)
 
     def _note_withdrawals(self) -> None:
-        """Look ahead for withdrawals, whose weights may be deleted. Each is checked in its turn."""
+        """Look ahead for withdrawn clinics, since their checkpoints' weights may be deleted."""
         for row in self.evidence.rows():
             if '"withdraw"' in row.entry:
                 with suppress(ValueError):
@@ -107,8 +106,9 @@ class LedgerVerifier:
             self.signatures.set_authority(_parse(AuthorityRecord, row).certificate)
         self.signatures.check_entry(entry, row)
         unreleased, self._unreleased = self._unreleased, None
-        is_release = entry.event == "release"
-        _require(is_release == bool(unreleased), "each result must have one release")
+        _require(
+            (entry.event == "release") == bool(unreleased), "each result must have one release"
+        )
         if unreleased:
             self._check_release(entry, _parse(Release, row), *unreleased)
         elif entry.event in ("enrol", "revoke"):
@@ -234,7 +234,7 @@ class LedgerVerifier:
             raise ValueError(f"{where} cannot be read") from None
 
 
-def _parse(record_type: type[RecordType], row: LedgerRow) -> RecordType:
+def _parse(record_type: type[Model], row: LedgerRow) -> Model:
     try:
         return record_type.model_validate_json(row.record)
     except ValueError:

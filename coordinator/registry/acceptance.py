@@ -3,8 +3,7 @@
 `audit/ledger_verifier.py` repeats the checks of manifests and signatures later, for an auditor.
 """
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
@@ -101,19 +100,17 @@ def _figures_fit(offer: JobOffer, outcome: Training | Evaluation) -> bool:
 def tensor_fault(path: Path, parent: Path | None = None) -> str | None:
     """Return why `path` is not safetensors of finite float32, laid out exactly as `parent` is."""
     with path.open("rb") as stream, (parent or path).open("rb") as parent_stream:
-        header, parent_header = raw_header(stream), raw_header(parent_stream)
-    if len(header) == _LONGEST_HEADER or (shapes := _float32_shapes(path)) is None:
-        return "a file is not safetensors of float32"
-    # The library refuses spare bytes among the values. In the header it overlooks padding and
-    # unknown or repeated keys, where text could hide, so the headers' bytes are compared.
-    if header != parent_header:
-        return "its tensors do not have the shapes of its parent's"
-    for name, shape in shapes.items():
-        for index in _slices(shape):
-            # What was read stays mapped in memory while the file is open, so each slice reopens it.
-            with safe_open(path, "numpy") as tensors:
-                if not np.isfinite(tensors.get_slice(name)[index]).all():
-                    return "it holds values that are not finite"
+        header = raw_header(stream)
+        if len(header) == _LONGEST_HEADER or not _is_float32_safetensors(path):
+            return "a file is not safetensors of float32"
+        # The library refuses spare bytes among the values. In the header it overlooks padding and
+        # unknown or repeated keys, where text could hide, so the headers' bytes are compared.
+        if header != raw_header(parent_stream):
+            return "its tensors do not have the shapes of its parent's"
+        # The rest of the file is values only. They are read in chunks, to keep memory small.
+        while chunk := stream.read(4 * _VALUES_AT_ONCE):
+            if not np.isfinite(np.frombuffer(chunk, "<f4")).all():
+                return "it holds values that are not finite"
     return None
 
 
@@ -122,23 +119,9 @@ def raw_header(stream: IO[bytes]) -> bytes:
     return stream.read(min(int.from_bytes(stream.read(8), "little"), _LONGEST_HEADER))
 
 
-def _float32_shapes(path: Path) -> dict[str, list[int]] | None:
-    """Return each tensor's shape, or None unless the file is safetensors with only float32."""
+def _is_float32_safetensors(path: Path) -> bool:
     try:
         with safe_open(path, "numpy") as tensors:
-            views = {name: tensors.get_slice(name) for name in tensors.keys()}  # noqa: SIM118
-            shapes = {name: view.get_shape() for name, view in views.items()}
-            return shapes if all(view.get_dtype() == "F32" for view in views.values()) else None
+            return all(view.get_dtype() == "F32" for view in map(tensors.get_slice, tensors.keys()))
     except SafetensorError:
-        return None
-
-
-def _slices(shape: list[int]) -> Iterator[tuple[slice, ...]]:
-    """Yield the indices that cut a tensor into parts of at most `_VALUES_AT_ONCE` values."""
-    if math.prod(shape) <= _VALUES_AT_ONCE:
-        yield ()
-        return
-    rows = max(1, _VALUES_AT_ONCE // math.prod(shape[1:]))
-    for start in range(0, shape[0], rows):
-        for inner in _slices(shape[1:]):
-            yield (slice(start, min(start + rows, shape[0])), *inner)
+        return False

@@ -10,7 +10,7 @@ from typing import Self
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from protocol.errors import RefusedError
 from protocol.files import write_atomically
@@ -37,7 +37,7 @@ class Authority:
     def new(cls) -> Self:
         """Create an authority with a new key."""
         key = new_key()
-        name = _common_name(f"Sponge authority {secrets.token_hex(4)}")
+        name = x509.Name.from_rfc4514_string(f"CN=Sponge authority {secrets.token_hex(4)}")
         builder = _builder(name, name, key.public_key(), _LIFE_SECONDS, authority=True)
         return cls(key, builder.sign(key, hashes.SHA256()))
 
@@ -72,7 +72,7 @@ class Authority:
         self, names: Sequence[str], key: ec.EllipticCurvePublicKey, seconds: float
     ) -> x509.Certificate:
         """Issue the server's TLS certificate. A member's certificate cannot be used to serve."""
-        subject = _common_name("Sponge coordinator")
+        subject = x509.Name.from_rfc4514_string("CN=Sponge coordinator")
         builder = _builder(subject, self.certificate.subject, key, seconds)
         hosts = x509.SubjectAlternativeName([_host_name(name) for name in names])
         return self._sign(builder.add_extension(hosts, False), ExtendedKeyUsageOID.SERVER_AUTH)
@@ -83,10 +83,6 @@ class Authority:
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         builder = builder.add_extension(x509.ExtendedKeyUsage([use]), False)
         return builder.add_extension(issuer, False).sign(self._key, hashes.SHA256())
-
-
-def _common_name(name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
 
 
 def _host_name(name: str) -> x509.GeneralName:

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError
 from protocol.errors import RefusedError, RunError
 
 _LOCK_WAIT_SECONDS = 60
-_WRITER_LOCK = 0x5350_4F4E_4745
+_WRITER_LOCK = 0x5350_4F4E_4745  # The key of PostgreSQL's advisory lock: "SPONGE" in ASCII.
 SCHEMA_VERSION = "3"
 SCHEMA = MetaData()
 
@@ -101,7 +101,13 @@ class Database:
 
     def __init__(self, place: Path | str) -> None:
         self._sqlite = isinstance(place, Path)
-        self._engine = _sqlite_engine(place) if isinstance(place, Path) else _postgres_engine(place)
+        if isinstance(place, Path):
+            url = sa.URL.create("sqlite", database=str(place.absolute()))
+            # The driver would commit before each change of schema, so `transaction` begins its own.
+            options = {"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS}
+            self._engine = sa.create_engine(url, connect_args=options)
+        else:
+            self._engine = _postgres_engine(place)
         self.name = str(place if self._sqlite else self._engine.url.set(query={}))
         """The database's name for messages, which holds no password."""
         self._migrate()
@@ -170,14 +176,6 @@ class Database:
                 ) from None
 
 
-def _sqlite_engine(path: Path) -> sa.Engine:
-    # The driver would commit before each change of schema, so `transaction` begins its own.
-    return sa.create_engine(
-        sa.URL.create("sqlite", database=str(path.absolute())),
-        connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS},
-    )
-
-
 def _postgres_engine(address: str) -> sa.Engine:
     try:
         url = sa.make_url(address)
@@ -186,11 +184,8 @@ def _postgres_engine(address: str) -> sa.Engine:
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
         raise RefusedError("The database must be given as postgresql://user:password@host/name.")
     try:
-        return sa.create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            pool_pre_ping=True,
-            connect_args={"connect_timeout": 10},
-        )
+        url = url.set(drivername="postgresql+psycopg")
+        return sa.create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
     except ImportError:
         raise RefusedError(
             "PostgreSQL's driver is not installed. Install Sponge with its `postgres` extra."

@@ -21,7 +21,7 @@ from protocol.signing.signatures import Release, Signature, Signer
 from protocol.study.amendments import Amendment
 from protocol.study.study import Submission
 
-REVOKED = ""
+REVOKED = ""  # Stands in `RegistryState.keys` for the key of a revoked member.
 LONGEST_RECORD = 16 * 2**20
 _RECORD_COLUMNS = (STUDIES.c.submission, JOBS.c.record, AMENDMENTS.c.record, STATEMENTS.c.record)
 
@@ -87,7 +87,7 @@ class LedgerWriter:
         self._hash = state.last.hash if state.last else INITIAL_HASH
 
     def record_authority(self, certificate: str) -> None:
-        """Name the authority, and adopt any checkpoints that an earlier Sponge stored unsigned."""
+        """Name the authority, which then vouches for each checkpoint that was stored unsigned."""
         self._append("authority", AuthorityRecord(certificate=certificate))
         for study, history in self.state.histories.items():
             for manifest, checkpoint, _ in history.stored.values():
@@ -191,11 +191,6 @@ def count_records(connection: Connection, after: int = 0) -> int:
     """Count the records past the position `after`. A sound ledger has one for each entry."""
     counts = (select(func.count()).where(c.table.c.position > after) for c in _RECORD_COLUMNS)
     return sum(connection.scalar(count) or 0 for count in counts)
-
-
-def count_entries(connection: Connection) -> int:
-    """Count the ledger's entries."""
-    return connection.scalar(select(func.count()).select_from(LEDGER)) or 0
 
 
 def linked_entry(row: LedgerRow, previous: LedgerRow | None) -> LedgerEntry:

@@ -76,7 +76,7 @@ class Registry:
     def accept(
         self, offer: JobOffer, result: Result, staged: StagedFiles, release: Release, pulled: int
     ) -> None:
-        """Check and record a job's result. A job that is recorded already is left as it is."""
+        """Check and record a job's result, once. `pulled` is the bytes downloaded for the job."""
         require_acceptable(offer, result, staged, release, self.files)
         pushed = len(result.canonical()) + sum(file.size for file in staged)
         finished = FinishedJob(job=offer.job, result=result, pulled=pulled, pushed=pushed)
@@ -130,7 +130,7 @@ class Registry:
             position = page[-1].position
 
     def is_founded(self) -> bool:
-        """Return whether an authority has signed or certified anything, so cannot be replaced."""
+        """Return whether an authority has signed or certified anything, and so must be kept."""
         with self._lock, self.database.transaction() as connection:
             return self._is_founded(connection)
 
@@ -138,9 +138,7 @@ class Registry:
         """Return the certificate authority that the ledger names, creating one if it names none."""
         with self._lock:
             if self._authority is None:
-                with self.database.transaction(write=True) as connection:
-                    authority = self._load_or_create_authority(connection)
-                self._authority = authority
+                self._authority = self._load_or_create_authority()
             return self._authority
 
     @contextmanager
@@ -184,17 +182,18 @@ class Registry:
         any_member = connection.scalar(select(MEMBERS.c.name).limit(1))
         return bool(any_member or self._catch_up(connection).authority)
 
-    def _load_or_create_authority(self, connection: Connection) -> Authority:
-        state, path = self._catch_up(connection), self._keys / AUTHORITY_FILE
-        if not (path.exists() or self._is_founded(connection)):
-            Authority.new().save(self._keys)
-        authority = Authority.load(self._keys)
-        if state.authority is None:
-            LedgerWriter(connection, state, authority.signer).record_authority(authority.pem)
-        elif state.authority != authority.pem:
-            raise RefusedError(
-                f"{path} is not the authority that signed this ledger. Put that one back."
-            )
+    def _load_or_create_authority(self) -> Authority:
+        with self.database.transaction(write=True) as connection:
+            state, path = self._catch_up(connection), self._keys / AUTHORITY_FILE
+            if not (path.exists() or self._is_founded(connection)):
+                Authority.new().save(self._keys)
+            authority = Authority.load(self._keys)
+            if state.authority is None:
+                LedgerWriter(connection, state, authority.signer).record_authority(authority.pem)
+            elif state.authority != authority.pem:
+                raise RefusedError(
+                    f"{path} is not the authority that signed this ledger. Put that one back."
+                )
         return authority
 
     def _store(self, manifest: Manifest, staged: StagedFiles) -> None:
