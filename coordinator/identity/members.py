@@ -17,7 +17,7 @@ from coordinator.settings import CoordinatorSettings
 from protocol.errors import AccessError, RefusedError, suggestion
 from protocol.records import sha256
 from protocol.rpc.credentials import Credentials
-from protocol.signing.certificates import INVITED, PEM, Identity, Key, MemberRole, key_pem, new_key
+from protocol.signing.certificates import INVITED, PEM, Identity, MemberRole, key_pem, new_key
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Members:
 
     def invite(self, name: str, role: MemberRole, seconds: float) -> Credentials:
         """Return a certificate for enrolling only, so that even enrolment has mutual TLS."""
-        key, enrolment, now = new_key(), secrets.token_hex(16), time.time()
+        enrolment, now = secrets.token_hex(16), time.time()
         with self.database.transaction(write=True) as connection:
             roles = select(MEMBERS.c.role).where(_is_live(name), MEMBERS.c.role != role)
             if other := connection.scalar(roles):
@@ -54,15 +54,13 @@ class Members:
             row = {"enrolment": enrolment, "name": name, "role": role}
             connection.execute(insert(MEMBERS).values(**row, invited=now, expires=now + seconds))
         holder = Identity(name, f"{INVITED} {role}", enrolment)
-        certificate = self.authority.certify_member(holder, key.public_key(), seconds)
-        return self._credentials(self.settings.address, certificate, key)
+        return self._new_credentials(holder, seconds, self.settings.address)
 
     def issue_credentials(self, name: str, role: MemberRole, address: str) -> Credentials:
         """Return credentials for a command that can read the authority's key. No key is stored."""
-        key, life = new_key(), self.settings.certificate_life
+        life = self.settings.certificate_life
         holder = Identity(name, role, sha256(f"{name} {role}".encode())[:32])
-        certificate = self.authority.certify_member(holder, key.public_key(), life)
-        credentials = self._credentials(address, certificate, key)
+        credentials = self._new_credentials(holder, life, address)
         with self.database.transaction(write=True) as connection:
             if not connection.scalar(select(MEMBERS.c.name).where(_row_of(holder))):
                 times = {"invited": time.time(), "expires": time.time() + life}
@@ -118,12 +116,15 @@ class Members:
         """Return each member once: as it is enrolled, or else as it was last invited."""
         with self.database.transaction() as connection:
             rows = connection.execute(select(MEMBERS).order_by(MEMBERS.c.invited)).all()
+        # Of the rows with one name the last is kept, so a live enrolment is sorted to the end.
         rows = sorted(rows, key=lambda row: not row.revoked and bool(row.first_certificate))
         keys = self.registry.state().keys
         named = {row.name: _describe(row, keys.get(row.name) or None) for row in rows}
         return [named[name] for name in sorted(named)]
 
-    def _credentials(self, address: str, certificate: x509.Certificate, key: Key) -> Credentials:
+    def _new_credentials(self, holder: Identity, seconds: float, address: str) -> Credentials:
+        key = new_key()
+        certificate = self.authority.certify_member(holder, key.public_key(), seconds)
         return Credentials(
             address=address,
             authority=self.authority.pem,

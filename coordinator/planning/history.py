@@ -67,10 +67,10 @@ class History:
     )
 
     @classmethod
-    def start(cls, submission: Submission, genesis: Manifest, origin: str) -> Self:
-        """Return the history of a study that has only its genesis."""
-        plan = Plan.of(submission)
-        return cls(submission, plan, {(): StoredCheckpoint.of(genesis)}, origin, origin)
+    def start(cls, submission: Submission, genesis: Manifest, entry_hash: str) -> Self:
+        """Return the history of a study that has only its genesis, and one ledger entry."""
+        stored: dict[ClinicSequence, StoredCheckpoint] = {(): StoredCheckpoint.of(genesis)}
+        return cls(submission, Plan.of(submission), stored, entry_hash, entry_hash)
 
     def after(self, events: Iterable[LedgerEvent]) -> Self:
         """Return the history with `events` added. Each call copies it, so pass many at once."""
@@ -210,9 +210,8 @@ class History:
         """The furthest accepted checkpoint of the study's own schedule, not of one in `compare`."""
         judged = self.stored.keys() - self.unjudged
         # Of checkpoints that are equally far, the one of the last order is taken.
-        reached = (
-            end[:n] for end in reversed(self.plan.last_checkpoints[0]) for n in range(len(end) + 1)
-        )
+        ends = reversed(self.plan.last_checkpoints[0])
+        reached = (end[:turns] for end in ends for turns in range(len(end) + 1))
         return self.stored[max((s for s in reached if s in judged), key=len)].manifest
 
     @cached_property

@@ -115,14 +115,12 @@ class Plan:
     @classmethod
     def of_study(cls, study: Study, clinics: tuple[str, ...]) -> Self:
         """Plan a study whose `clinics` are listed in this order."""
-        kinds = [schedule.kind for schedule in study.schedules]
+        not_local = (i for i, schedule in enumerate(study.schedules) if schedule.kind != "local")
         return cls(
             tuple(_orders(study, schedule) for schedule in study.schedules),
             clinics,
             study.evaluations,
-            final_schedule=next(
-                (index for index, kind in enumerate(kinds) if kind != "local"), None
-            ),
+            final_schedule=next(not_local, None),
             analyses=study.analyses or (),
             pooled=study.schedule.kind == "pooled",
         )
@@ -150,7 +148,7 @@ class Plan:
 
     @cached_property
     def last_checkpoints(self) -> tuple[tuple[ClinicSequence, ...], ...]:
-        """The last checkpoint of each order, grouped by schedule as `turns` is."""
+        """The last checkpoint of each order, grouped by schedule as `orders` is."""
         return tuple(tuple(self._starts(order)[-1] for order in orders) for orders in self.orders)
 
     @cached_property
@@ -211,13 +209,10 @@ class Plan:
 
     def _sequences_named(self, names: Collection[str]) -> set[ClinicSequence]:
         """Return the checkpoints that a study names by `all`, `final`, `genesis` or sequence."""
-        finals = (
-            self.last_checkpoints[self.final_schedule]
-            if "final" in names and self.final_schedule is not None
-            else ()
-        )
-        named = (s for s in self.sequences if "all" in names or sequence_name(s) in names)
-        return {*finals, *named}
+        named = {s for s in self.sequences if "all" in names or sequence_name(s) in names}
+        if "final" in names and self.final_schedule is not None:
+            named.update(self.last_checkpoints[self.final_schedule])
+        return named
 
     @cached_property
     def _evaluation_tasks(self) -> list[Task]:
