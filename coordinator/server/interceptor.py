@@ -5,7 +5,7 @@ import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -19,12 +19,24 @@ from coordinator.identity.members import Members
 from protocol import errors
 from protocol.logs import log_event
 from protocol.rpc import limits
-from protocol.signing.certificates import Identity
+from protocol.signing.certificates import INVITED, Identity
 
 CALLS_A_SECOND = 100
 BURST = 300
 TRANSFERS = 16
 TRANSFERS_OF_ONE_MEMBER = 4
+
+_MEMBERS = ("node", "operator", "auditor")
+# The roles that may make each call.
+RIGHTS = {
+    "Enroll": tuple(f"{INVITED} {role}" for role in _MEMBERS),
+    **dict.fromkeys(("Renew", "Hello", "Describe", "Pull", "Chain"), _MEMBERS),
+    **dict.fromkeys(("Heartbeat", "Take", "Finish"), ("node",)),
+    **dict.fromkeys(("Prepare", "Push"), ("node", "operator")),
+    **dict.fromkeys(("Submit", "Steer"), ("operator",)),
+    **dict.fromkeys(("Status", "Ledger"), ("operator", "auditor")),
+}
+
 
 Tap = Callable[[str, Message], None]
 """A function that is shown every message, in either direction, with the name of its call."""
@@ -53,9 +65,8 @@ def _certificate_of(context: grpc.ServicerContext) -> x509.Certificate:
 class Authorizer:
     """Decides whether a member may make a call, and limits each member's calls and transfers."""
 
-    def __init__(self, members: Members, rights: Mapping[str, Collection[str]]) -> None:
+    def __init__(self, members: Members) -> None:
         self.members = members
-        self._rights = rights
         self._token_buckets: dict[str, tuple[float, float]] = {}
         self._transfers: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -80,7 +91,7 @@ class Authorizer:
                 "The certificate has expired. Ask the operator for a new token."
             )
         self.members.require_live(caller)
-        if caller.role not in self._rights[method]:
+        if caller.role not in RIGHTS[method]:
             raise errors.ForbiddenError(
                 f"'{caller.name}' has the role {caller.role}, which may not do this."
             )

@@ -37,19 +37,14 @@ class JobQueue:
         histories = self.registry.histories().values()
         return [history for history in histories if clinic in history.submission.study.clinics]
 
-    def heartbeat(
-        self, clinic: str, studies: Collection[str], jobs: Sequence[JobProgress]
-    ) -> tuple[list[str], list[str]]:
-        """Renew a node's leases. Return the ids of its finished jobs, and of its withdrawn jobs."""
-        return self._renew_leases(clinic, self.studies_of(clinic), studies, jobs)
-
-    def _renew_leases(
+    def renew_leases(
         self,
         clinic: str,
         histories: Sequence[History],
-        studies: Collection[str],
+        accepted_studies: Collection[str],
         jobs: Sequence[JobProgress],
     ) -> tuple[list[str], list[str]]:
+        """Renew a node's leases. Return the ids of its finished jobs, and of its withdrawn jobs."""
         wanted, finished, withdrawn = [], [], []
         for progress in jobs:
             if any(progress.job in history.ready_by_id(clinic) for history in histories):
@@ -60,7 +55,7 @@ class JobQueue:
                 withdrawn.append(progress.job)
         if self.leases.connected_node(clinic) is None:
             log_event("node_connected", clinic=clinic)
-        self.leases.renew(clinic, studies, wanted)
+        self.leases.renew(clinic, accepted_studies, wanted)
         return finished, withdrawn
 
     def take(
@@ -71,12 +66,12 @@ class JobQueue:
         Training comes first, since other clinics wait for it, and then the oldest study.
         """
         histories = self.studies_of(clinic)
-        self._renew_leases(clinic, histories, studies, jobs)
-        node, taken = self.leases.last_seen_node(clinic), {progress.job for progress in jobs}
+        self.renew_leases(clinic, histories, studies, jobs)
+        node, taken = self.leases.nodes[clinic], {progress.job for progress in jobs}
         candidates = [
             (job, offer, history)
             for history in histories
-            if node and node.accepts(history.study_file_name) and not history.paused
+            if node.accepts(history.study_file_name) and not history.paused
             for job, offer in history.ready_by_id(clinic).items()
             if job not in taken
         ]
@@ -163,7 +158,8 @@ class Leases:
     def __init__(self, seconds: float, clock: Callable[[], float] = time.time) -> None:
         self.seconds = seconds
         self.clock = clock
-        self._nodes: dict[str, NodeState] = {}
+        self.nodes: dict[str, NodeState] = {}
+        """The last state of each node that has called, however long ago."""
         self._lock = threading.Lock()
 
     def renew(self, clinic: str, studies: Collection[str], jobs: Sequence[JobProgress]) -> None:
@@ -176,36 +172,28 @@ class Leases:
                 known = old.get(progress.job)
                 since = known.since if known else now - progress.held_seconds
                 new[progress.job] = Lease(progress, since)
-            self._nodes[clinic] = NodeState(now, frozenset(studies), new)
+            self.nodes[clinic] = NodeState(now, frozenset(studies), new)
 
     def grant(self, clinic: str, job: str, most_at_work: int | None) -> bool:
         """Lease a job to a node that has just renewed, unless too many other nodes are working."""
         with self._lock:
             if most_at_work is not None:
-                others = (self.connected_node(name) for name in self._nodes if name != clinic)
+                others = (self.connected_node(name) for name in self.nodes if name != clinic)
                 if sum(other.is_working for other in others if other) >= most_at_work:
                     return False
-            node = self._nodes[clinic]
+            node = self.nodes[clinic]
             lease = Lease(JobProgress(job=job, phase="pulling"), self.clock())
-            self._nodes[clinic] = replace(node, leases=node.leases | {job: lease})
+            self.nodes[clinic] = replace(node, leases=node.leases | {job: lease})
             return True
 
     def end(self, clinic: str, job: str) -> None:
         """End the lease of a finished job."""
         with self._lock:
-            if node := self._nodes.get(clinic):
+            if node := self.nodes.get(clinic):
                 leases = {other: lease for other, lease in node.leases.items() if other != job}
-                self._nodes[clinic] = replace(node, leases=leases)
-
-    def last_seen_node(self, clinic: str) -> NodeState | None:
-        """Return a node's last state, however old, or None if it has never called."""
-        return self._nodes.get(clinic)
+                self.nodes[clinic] = replace(node, leases=leases)
 
     def connected_node(self, clinic: str) -> NodeState | None:
         """Return a node's state, or None if it has been silent for longer than a lease lasts."""
-        node = self._nodes.get(clinic)
+        node = self.nodes.get(clinic)
         return node if node and self.clock() - node.seen <= self.seconds else None
-
-    def count_connected(self) -> int:
-        """Count the nodes whose leases have not expired."""
-        return sum(self.connected_node(clinic) is not None for clinic in list(self._nodes))

@@ -54,7 +54,8 @@ class _Collector:
         """Yield the current value of every metric."""
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-        connected = self.queue.leases.count_connected()
+        leases = self.queue.leases
+        connected = sum(leases.connected_node(name) is not None for name in list(leases.nodes))
         yield GaugeMetricFamily("sponge_nodes_connected", "Nodes heard lately", connected)
         calls = CounterMetricFamily("sponge_calls", "Calls answered", labels=["call", "status"])
         for labels, count in list(self.calls.items()):
@@ -64,7 +65,7 @@ class _Collector:
         jobs = GaugeMetricFamily("sponge_jobs", "Jobs by state", labels=["study", "state"])
         skips = GaugeMetricFamily("sponge_skips", "Skips so far", labels=["study"])
         for history in self.queue.registry.histories().values():
-            status = status_of(history, self.queue.leases)
+            status = status_of(history, leases)
             phases = [job.phase for job in status.jobs]
             counts = {"planned": status.jobs_planned, "done": status.jobs_done}
             counts |= {phase: phases.count(phase) for phase in ("awaiting approval", "stuck")}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -12,11 +11,10 @@ from coordinator.background import repeating
 from coordinator.identity.members import Members
 from coordinator.registry.authority import Authority
 from coordinator.run_folder import RunFolder
-from coordinator.server.absence import AbsenceWatch
 from coordinator.server.interceptor import TRANSFERS, Authorizer, Interceptor, Tap
 from coordinator.server.job_queue import JobQueue
 from coordinator.server.metrics import serving_metrics
-from coordinator.server.service import RIGHTS, Service
+from coordinator.server.service import Service
 from coordinator.server.upkeep import Upkeep
 from coordinator.settings import CoordinatorSettings
 from protocol.errors import RefusedError
@@ -53,7 +51,7 @@ def serving(
     queue.uploads.keep_only({job for history in run.histories() for job in history.ready_by_id()})
     for history in run.histories():
         run.registry.judge_and_average(history.id)
-    authorizer = Authorizer(Members(run.registry, settings), RIGHTS)
+    authorizer = Authorizer(Members(run.registry, settings))
     interceptor = Interceptor(authorizer, tap)
     server = grpc.server(
         ThreadPoolExecutor(_THREADS),
@@ -82,7 +80,7 @@ def serving(
         stack.callback(lambda: server.stop(grace=2).wait())
         stack.callback(health_service.enter_graceful_shutdown)
         if upkeep:
-            chores = Upkeep(run, AbsenceWatch(queue.leases))
+            chores = Upkeep(run, queue.leases)
             interval = min(settings.heartbeat, 5)
             stack.enter_context(repeating("absence", chores.apply_time_limits, interval))
             stack.enter_context(repeating("report", chores.write_reports, 2))
@@ -108,7 +106,7 @@ def _renewing_credentials(
         pair = (key_pem(key), certificate.public_bytes(PEM))
         return grpc.ssl_server_certificate_configuration([pair], authority.pem.encode())
 
-    def renew() -> Any:
+    def renew() -> grpc.ServerCertificateConfiguration | None:
         """Return a new certificate if one is due, or None. gRPC asks before each handshake."""
         return issue() if due_for_renewal(certificate) else None
 

@@ -1,4 +1,4 @@
-"""The calls of `sponge_v1.proto`, and who may make each. `Interceptor` checks the role first."""
+"""Answers the calls of `sponge_v1.proto`. `interceptor.py` has authorized the caller by then."""
 
 import re
 import time
@@ -25,21 +25,10 @@ from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.limits import LARGEST_FILE
 from protocol.rpc.sponge_v1_pb2_grpc import CoordinatorServicer
-from protocol.signing.certificates import INVITED, Identity
+from protocol.signing.certificates import Identity
 from protocol.signing.signatures import Release
 from protocol.study.model_settings import ModelSummary
 from protocol.study.study import Submission
-
-_MEMBERS = ("node", "operator", "auditor")
-
-RIGHTS = {
-    "Enroll": tuple(f"{INVITED} {role}" for role in _MEMBERS),
-    **dict.fromkeys(("Renew", "Hello", "Describe", "Pull", "Chain"), _MEMBERS),
-    **dict.fromkeys(("Heartbeat", "Take", "Finish"), ("node",)),
-    **dict.fromkeys(("Prepare", "Push"), ("node", "operator")),
-    **dict.fromkeys(("Submit", "Steer"), ("operator",)),
-    **dict.fromkeys(("Status", "Ledger"), ("operator", "auditor")),
-}
 
 
 class Service(CoordinatorServicer):
@@ -122,7 +111,9 @@ class Service(CoordinatorServicer):
     def Heartbeat(self, request: wire.Holdings, context: Context) -> wire.HeartbeatReply:
         """Renew a node's leases, and tell it which of its jobs are finished or withdrawn."""
         jobs = [_parse(JobProgress, content) for content in request.holdings]
-        finished, withdrawn = self.queue.heartbeat(caller_of(context).name, request.studies, jobs)
+        clinic = caller_of(context).name
+        histories = self.queue.studies_of(clinic)
+        finished, withdrawn = self.queue.renew_leases(clinic, histories, request.studies, jobs)
         receipt = self.registry.state().receipt
         return wire.HeartbeatReply(
             finished=finished,

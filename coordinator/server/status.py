@@ -50,7 +50,7 @@ def _names(sequences: Iterable[ClinicSequence]) -> tuple[str, ...]:
 
 def _job_status(history: History, job: str, offer: JobOffer, leases: Leases) -> JobStatus:
     clinic = offer.job.clinic
-    node, last = leases.connected_node(clinic), leases.last_seen_node(clinic)
+    node, last = leases.connected_node(clinic), leases.nodes.get(clinic)
     lease = node.leases.get(job) if node else None
     if lease:
         awaited = _awaited(lease.progress)

@@ -10,7 +10,7 @@ import pytest
 
 import sponge
 from coordinator.registry.authority import Authority
-from coordinator.server.service import RIGHTS
+from coordinator.server.interceptor import RIGHTS
 from protocol.errors import AccessError, RefusedError, TransportError
 from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire

@@ -2,9 +2,9 @@
 
 import pytest
 
-from coordinator.server.absence import AbsenceWatch
 from coordinator.server.job_queue import Leases
 from coordinator.server.status import status_of
+from coordinator.server.upkeep import AbsenceWatch
 from protocol.jobs.assignments import JobProgress
 
 HOUR, HEARTBEAT = 3600, 300
