@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -106,7 +107,7 @@ def _renewing_credentials(
         pair = (key_pem(key), certificate.public_bytes(PEM))
         return grpc.ssl_server_certificate_configuration([pair], authority.pem.encode())
 
-    def renew() -> grpc.ServerCertificateConfiguration | None:
+    def renew() -> Any:
         """Return a new certificate if one is due, or None. gRPC asks before each handshake."""
         return issue() if due_for_renewal(certificate) else None
 
