@@ -1,54 +1,52 @@
 """A simulated clinic as a Flower `ClientApp`. It sends each result at once, without approval."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from clinic_node.jobs.node import Node
 from clinic_node.settings import NodeSettings
-from protocol.flower import Hello, JobReply, JobRequest, pack, unpack
+from protocol.flower import HELLO, OFFER, Hello, JobReply, JobRequest, pack, unpack
 from protocol.jobs.offer import JobOffer
 from protocol.progress import Progress
 from protocol.signing.signatures import Release
 from sponge_core.garbage_collection import collect_garbage_less_often
 
-Handler = Callable[[Message, Context], Message]
-
 
 def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp:
     """Return the app of every simulated node. A node's partition id is its index in `clinics`."""
-
-    def handler(answer: Callable[[Node, RecordDict], RecordDict]) -> Handler:
-        def handle(message: Message, context: Context) -> Message:
-            collect_garbage_less_often()
-            node = Node(clinics[int(context.node_config["partition-id"])])
-            try:
-                content = answer(node, message.content)
-            except Exception as error:
-                # Flower would send the exception's text to the coordinator, and log it.
-                content = pack(node.failure(error))
-            return Message(content, reply_to=message)
-
-        return handle
-
-    def run_job(node: Node, content: RecordDict) -> RecordDict:
-        request, files = unpack(content, JobRequest)
-
-        def job_progress(task: str, done: int, total: int) -> None:
-            progress(f"{request.offer.title}: {task}", done, total)
-
-        result, new_files = node.run_job(request.offer, files, request.chain, job_progress)
-        if request.receipt:
-            node.state.receipts.append(request.receipt, node.settings.authority)
-        release = Release.of_result(result, node.state.signer())
-        return pack(JobReply(result=result, release=release), new_files)
-
     app = ClientApp()
-    app.query("hello")(handler(lambda node, _: pack(Hello(clinic=node.settings.clinic))))
-    app.query("offer")(
-        handler(lambda node, content: pack(node.missing_files(unpack(content, JobOffer)[0])))
-    )
-    app.train()(handler(run_job))
-    app.evaluate()(handler(run_job))
+
+    @app.query("hello")
+    @app.query("offer")
+    @app.train()
+    @app.evaluate()
+    def handle(message: Message, context: Context) -> Message:
+        collect_garbage_less_often()
+        node = Node(clinics[int(context.node_config["partition-id"])])
+        try:
+            content = _answer(node, message, progress)
+        except Exception as error:
+            # Flower would send the exception's text to the coordinator, and log it.
+            content = pack(node.failure(error))
+        return Message(content, reply_to=message)
+
     return app
+
+
+def _answer(node: Node, message: Message, progress: Progress) -> RecordDict:
+    if message.metadata.message_type == HELLO:
+        return pack(Hello(clinic=node.settings.clinic))
+    if message.metadata.message_type == OFFER:
+        return pack(node.missing_files(unpack(message.content, JobOffer)[0]))
+    request, files = unpack(message.content, JobRequest)
+
+    def job_progress(task: str, done: int, total: int) -> None:
+        progress(f"{request.offer.title}: {task}", done, total)
+
+    result, new_files = node.run_job(request.offer, files, request.chain, job_progress)
+    if request.receipt:
+        node.state.receipts.append(request.receipt, node.settings.authority)
+    release = Release.of_result(result, node.state.signer())
+    return pack(JobReply(result=result, release=release), new_files)

@@ -33,10 +33,8 @@ class ClinicNotes:
         else:
             file = NoteFile(settings.data, ReadOptions.of(**settings.reading.model_dump()), labels)
             notes = cls(_usable_splits(file, settings), file.warnings(), settings.privacy)
-        if study and NodeState(settings.folder).pinned_notes(study) not in (
-            None,
-            notes.fingerprint,
-        ):
+        pinned = NodeState(settings.folder).pinned_notes(study) if study else None
+        if pinned and pinned != notes.fingerprint:
             raise RefusedError(
                 f"{settings.data}: the notes have changed since this study used them, or their "
                 "`privacy` settings have. Put them back as they were, or start a new study."

@@ -1,6 +1,5 @@
 """What a node keeps in its private folder: files, finished results and training records."""
 
-import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -44,7 +43,7 @@ class TrainingRecord(Record):
 
 
 class _PinnedNotes(Record):
-    """The fingerprint of the notes that a study has used."""
+    """The fingerprint of the notes that a study has used, and must go on using."""
 
     format_version: Literal[1] = 1
     notes: Digest
@@ -135,12 +134,6 @@ class NodeState:
             hint = suggestion(ref, dict.fromkeys(record.checkpoint.name for record in records))
             raise RefusedError(f"This node trained no checkpoint '{ref}'. {hint}")
         return matches[0]
-
-    def log_crash(self, error: BaseException) -> None:
-        """Log where a crash happened. Its message is left out, since it might quote a note."""
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        with suppress(OSError), self.log.open("a", encoding="utf-8") as log:
-            log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {type(error).__name__}\n{frames}")
 
     def link_encodings(self, other: "NodeState") -> None:
         """Reuse another node's cached encodings through hard links, where the disk allows it."""

@@ -1,6 +1,7 @@
 """The optional analyses of an evaluation job, each a mean over the clinic's test notes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,36 +29,34 @@ _MOST_RANKED_VALUES = 10**8  # Notes times ranks times categories are all held i
 Logits = NDArray[np.floating]
 
 
+@dataclass(repr=False)
 class Analyser:
     """Computes analyses with bootstrap intervals, over the categories in the mask `shown`."""
 
-    def __init__(
-        self,
-        model: Sponge,
-        notes: Sequence[Note],
-        shown: Mask,
-        cache: EncodingCache,
-        progress: Progress,
-    ) -> None:
-        self._model, self._notes, self._shown = model, notes, shown
-        self._cache, self._progress = cache, progress
-        self._targets = model.labels.targets([note.categories for note in notes])[:, shown]
-        self._weights = resample_weights([note.patient_id for note in notes], _RESAMPLES)
+    model: Sponge
+    notes: Sequence[Note]
+    shown: Mask
+    cache: EncodingCache
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        self._targets = self.model.labels.targets([n.categories for n in self.notes])[:, self.shown]
+        self._weights = resample_weights([note.patient_id for note in self.notes], _RESAMPLES)
 
     def macro_ap(self, logits: Logits) -> Estimate | None:
         """Estimate the macro AP of `[notes, categories]` logits."""
-        return _estimate(resampled_macro_ap(self._targets, logits[:, self._shown], self._weights))
+        return _estimate(resampled_macro_ap(self._targets, logits[:, self.shown], self._weights))
 
     def ranks(self, head: str) -> tuple[Estimate, ...]:
         """Estimate the macro AP of each note's winning subnetwork, its runner-up, and so on."""
-        rank_count = self._model.settings.input_subnetworks * self._model.settings.prototypes
-        if rank_count == 1 or not self._shown.any():
+        rank_count = self.model.settings.input_subnetworks * self.model.settings.prototypes
+        if rank_count == 1 or not self.shown.any():
             return ()
-        size = len(self._notes) * rank_count * int(self._shown.sum())
+        size = len(self.notes) * rank_count * int(self.shown.sum())
         sample = slice(None, None, 1 + size // _MOST_RANKED_VALUES)
-        notes = track(self._notes[sample], "scoring every subnetwork", self._progress)
-        scorers = (NoteScorer(self._model, self._cache.note(note.text)) for note in notes)
-        by_note = [scorer.by_rank(head).cpu().numpy()[:, self._shown] for scorer in scorers]
+        notes = track(self.notes[sample], "scoring every subnetwork", self.progress)
+        scorers = (NoteScorer(self.model, self.cache.note(note.text)) for note in notes)
+        by_note = [scorer.by_rank(head).cpu().numpy()[:, self.shown] for scorer in scorers]
         targets, weights = self._targets[sample], self._weights[:, sample]
         by_rank = np.stack(by_note, axis=1)
         estimates = (_estimate(resampled_macro_ap(targets, logits, weights)) for logits in by_rank)
@@ -66,13 +65,13 @@ class Analyser:
     def groups(self, checkpoint: Manifest, logits: Mapping[HeadChoice, Logits]) -> Iterator[Group]:
         """Estimate the macro AP of the newest head and of Hydra on each group of categories."""
         for by, places in _group_places(checkpoint).items():
-            places = places[self._shown]
+            places = places[self.shown]
             sizes = np.bincount(places, minlength=len(GROUPS[by]))
             for place in np.flatnonzero(groups_to_show(sizes)).tolist():
                 members, size = places == place, int(sizes[place])
                 targets = self._targets[:, members]
                 for choice in ("newest", "hydra"):
-                    scores = logits[choice][:, self._shown][:, members]
+                    scores = logits[choice][:, self.shown][:, members]
                     if ap := _estimate(resampled_macro_ap(targets, scores, self._weights)):
                         yield Group(
                             by=by, place=place, reading=choice, categories=size, macro_ap=ap
@@ -80,13 +79,12 @@ class Analyser:
 
     def faithfulness(self, head: str | None, privacy: Privacy) -> Faithfulness | None:
         """Estimate how far a probability falls when highlighted or random words are masked."""
-        model = self._model
-        places = np.random.default_rng(0).permutation(len(self._notes))[:_MOST_MASKED_NOTES]
-        notes = [self._notes[place] for place in places]
-        if not (may_average_notes(len(notes), privacy) and model.backbone.tokenizer.is_fast):
+        places = np.random.default_rng(0).permutation(len(self.notes))[:_MOST_MASKED_NOTES]
+        notes = [self.notes[place] for place in places]
+        if not (may_average_notes(len(notes), privacy) and self.model.backbone.tokenizer.is_fast):
             return None
         texts = [note.text for note in notes]
-        drops = probability_drops(model, texts, head, self._cache.note, self._progress)
+        drops = probability_drops(self.model, texts, head, self.cache.note, self.progress)
         weights = resample_weights([note.patient_id for note in notes], _RESAMPLES)
         highlighted, random = (weights @ drops / weights.sum(axis=1, keepdims=True)).T
         means = {"highlighted": highlighted, "random": random, "difference": highlighted - random}

@@ -1,9 +1,11 @@
 """The entry for every job, whether Flower or gRPC brought it: `Node.run_job`."""
 
 import time
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from clinic_node.checkpoints import model_files
 from clinic_node.notes import ClinicNotes
@@ -76,10 +78,8 @@ class Node:
         started = time.monotonic()
         outcome = self._compute(offer, notes, progress)
         if isinstance(outcome, Training):
-            ancestry = [ancestor.manifest for ancestor in chain]
-            self.state.record_training(
-                outcome.manifest, ancestry, notes.splits["train"], self.settings.threads
-            )
+            ancestry, used = [ancestor.manifest for ancestor in chain], notes.splits["train"]
+            self.state.record_training(outcome.manifest, ancestry, used, self.settings.threads)
         result = Result(job=offer.job.id, seconds=time.monotonic() - started, outcome=outcome)
         self.state.save_result(offer.job.study, result, notes.fingerprint)
         return result, self._new_files(result, offer)
@@ -103,22 +103,24 @@ class Node:
                 "labels. Widen the labels, or take the clinic out of the study."
             )
         texts = {note.text for note in notes.all}
+        sizes = {s: (len(part), sum(n.length for n in part)) for s, part in notes.splits.items()}
         return DataSizes(
             notes=len(texts),
             characters=sum(map(len, texts)),
             encoded_bytes=self.state.encoded_bytes(),
             warnings=notes.warnings,
             most_encoded_bytes=self.settings.max_cache_gb * 1e9,
-            splits={
-                s: (len(part), sum(n.length for n in part)) for s, part in notes.splits.items()
-            },
+            splits=sizes,
         )
 
     def failure(self, error: Exception) -> Failure:
         """Describe a job's error without quoting a note. Of a crash, only the type is named."""
         if failure := quotable_failure(error, self.state.encodings):
             return failure
-        self.state.log_crash(error)
+        # A crash's message might quote a note, so even the node's own log gets only its place.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        with suppress(OSError), self.state.log.open("a", encoding="utf-8") as log:
+            log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {type(error).__name__}\n{frames}")
         message = f"Its node crashed with {type(error).__name__}. See {self.state.log}."
         return Failure(message=message, bad_input=False)
 

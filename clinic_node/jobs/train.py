@@ -18,16 +18,9 @@ def train(
     """Train `model`, and return what may leave: the child's manifest, figures and changed files."""
     job, parent, privacy = offer.job, offer.parent, notes.privacy
     train_notes, dev_notes = notes.splits["train"], notes.splits["dev"]
+    smallest, learn_rare = privacy.smallest_count, privacy.rare_categories == "learn"
     summary = finetune(
-        model,
-        job.clinic,
-        train_notes,
-        cache,
-        job.seed,
-        progress,
-        privacy.smallest_count,
-        privacy.rare_categories == "learn",
-        dev_notes,
+        model, job.clinic, train_notes, cache, job.seed, progress, smallest, learn_rare, dev_notes
     )
     counts = model.labels.targets([note.categories for note in train_notes]).sum(axis=0)
     if model.settings.calibrate:

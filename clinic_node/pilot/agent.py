@@ -8,12 +8,8 @@ from contextlib import suppress
 
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.pilot.running_job import RunningJob, seconds_since
-from clinic_node.privacy.approval import (
-    Decision,
-    PendingRelease,
-    reason_to_decline,
-    release_verdict,
-)
+from clinic_node.privacy import approval
+from clinic_node.privacy.approval import Decision, PendingRelease
 from protocol.errors import AccessError, RefusedError, TransportError, describe_os_error
 from protocol.jobs.assignments import STUCK_REASONS, Assignment, JobProgress, Phase, StuckReason
 from protocol.logs import log_event
@@ -51,8 +47,10 @@ class Agent:
         self._stopping = False
         self._access_error: AccessError | None = None
 
-    def run(self) -> None:
-        """Work until `stop` is called, or until the coordinator denies this node access."""
+    def run(self, until: threading.Event | None) -> None:
+        """Work until the event `until` is set, or until the coordinator denies this node access."""
+        if until:
+            threading.Thread(target=self._stop, args=(until,), daemon=True).start()
         heartbeats = threading.Thread(target=self._send_heartbeats, name="heartbeat", daemon=True)
         heartbeats.start()
         log_event("started", clinic=self._clinic, coordinator=self._client.credentials.address)
@@ -76,13 +74,15 @@ class Agent:
                     # The wait is random, so that nodes do not all return at once after an outage.
                     self._wake_loop.wait(self._pause * (random.uniform(1, 3) if trouble else 1))
         finally:
-            self.stop()
+            self._stop()
             heartbeats.join(5)
             if (running := self._running) and running.started:
                 running.ended.wait(60)
 
-    def stop(self) -> None:
-        """Abandon the running job and end `run`. Any thread may call this."""
+    def _stop(self, after: threading.Event | None = None) -> None:
+        """Abandon the running job and end `run`: at once, or when the event `after` is set."""
+        if after:
+            after.wait()
         self._stopping = True
         if running := self._running:
             running.withdrawn = True
@@ -99,7 +99,7 @@ class Agent:
             self._folder.egress_log.add("certificate renewed")
         for pending in self._folder.outbox.pending():
             decision = self._folder.outbox.decision(pending)
-            verdict = release_verdict(decision, self._folder.settings)
+            verdict = approval.release_verdict(decision, self._folder.settings)
             if verdict == "released" and pending.job not in self._stuck:
                 try:
                     self._upload(pending, decision)
@@ -167,7 +167,7 @@ class Agent:
         if not (content := self._client.stub.Take(self._held_jobs()).assignment):
             return False
         folder, assignment = self._folder, Assignment.parse(content, "The coordinator's job")
-        if reason := reason_to_decline(assignment, folder.settings):
+        if reason := approval.reason_to_decline(assignment, folder.settings):
             fix = f"To take it, change {folder.settings_file} and restart the node."
             cause = f"Declined: {STUCK_REASONS[reason]}. {fix}"
             self._mark_stuck(assignment.offer.job.id, reason, cause)
@@ -206,7 +206,7 @@ class Agent:
         # The running job is read first: if it ends meanwhile, it is then found in the outbox.
         jobs = {running.id: running.progress()} if (running := self._running) else {}
         for pending in folder.outbox.pending():
-            verdict = release_verdict(folder.outbox.decision(pending), folder.settings)
+            verdict = approval.release_verdict(folder.outbox.decision(pending), folder.settings)
             jobs[pending.job] = JobProgress(
                 job=pending.job,
                 phase=_PHASE_OF_VERDICT[verdict],

@@ -32,7 +32,7 @@ class NodeChecks:
         self.settings = folder.settings
         self.studies: list[StudyRequirements] = []  # The running studies that the node accepts.
         self.hidden_size = 768
-        self.readiness: DataSizes | None = None
+        self.sizes: DataSizes | None = None
 
     def run(self) -> Iterator[CheckResult]:
         """Yield each check's result. The local checks run even if the coordinator is down."""
@@ -42,6 +42,7 @@ class NodeChecks:
                 yield from self._check_coordinator(client)
         except RefusedError as error:
             yield CheckResult("identity", False, str(error))
+        # Each local check returns what it found, or raises an error that names the fix.
         for name, check in (
             ("backbone", self._check_backbone),
             ("label space", self._check_label_space),
@@ -94,8 +95,6 @@ class NodeChecks:
         parts = [f"{title}: {', '.join(names)}" for title, names in groups.items() if names]
         return CheckResult("studies", True, "; ".join(parts) or "none is running")
 
-    # Each local check returns what it found, or raises an error that names the fix.
-
     def _check_backbone(self) -> str:
         files = find_backbone(self.folder.backbone)
         try:
@@ -120,13 +119,13 @@ class NodeChecks:
 
     def _check_data(self) -> str:
         node = self.folder.node("any", threads=1)
-        sizes = [node.check(self._labels_of(study), study.id) for study in self.studies]
-        self.readiness = sizes[0] if sizes else node.check(LabelSpace.of_ccsr(None, self._ccsr()))
-        return " ".join([f"{self.readiness.notes} usable notes.", *self.readiness.warnings])
+        by_study = [node.check(self._labels_of(study), study.id) for study in self.studies]
+        self.sizes = by_study[0] if by_study else node.check(LabelSpace.of_ccsr(None, self._ccsr()))
+        return " ".join([f"{self.sizes.notes} usable notes.", *self.sizes.warnings])
 
     def _check_disk(self) -> str:
         width = self.hidden_size + ModelSettings().dimensions
-        encodings = self.readiness.bytes_to_encode(width) if self.readiness else 0
+        encodings = self.sizes.bytes_to_encode(width) if self.sizes else 0
         needed = _BYTES_FOR_CHECKPOINTS_AND_TITLES + encodings
         free = shutil.disk_usage(self.folder.path).free
         space = f"{free / 1e9:.1f} GB are free, and about {needed / 1e9:.1f} GB are needed"

@@ -132,10 +132,7 @@ class HospitalNode:
         with folder.client() as client, folder_lock(folder.path, already_running):
             folder.state.prepare()
             client.credentials.require_valid()
-            agent = Agent(folder, client)
-            if until:
-                threading.Thread(target=_stop_when, args=(until, agent), daemon=True).start()
-            agent.run()
+            Agent(folder, client).run(until)
 
     def review(self) -> list[Review]:
         """Return every result that has not left, oldest first."""
@@ -171,23 +168,15 @@ class HospitalNode:
 
     def _review(self, pending: PendingRelease) -> Review:
         folder, child = self._folder, trained_checkpoint(pending.result)
-        return Review(
-            job=pending.job,
-            study=pending.study,
-            title=pending.title,
-            verdict=release_verdict(folder.outbox.decision(pending), folder.settings),
-            result=pending.result,
-            files=pending.files,
-            pulled=pending.pulled,
-            leakage=stored_leakage(folder.state, child) if child else None,
-        )
+        verdict = release_verdict(folder.outbox.decision(pending), folder.settings)
+        leakage = stored_leakage(folder.state, child) if child else None
+        would_leave = (pending.result, pending.files, pending.pulled)
+        return Review(pending.job, pending.study, pending.title, verdict, *would_leave, leakage)
 
     def _decide(self, job: str, verdict: Verdict, by: str | None = None) -> Review:
         self._folder.require_node()
-        outbox, prefix = self._folder.outbox, job.lower()
-        matches = [
-            pending for pending in outbox.pending() if job and pending.job.startswith(prefix)
-        ]
+        outbox = self._folder.outbox
+        matches = [held for held in outbox.pending() if job and held.job.startswith(job.lower())]
         if len(matches) != 1:
             raise RefusedError(
                 f"{len(matches)} waiting results have a job that starts with '{job}'. Copy one id "
@@ -195,8 +184,3 @@ class HospitalNode:
             )
         outbox.decide(matches[0], verdict, by)
         return self._review(matches[0])
-
-
-def _stop_when(until: threading.Event, agent: Agent) -> None:
-    until.wait()
-    agent.stop()

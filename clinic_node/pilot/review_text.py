@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from clinic_node.pilot.hospital import Review
 from clinic_node.privacy.leakage import Leakage
 from protocol.jobs.results import METRICS, Analysis, Evaluation, Training
@@ -15,14 +17,9 @@ _QUESTIONS = {
 }
 
 
-def review_json(review: Review) -> dict[str, object]:
+def review_json(review: Review) -> object:
     """Return a review as JSON values, with the whole result as it would be sent."""
-    return {
-        **vars(review),
-        "result": review.result.model_dump(mode="json"),
-        "files": [file.model_dump() for file in review.files],
-        "leakage": review.leakage and review.leakage.model_dump(mode="json"),
-    }
+    return TypeAdapter(Review).dump_python(review, mode="json")
 
 
 def review_lines(review: Review, node: Path) -> Iterator[str]:

@@ -25,7 +25,7 @@ class _WithdrawnError(Exception):
 
 
 class RunningJob:
-    """The job at hand. With `audit`, its checkpoint's leakage is measured for the reviewer."""
+    """The job being computed. With `audit`, its checkpoint's leakage is measured for review."""
 
     def __init__(self, assignment: Assignment, node: Node, audit: bool) -> None:
         self.id = assignment.offer.job.id

@@ -16,16 +16,14 @@ def set_up_simulated_node(node: NodeSettings) -> None:
     settings = HospitalSettings(
         data=str(node.data),
         studies=(ANY_STUDY,),
-        role=node.role,
         release="automatic",
         max_threads=node.threads,
         max_epochs=sys.maxsize,
-        max_cache_gb=node.max_cache_gb,
         backbone=str(node.backbone),
         proxy=NO_PROXY,
-        privacy=node.privacy,
         simulated=True,
         pool=tuple(member.clinic for member in node.pool) or None,
+        **node.model_dump(include={"role", "max_cache_gb", "privacy"}),
         **node.reading.model_dump(),
     )
     write_settings(folder.settings_file, settings)
