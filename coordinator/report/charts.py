@@ -1,22 +1,54 @@
-"""The report's charts: scores, subnetwork wins, bytes moved, and a plot of each table."""
+"""The report's charts, and their style: scores, wins, bytes moved, and a plot of each table."""
 
 import math
-from collections.abc import Mapping, Sequence
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context, rcdefaults, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from coordinator.planning.history import History
 from coordinator.report.gains import Gain
-from coordinator.report.style import ACCENT, FAINT, INK, MUTED, SECOND
 from coordinator.report.tables.table import Cell, Table, column_heading
 
+INK, MUTED, FAINT, ACCENT, SECOND = "#1d2733", "#7d8896", "#d5dae1", "#0b7285", "#e8a13a"
 _WIDTH = 9.0
+
+# Matplotlib's settings are global, and the report and the MLflow sync draw in separate threads.
+_ONE_AT_A_TIME = threading.Lock()
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "sponge",
+    "font.family": ["DejaVu Sans", "sans-serif"],
+    "font.size": 9,
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.edgecolor": FAINT,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "ytick.left": False,
+    "figure.constrained_layout.use": True,
+}
 
 _Bars = tuple[str, Sequence[float | None]]
 """A series' colour, and its value at each clinic."""
+
+
+@contextmanager
+def report_style() -> Iterator[None]:
+    """Draw in the report's style, whatever the user's Matplotlib settings are."""
+    with _ONE_AT_A_TIME, rc_context(), warnings.catch_warnings():
+        rcdefaults()
+        rcParams.update(_STYLE)  # type: ignore[arg-type, unused-ignore]
+        # Text stays text, so the browser finds a font for any script.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield
 
 
 def gains_chart(gains: Sequence[Gain]) -> Figure:
@@ -30,22 +62,26 @@ def gains_chart(gains: Sequence[Gain]) -> Figure:
     return _grouped_bars([gain.clinic for gain in gains], series, label, digits=3)
 
 
-def traffic_chart(clinics: Sequence[str], pulled: Sequence[int], pushed: Sequence[int]) -> Figure:
+def traffic_chart(history: History) -> Figure:
     """Chart the bytes that each clinic downloaded and uploaded."""
-    down, up = ([count / 1e6 for count in counts] for counts in (pulled, pushed))
-    series = {"pulled": (ACCENT, down), "pushed": (SECOND, up)}
-    return _grouped_bars(clinics, series, "megabytes over the whole study", digits=2)
+    by_clinic = [[done for done in history.jobs if done.job.clinic == c] for c in history.clinics]
+    series = {
+        "pulled": (ACCENT, [sum(done.pulled for done in jobs) / 1e6 for jobs in by_clinic]),
+        "pushed": (SECOND, [sum(done.pushed for done in jobs) / 1e6 for jobs in by_clinic]),
+    }
+    return _grouped_bars(history.clinics, series, "megabytes over the whole study", digits=2)
 
 
-def heat_map(
-    checkpoints: Sequence[str], clinics: Sequence[str], values: Sequence[Sequence[float | None]]
-) -> Figure:
-    """Chart `values` `[checkpoints, clinics]`, shading each column from its least to its most."""
+def heat_map(history: History) -> Figure:
+    """Chart each checkpoint's macro AP at each clinic, shading each clinic's column by itself."""
+    clinics, checkpoints = history.clinics, history.checkpoints.values()
+    scores = [[history.test_score(c, clinic) for clinic in clinics] for c in checkpoints]
+    values = [[score.macro_ap if score else None for score in row] for row in scores]
     grid = np.ma.masked_invalid(np.array(values, dtype=float))
     low, high = grid.min(axis=0), grid.max(axis=0)
     shades = (grid - low) / np.ma.maximum(high - low, 1e-9)
     figure = Figure((max(_WIDTH, 2 + 0.55 * len(clinics)), 0.9 + 0.3 * len(checkpoints)))
-    axes = _name_rows(figure.subplots(), checkpoints)
+    axes = _name_rows(figure.subplots(), [checkpoint.name for checkpoint in checkpoints])
     edges = (np.arange(size + 1) - 0.5 for size in (len(clinics), len(checkpoints)))
     axes.pcolormesh(*edges, shades, cmap="GnBu", vmin=-0.1, vmax=1.15, edgecolors="white")
     for (row, column), value in np.ma.ndenumerate(grid):

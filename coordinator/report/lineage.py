@@ -1,24 +1,22 @@
 """Drawings of checkpoints and their parents: a study's whole lineage, or one checkpoint's."""
 
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from coordinator.report.style import ACCENT, FAINT, INK, MUTED, SECOND, report_style
+from coordinator.planning.history import History
+from coordinator.report.charts import ACCENT, FAINT, INK, MUTED, SECOND, report_style
 from protocol.checkpoints.manifest import Manifest
 from protocol.records import short_id
 
 _MOST_BOXES = 8
 
 
-def lineage_graph(
-    checkpoints: Sequence[Manifest],
-    highlighted: Sequence[Manifest],
-    status_of: Callable[[Manifest], str],
-) -> Figure:
-    """Draw a study's checkpoints as a tree from left to right. Parents must be listed first."""
+def lineage_graph(history: History, final: Manifest) -> Figure:
+    """Draw a study's checkpoints as a tree from left to right, highlighting the way to `final`."""
+    checkpoints = history.all_checkpoints.values()
     rows: dict[str, int] = {}
     columns: dict[str, int] = {}
     have_child: set[str] = set()
@@ -33,10 +31,10 @@ def lineage_graph(
 
     clinics = [checkpoint.clinic or "" for checkpoint in checkpoints]
     figure, axes = _grid(1 + max(rows.values()), 1 + max(columns.values()), clinics)
-    highlighted_ids = {checkpoint.id for checkpoint in highlighted}
+    highlighted_ids = {checkpoint.id for checkpoint in history.ancestry(final)}
     for checkpoint in checkpoints:
         column, row = columns[checkpoint.id], rows[checkpoint.id]
-        is_main, status = checkpoint.id in highlighted_ids, status_of(checkpoint)
+        is_main, status = checkpoint.id in highlighted_ids, history.status_of(checkpoint)
         for parent in checkpoint.parents:
             xs = (column - 1, column - 0.5, column - 0.5, column)
             ys = (rows[parent], rows[parent], row, row)

@@ -1,16 +1,17 @@
 """Fills the report's HTML template from a study's history."""
 
+import io
+import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from coordinator.planning.history import History
 from coordinator.report import charts
-from coordinator.report.gains import Gain, fleet_checkpoint, gains
+from coordinator.report.gains import fleet_checkpoint, gains
 from coordinator.report.lineage import lineage_graph
-from coordinator.report.style import inline_svg, report_style
 from coordinator.report.tables.catalogue import HEAD_CHOICE_NAMES
 from coordinator.report.tables.table import Table
 from protocol.checkpoints.manifest import Manifest
@@ -21,31 +22,12 @@ _Figures = Iterator[tuple[str, str, Figure]]
 """Figures, each after its name in the template and its description for screen readers."""
 
 
-class Traffic(NamedTuple):
-    """The work that one clinic did in a study, and the bytes that it moved."""
-
-    clinic: str
-    jobs: int
-    seconds: float
-    pulled: int
-    pushed: int
-
-
 def report_html(arms: Sequence[History], tables: Sequence[Table]) -> bytes:
     """Render a study's report. The tables cover all its arms, and everything else the first."""
-    history, study = arms[0], arms[0].submission.study
-    tables = [table for table in tables if table.rows]
-    clinic_gains = gains(history, arms)
-    traffic = [_traffic(history, clinic) for clinic in history.clinics]
-    # A single chain of clinics has too little in its tables to plot.
-    has_plots = arms[1:] or study.analyses or any(s.kind == "all_orders" for s in study.schedules)
-    with report_style():
-        drawn = _figures(history, clinic_gains, traffic)
-        figures = {name: inline_svg(figure, name, text) for name, text, figure in drawn}
-        plots = {
-            table.name: inline_svg(charts.table_plot(table), f"plot-{table.name}", table.title)
-            for table in (tables if has_plots else ())
-        }
+    history, tables = arms[0], [table for table in tables if table.rows]
+    with charts.report_style():
+        drawn = _figures(arms, tables)
+        figures = {name: _inline_svg(figure, name, text) for name, text, figure in drawn}
     environment = Environment(
         loader=PackageLoader("coordinator.report", "."),
         autoescape=True,
@@ -55,42 +37,32 @@ def report_html(arms: Sequence[History], tables: Sequence[Table]) -> bytes:
     )
     environment.filters.update(short=short_id, heads=HEAD_CHOICE_NAMES.get)
     page = environment.get_template("report.html.jinja").render(
-        history=history,
-        study=study,
-        final=fleet_checkpoint(history),
-        gains=clinic_gains,
-        traffic=traffic,
-        figures=figures,
         arms=arms,
+        history=history,
+        study=history.submission.study,
+        final=fleet_checkpoint(history),
+        gains=gains(history, arms),
         tables=tables,
-        plots=plots,
+        figures=figures,
     )
     return page.encode()
 
 
-def _traffic(history: History, clinic: str) -> Traffic:
-    jobs = [finished for finished in history.jobs if finished.job.clinic == clinic]
-    pulled, pushed = sum(job.pulled for job in jobs), sum(job.pushed for job in jobs)
-    return Traffic(clinic, len(jobs), sum(job.result.seconds for job in jobs), pulled, pushed)
-
-
-def _figures(history: History, clinic_gains: list[Gain], traffic: list[Traffic]) -> _Figures:
+def _figures(arms: Sequence[History], tables: Sequence[Table]) -> _Figures:
     """Draw every figure that the study has data for."""
-    clinics, checkpoints = history.clinics, history.checkpoints.values()
+    history, study = arms[0], arms[0].submission.study
     final = fleet_checkpoint(history) or history.latest
-    lineage = list(history.all_checkpoints.values())
-    graph = lineage_graph(lineage, history.ancestry(final), history.status_of)
-    yield "lineage", "The lineage", graph
-    if clinics:
-        scores = [[history.test_score(c, clinic) for clinic in clinics] for c in checkpoints]
-        macro_aps = [[score.macro_ap if score else None for score in row] for row in scores]
-        heat_map = charts.heat_map([c.name for c in checkpoints], clinics, macro_aps)
-        yield "heat", "Each checkpoint's score at each clinic", heat_map
-        gains_chart = charts.gains_chart(clinic_gains)
+    yield "lineage", "The lineage", lineage_graph(history, final)
+    if history.clinics:
+        yield "heat", "Each checkpoint's score at each clinic", charts.heat_map(history)
+        gains_chart = charts.gains_chart(gains(history, arms))
         yield "gains", "Each clinic's score alone and with the fleet", gains_chart
-        pulled, pushed = [row.pulled for row in traffic], [row.pushed for row in traffic]
-        yield "traffic", "Bytes moved", charts.traffic_chart(clinics, pulled, pushed)
+        yield "traffic", "Bytes moved", charts.traffic_chart(history)
     yield from _wins_figures(history, final)
+    # A single chain of clinics has too little in its tables to plot.
+    if arms[1:] or study.analyses or any(s.kind == "all_orders" for s in study.schedules):
+        for table in tables:
+            yield f"plot-{table.name}", table.title, charts.table_plot(table)
 
 
 def _wins_figures(history: History, final: Manifest) -> _Figures:
@@ -108,3 +80,14 @@ def _wins_figures(history: History, final: Manifest) -> _Figures:
         names = [f"γ={n + 1}" for n in range(len(next(iter(prototype_wins.values()))))]
         chart = charts.wins_chart(prototype_wins, names, "share of all notes' categories")
         yield "prototypes", "Output subnetworks", chart
+
+
+def _inline_svg(figure: Figure, name: str, description: str) -> Markup:
+    """Render a figure as an `<svg>` element. `name` keeps its ids unique on the page."""
+    stream = io.StringIO()
+    figure.savefig(stream, format="svg", transparent=True)
+    svg = stream.getvalue()
+    svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
+    svg = re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg)
+    svg = re.sub(r'( id="|href="#|url\(#)', rf"\1{name}-", svg)
+    return Markup(svg.replace("<svg", f'<svg role="img" aria-label="{escape(description)}"', 1))

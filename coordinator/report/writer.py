@@ -9,8 +9,6 @@ from coordinator.planning.lookup import all_arms_of
 from coordinator.run_folder import RunFolder
 from protocol.files import write_atomically
 
-_RESULTS_FORMAT_VERSION = 1
-
 
 def write_report(run: RunFolder, history: History) -> Path:
     """Write `report.html`, `results.json` and `tables/` for a study, and return the page's path.
@@ -44,7 +42,7 @@ def results_json(arms: Sequence[History]) -> bytes:
     """Return a row of test metrics per checkpoint and clinic, with the heads that won on dev."""
     rows = [
         {
-            "format_version": _RESULTS_FORMAT_VERSION,
+            "format_version": 1,
             "study": history.name,
             "label": history.submission.label,
             "seed": history.submission.study.seed,

@@ -1,20 +1,17 @@
 """The report's tables: their titles, their captions, and which evaluations go into which row.
 
-Each private function yields one table's entries. Entries with the same keys are averaged to a row.
+A function for each table yields its entries. Entries with the same keys are averaged to a row.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from coordinator.planning.history import History
-from coordinator.report.tables.observations import Observation, cell_of, observations_of
 from coordinator.report.tables.table import Cell, CellsByColumn, Keys, Table, average_rows
-from protocol.jobs.results import METRICS, Grouping, HeadChoice
-
-Observations = Sequence[Observation]
-Entries = Iterator[tuple[Keys, CellsByColumn]]
+from protocol.checkpoints.manifest import Manifest
+from protocol.jobs.results import METRICS, Estimate, Evaluation, Grouping, HeadChoice
 
 HEAD_CHOICE_NAMES = {"own": "own head", "newest": "newest head", "hydra": "Hydra"}
 _COSTS = ("minutes_training", "minutes_evaluating", "megabytes_pulled", "megabytes_pushed")
@@ -22,49 +19,72 @@ _DROPS = ("highlighted", "random", "difference")
 _AT_THE_END = "Sequences of two or more clinics, each at its last clinic, with that clinic's head."
 _COUNTS = "It uses the counts that clinics released: rounded to tens, and 0 for a rare category."
 
-_TITLES = {
-    "final": "Each method's last checkpoint",
-    "cost": "Time and bytes",
-    "alone": "One clinic alone",
-    "by-method": "By method",
-    "by-clinic": "By target clinic",
-    "by-length": "By sequence length",
-    "best-order": "The best order for each clinic",
-    "zero-shot": "At clinics that it never trained at",
-    "forgetting": "Forgetting, and the swap back",
-    "ranks": "By subnetwork rank",
-    "recency": "By label recency",
-    "frequency": "By label frequency",
-    "faithfulness": "Faithfulness of the highlights",
+# The first sentence is the table's title, and the rest is its caption.
+_TEXTS = {
+    "final": "Each method's last checkpoint. Scored with the choice of heads that did best on the "
+    "clinic's dev notes.",
+    "cost": "Time and bytes. Totals over all of a method's jobs.",
+    "alone": "One clinic alone. The genesis, trained and tested at one clinic (the paper's "
+    "table 1, left).",
+    "by-method": f"By method. {_AT_THE_END} (Table 1, right.)",
+    "by-clinic": f"By target clinic. {_AT_THE_END} (Table 2, top.)",
+    "by-length": f"By sequence length. {_AT_THE_END} (Table 2, bottom.)",
+    "best-order": "The best order for each clinic. Chosen by macro AP on the clinic's dev notes, "
+    "and scored on its test notes.",
+    "zero-shot": "At clinics that it never trained at. If some clinics only evaluate, the rows by "
+    "language are of those alone. (Table 3.)",
+    "forgetting": "Forgetting, and the swap back. Sequences of two or more clinics, each at its "
+    "first clinic. (Table 4.)",
+    "ranks": "By subnetwork rank. Rank 1 is the winner. The other input subnetworks follow, then "
+    "each one's second prototypes, and so on. (Figure 3.)",
+    "recency": "By label recency. The last clinic's share of a category's training notes. "
+    f"{_COUNTS} (Figure 4.)",
+    "frequency": "By label frequency. A category's training notes at all clinics so far. "
+    f"{_COUNTS}",
+    "faithfulness": "Faithfulness of the highlights. How far the probability of a note's likeliest "
+    "category falls when its highlighted words are masked, and when as many random ones are.",
 }
-_CAPTIONS = {
-    "final": "Scored with the choice of heads that did best on the clinic's dev notes.",
-    "cost": "Totals over all of a method's jobs.",
-    "alone": "The genesis, trained and tested at one clinic (the paper's table 1, left).",
-    "by-method": f"{_AT_THE_END} (Table 1, right.)",
-    "by-clinic": f"{_AT_THE_END} (Table 2, top.)",
-    "by-length": f"{_AT_THE_END} (Table 2, bottom.)",
-    "best-order": "Chosen by macro AP on the clinic's dev notes, and scored on its test notes.",
-    "zero-shot": "If some clinics only evaluate, the rows by language are of those alone. "
-    "(Table 3.)",
-    "forgetting": "Sequences of two or more clinics, each at its first clinic. (Table 4.)",
-    "ranks": "Rank 1 is the winner. The other input subnetworks follow, then each one's second "
-    "prototypes, and so on. (Figure 3.)",
-    "recency": f"The last clinic's share of a category's training notes. {_COUNTS} (Figure 4.)",
-    "frequency": f"A category's training notes at all clinics so far. {_COUNTS}",
-    "faithfulness": "How far the probability of a note's likeliest category falls when its "
-    "highlighted words are masked, and when as many random ones are.",
-}
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One clinic's evaluation of one checkpoint. `method` is the label of the checkpoint's arm."""
+
+    arm: History
+    method: str
+    checkpoint: Manifest
+    clinic: str
+    evaluation: Evaluation
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """List the clinics that trained the checkpoint in turn, unless it averages or pools."""
+        return self.checkpoint.sequence if self.arm.takes_turns else ()
+
+    def cells(self, heads: HeadChoice | None = None) -> CellsByColumn:
+        """Return the test metrics with these `heads`, by default the choice that won on dev."""
+        heads = heads or self.evaluation.best
+        score, analysis = self.evaluation.score("test", heads), self.evaluation.analysis
+        values = score.metrics if score else dict.fromkeys(METRICS)
+        cells = {name: None if value is None else Cell(value) for name, value in values.items()}
+        if analysis and analysis.macro_ap and heads == self.evaluation.best:
+            cells["macro_ap"] = _cell_of(analysis.macro_ap)
+        return cells
+
+
+Observations = Sequence[Observation]
+Entries = Iterator[tuple[Keys, CellsByColumn]]
 
 
 def tables_of(arms: Sequence[History]) -> list[Table]:
     """Compute every table from a study's arms. A table that the study has no data for is empty."""
 
     def table(name: str, keys: Keys, entries: Entries, columns: Keys = METRICS) -> Table:
+        title, caption = _TEXTS[name].split(". ", 1)
         rows = average_rows(entries, columns)
-        return Table(name, _TITLES[name], _CAPTIONS[name], ("method", *keys), columns, rows)
+        return Table(name, title, caption, ("method", *keys), columns, rows)
 
-    observations, only_ap = observations_of(arms), ("macro_ap",)
+    observations, only_ap = _observations_of(arms), ("macro_ap",)
     alone = [obs for obs in observations if obs.order == (obs.clinic,)]
     at_end = [obs for obs in observations if len(obs.order) > 1 and obs.order[-1] == obs.clinic]
     return [
@@ -84,13 +104,23 @@ def tables_of(arms: Sequence[History]) -> list[Table]:
     ]
 
 
+def _observations_of(arms: Sequence[History]) -> list[Observation]:
+    """List the evaluations of checkpoints that are neither held nor withdrawn, by method."""
+    methods = list(dict.fromkeys(arm.submission.label for arm in arms))
+    return [
+        Observation(arm, arm.submission.label, checkpoint, clinic, evaluation)
+        for arm in sorted(arms, key=lambda arm: methods.index(arm.submission.label))
+        for clinic in arm.clinics
+        for sequence, checkpoint in arm.checkpoints.items()
+        if (evaluation := arm.evaluations.get((arm.stored[sequence].id, clinic)))
+        and arm.status_of(checkpoint) != "held"
+    ]
+
+
 def _final(observations: Observations) -> Entries:
     for obs in observations:
-        plan = obs.arm.plan
-        if (
-            plan.final_schedule is not None
-            and obs.checkpoint.sequence in plan.last_checkpoints[plan.final_schedule]
-        ):
+        schedule, ends = obs.arm.plan.final_schedule, obs.arm.plan.last_checkpoints
+        if schedule is not None and obs.checkpoint.sequence in ends[schedule]:
             yield (obs.method, obs.clinic), obs.cells()
 
 
@@ -167,7 +197,7 @@ def _ranks(observations: Observations) -> Entries:
     for obs in observations:
         if analysis := obs.evaluation.analysis:
             for rank, estimate in enumerate(analysis.ranks, start=1):
-                yield (obs.method, str(rank)), {"macro_ap": cell_of(estimate)}
+                yield (obs.method, str(rank)), {"macro_ap": _cell_of(estimate)}
 
 
 def _groups(observations: Observations, by: Grouping) -> Entries:
@@ -177,13 +207,16 @@ def _groups(observations: Observations, by: Grouping) -> Entries:
         groups = [group for analysis in analyses for group in analysis.groups if group.by == by]
         for group in sorted(groups, key=lambda group: (group.reading, group.place)):
             keys = (method, HEAD_CHOICE_NAMES[group.reading], group.name)
-            yield keys, {"macro_ap": cell_of(group.macro_ap)}
+            yield keys, {"macro_ap": _cell_of(group.macro_ap)}
 
 
 def _faithfulness(observations: Observations) -> Entries:
     for obs in observations:
         if drops := obs.evaluation.analysis and obs.evaluation.analysis.faithfulness:
-            yield (obs.method, obs.clinic), {name: cell_of(getattr(drops, name)) for name in _DROPS}
+            yield (
+                (obs.method, obs.clinic),
+                {name: _cell_of(getattr(drops, name)) for name in _DROPS},
+            )
 
 
 def _group_by_method(observations: Observations) -> dict[str, list[Observation]]:
@@ -199,3 +232,7 @@ def _language_is_seen(observation: Observation) -> bool | None:
     if language and language in trained:
         return True
     return False if language and all(trained) else None
+
+
+def _cell_of(estimate: Estimate) -> Cell:
+    return Cell(estimate.value, estimate.low, estimate.high)
