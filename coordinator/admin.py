@@ -20,7 +20,7 @@ from protocol.signing.certificates import MemberRole, fingerprint
 
 
 class Coordinator:
-    """A pilot's coordinator, by the folder that `init` or `restore` created."""
+    """A pilot's coordinator, opened from the folder that `init` or `restore` created."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self._run = RunFolder(Path(folder))
@@ -72,7 +72,7 @@ class Coordinator:
         return local.invite_member(self._run, name, role, hours)
 
     def revoke(self, name: str) -> None:
-        """Shut a member out, from its next call on."""
+        """Deny a member access, from its next call on."""
         if name == local.LOCAL_OPERATOR:
             raise RefusedError(f"'{name}' is whoever can read {self._run.keys}. Restrict that.")
         local.members_of(self._run).revoke(name)

@@ -56,7 +56,10 @@ def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> N
         copy = RunFolder(work / "run")
         _unpack(archive, copy.path)
         # The database that the backup came from may still be in use, and is never written to.
-        settings = _remove_database_setting(copy.settings_file)
+        file = copy.settings_file
+        settings = YamlFile(file).content if file.exists() else {}
+        if settings.pop("database", None):
+            write_atomically(file, yaml.safe_dump(settings, sort_keys=False).encode(), private=True)
         with closing(copy.registry.database) as database:
             for history in copy.histories():
                 copy.registry.require_sound_files(history)
@@ -66,7 +69,7 @@ def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> N
         if database_url:
             (copy.path / "registry" / DATABASE_FILE).unlink()
             content = yaml.safe_dump(settings | {"database": database_url}, sort_keys=False)
-            write_atomically(copy.settings_file, content.encode(), private=True)
+            write_atomically(file, content.encode(), private=True)
         os.sync()
         run.path.mkdir(mode=0o700, exist_ok=True)
         # The marker comes last, so that half a restore is not taken for a run folder.
@@ -90,20 +93,8 @@ def _unpack(archive: Path, folder: Path) -> None:
             names = packed.namelist()
             if f"registry/{DATABASE_FILE}" not in names or not all(map(_NAMES.fullmatch, names)):
                 raise zipfile.BadZipFile
-            for name in names:
-                (folder / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                (folder / name).touch(0o600)
-                with packed.open(name) as content, (folder / name).open("wb") as stream:
-                    shutil.copyfileobj(content, stream)
+            packed.extractall(folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
         raise RefusedError(f"{archive} is damaged, or is not a backup. Use another copy.") from None
-
-
-def _remove_database_setting(path: Path) -> dict[str, object]:
-    """Take `database` out of a settings file, and return the settings that remain."""
-    if not path.exists():
-        return {}
-    settings = YamlFile(path).content
-    if settings.pop("database", None):
-        write_atomically(path, yaml.safe_dump(settings, sort_keys=False).encode(), private=True)
-    return settings
+    for path in folder.rglob("*"):
+        path.chmod(0o700 if path.is_dir() else 0o600)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from flwr.app import Context, Message, RecordDict
@@ -35,22 +34,14 @@ def server_app(run: RunFolder, workers: int, progress: Progress, tap: Tap | None
     return app
 
 
-@dataclass(frozen=True)
-class _OpenJob:
-    """A job whose last message awaits the clinic's reply."""
-
-    offer: JobOffer
-    pulled: int | None
-    """The bytes sent with the job, or None until the clinic has said which files it lacks."""
-
-
 class _Dispatcher:
     """Offers each ready job to its clinic, sends the missing files, and registers the result."""
 
     def __init__(self, grid: Grid, run: RunFolder, tap: Tap | None) -> None:
-        self.grid, self.run, self.tap = grid, run, tap
+        self.grid, self.run, self.tap = grid, run, tap or (lambda _: None)
         self.nodes: dict[str, int] = {}
-        self.waiting: dict[str, _OpenJob] = {}
+        # By the id of each unanswered message: its job, and the bytes sent (None for an offer).
+        self.waiting: dict[str, tuple[JobOffer, int | None]] = {}
 
     def run_study(self, workers: int, progress: Progress) -> None:
         """Offer ready jobs to idle clinics until no job is left."""
@@ -59,12 +50,12 @@ class _Dispatcher:
             arms = self.run.histories()
             progress(JOBS_TASK, sum(len(a.jobs) for a in arms), sum(a.job_count for a in arms))
             for offer in (offer for arm in arms for offer in arm.ready()):
-                busy = {job.offer.job.clinic for job in self.waiting.values()}
+                busy = {offered.job.clinic for offered, _ in self.waiting.values()}
                 if len(busy) == workers:
                     break
                 if offer.job.clinic not in busy:
                     sent = self._send(self.nodes[offer.job.clinic], OFFER, pack(offer))
-                    self.waiting[sent] = _OpenJob(offer, None)
+                    self.waiting[sent] = (offer, None)
             if not self.waiting:
                 return
             self._wait_for_a_result()
@@ -85,19 +76,17 @@ class _Dispatcher:
                 self.nodes[unpack(reply.content, Hello)[0].clinic] = reply.metadata.src_node_id
 
     def _wait_for_a_result(self) -> None:
-        finished = False
+        registry, finished = self.run.registry, False
         while not finished:
             for reply in self._replies(list(self.waiting)):
-                job = self.waiting.pop(reply.metadata.reply_to_message_id)
-                content = _content(reply, job.offer)
-                if job.pulled is None:
-                    self._send_job(job.offer, unpack(content, MissingFiles)[0])
+                offer, pulled = self.waiting.pop(reply.metadata.reply_to_message_id)
+                content = _content(reply, offer)
+                if pulled is None:
+                    self._send_job(offer, unpack(content, MissingFiles)[0])
                 else:
                     answer, files = unpack(content, JobReply)
-                    with self.run.registry.staging(files) as staged:
-                        self.run.registry.accept(
-                            job.offer, answer.result, staged, answer.release, job.pulled
-                        )
+                    with registry.staging(files) as staged:
+                        registry.accept(offer, answer.result, staged, answer.release, pulled)
                     finished = True
 
     def _send_job(self, offer: JobOffer, missing: MissingFiles) -> None:
@@ -109,21 +98,19 @@ class _Dispatcher:
         chain = history.chain(offer.parent) if offer.job.kind == "train" else ()
         request = JobRequest(offer=offer, chain=tuple(chain), receipt=registry.state().receipt)
         sent = self._send(self.nodes[offer.job.clinic], offer.job.kind, pack(request, files))
-        self.waiting[sent] = _OpenJob(offer, len(offer.canonical()) + sum(map(len, files)))
+        self.waiting[sent] = (offer, len(offer.canonical()) + sum(map(len, files)))
 
     def _send(self, node: int, kind: str, content: RecordDict) -> str:
         message = Message(content, dst_node_id=node, message_type=kind, ttl=_MESSAGE_LIFE_SECONDS)
-        if self.tap:
-            self.tap(message)
+        self.tap(message)
         (sent,) = self.grid.push_messages([message])
         return sent
 
     def _replies(self, sent: list[str]) -> list[Message]:
         time.sleep(_POLL_SECONDS)
         replies = list(self.grid.pull_messages(sent))
-        if self.tap:
-            for reply in replies:
-                self.tap(reply)
+        for reply in replies:
+            self.tap(reply)
         return replies
 
 

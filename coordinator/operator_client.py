@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from coordinator.audit.bundle import write_bundle
-from coordinator.audit.verify import Verification
 from coordinator.identity.local_operator import local_operator_credentials
 from coordinator.registry.ledger import LedgerRow
 from coordinator.run_folder import RunFolder
@@ -69,13 +67,7 @@ def ledger_rows(client: Client) -> Iterator[LedgerRow]:
         yield LedgerRow(position, row.entry, row.hash, row.signature, row.record)
 
 
-def download_bundle(folder: Path, out: Path) -> Verification:
-    """Download the ledger and its files into an audit bundle, and return its verification."""
-    with connect(folder) as client:
-
-        def fetch(digest: str) -> Iterator[bytes]:
-            # Each file is one call, and the coordinator limits the rate of calls.
-            time.sleep(1 / CALLS_A_SECOND)
-            return (chunk.content for chunk in client.stub.Pull(wire.PullRequest(sha256=digest)))
-
-        return write_bundle(ledger_rows(client), fetch, out)
+def file_chunks(client: Client, digest: str) -> Iterator[bytes]:
+    """Download a file, after a pause that keeps within the coordinator's limit on calls."""
+    time.sleep(1 / CALLS_A_SECOND)
+    return (chunk.content for chunk in client.stub.Pull(wire.PullRequest(sha256=digest)))

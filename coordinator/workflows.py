@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from coordinator.audit.bundle import write_bundle
 from coordinator.audit.verify import Verification
-from coordinator.mlflow_sync.discrepancies import Discrepancy
+from coordinator.mlflow_sync.entries import Discrepancy
 from coordinator.mlflow_sync.targets import sync_mlflow, sync_targets
-from coordinator.operator_client import download_bundle
+from coordinator.operator_client import connect, file_chunks, ledger_rows
 from coordinator.planning.history import History
 from coordinator.planning.lookup import arms_named_by, find_checkpoint
 from coordinator.registry.lineage import Checkpoint
@@ -50,8 +51,8 @@ def report(run: str | PathLike[str], *, study: str | None = None) -> Path:
     """
     folder = RunFolder(Path(run))
     histories = [folder.history(study)] if study else _all_histories(folder)
-    families = {history.study_file_name: history for history in histories}
-    reports = [write_report(folder, history) for history in families.values()]
+    by_study_file = {history.study_file_name: history for history in histories}
+    reports = [write_report(folder, history) for history in by_study_file.values()]
     return reports[-1]
 
 
@@ -86,15 +87,12 @@ def audit_bundle(run: str | PathLike[str], out: str | PathLike[str]) -> Verifica
     `run` is a run folder, or the folder of an auditor who is enrolled at a coordinator.
     """
     if (Path(run) / IDENTITY_FILE).exists():
-        return download_bundle(Path(run), Path(out))
+        with connect(Path(run)) as client:
+            return write_bundle(ledger_rows(client), partial(file_chunks, client), Path(out))
     folder = RunFolder(Path(run))
     folder.require_run()
-    registry = folder.registry
-    return write_bundle(
-        registry.rows(),
-        lambda digest: read_chunks(registry.files.verified_path(digest), 0),
-        Path(out),
-    )
+    rows, files = folder.registry.rows(), folder.registry.files
+    return write_bundle(rows, lambda digest: read_chunks(files.verified_path(digest), 0), Path(out))
 
 
 def _all_histories(folder: RunFolder) -> list[History]:

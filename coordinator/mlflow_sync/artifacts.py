@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-from coordinator.mlflow_sync.discrepancies import Difference, differences
+from coordinator.mlflow_sync.entries import Difference, differences
 from coordinator.planning.history import History
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import FileStore
@@ -42,9 +42,8 @@ class Artifacts:
             if self._exists(MODEL):
                 self.repository.delete_artifacts(MODEL)
             for digest in self._digests():
-                self.repository.log_artifact(
-                    str(self.files.verified_path(digest)), f"{MODEL}/files"
-                )
+                path = self.files.verified_path(digest)
+                self.repository.log_artifact(str(path), f"{MODEL}/files")
             for name, content in self._small_files().items():
                 self._write_file(name, content, MODEL)
         if CARD in parts:

@@ -1,21 +1,21 @@
-"""Works out from the ledger what MLflow must show of the genesis, each job and each average."""
+"""What MLflow must show of the genesis, each job and each average, and how a copy can differ."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from coordinator.planning.history import FinishedJob, History
 from protocol.checkpoints.manifest import Manifest
-from protocol.jobs.results import Evaluation, Training
+from protocol.jobs.results import Evaluation, Score, Training
 from protocol.signing.signatures import Release
 from protocol.study.sequences import contributors, is_average
 
 Metrics = dict[str, tuple[float, ...]]
 """Each metric's values, by step."""
-_Scores = Mapping[str, Metrics]
+Difference = tuple[str, str | None, str | None]
 
 LONGEST_TAG = 5000
+_LONGEST_SHOWN = 140
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class RunEntry:
     parents: tuple[Manifest, ...]
     checkpoint: Manifest | None
     tags: dict[str, str]
-    params: dict[str, str]
+    params: dict[str, object]
     status: dict[str, str]
     """The tags that change as the study goes on."""
     metrics: Metrics = field(default_factory=dict)
@@ -38,31 +38,55 @@ class RunEntry:
     """The test scores of `checkpoint` at each clinic so far."""
 
 
+@dataclass(frozen=True)
+class Discrepancy:
+    """A change made in MLflow. `found` is None for a deletion, and `expected` for an addition."""
+
+    where: str
+    """The run, version, model or experiment that was changed."""
+    what: str
+    found: str | None
+    expected: str | None
+
+    def __str__(self) -> str:
+        if self.found is None:
+            return f"{self.where}: {self.what} was deleted."
+        if self.expected is None:
+            ellipsis = "…" if len(self.found) > _LONGEST_SHOWN else ""
+            shown = self.found[:_LONGEST_SHOWN] + ellipsis
+            return f"{self.where}: {self.what} was added, as {shown!r}."
+        if max(len(self.found), len(self.expected)) > _LONGEST_SHOWN:
+            return f"{self.where}: {self.what} was changed."
+        return f"{self.where}: {self.what} was {self.found!r}, and should be {self.expected!r}."
+
+
+def differences(actual: Mapping[str, str], expected: Mapping[str, str]) -> Iterator[Difference]:
+    """Yield each key whose values differ, with its actual and expected values, or None for none."""
+    for key in {**expected, **actual}:
+        if actual.get(key) != expected.get(key):
+            yield key, actual.get(key), expected.get(key)
+
+
 def run_entries(history: History) -> list[RunEntry]:
     """Return a study's entries in the ledger's order, so that each comes after its parents."""
-    scores: defaultdict[str, Metrics] = defaultdict(dict)
-    for finished in history.jobs:
-        if isinstance(outcome := finished.result.outcome, Evaluation):
-            named = {f"{finished.job.clinic}/{key}": v for key, v in _test_metrics(outcome).items()}
-            scores[finished.job.parent] |= named
-    by_id = {signed.id: signed.manifest for signed in history.stored.values()}
-    entries = [_jobless_entry(history.genesis, (), history, scores)]
+    by_id = {stored.id: stored.manifest for stored in history.stored.values()}
     averages = [manifest for manifest in by_id.values() if is_average(manifest.sequence)]
-    entered = set[str]()
+    # The key is the checkpoint's id, or for an evaluation the job's.
+    entries = {history.genesis.id: _jobless_entry(history.genesis, (), history)}
     for finished in history.jobs:
-        entries.append(_job_entry(finished, by_id[finished.job.parent], history, scores))
-        if averages and (child := entries[-1].checkpoint):
-            entered.add(child.id)  # An average follows the last of its parents.
-            for average in averages:
-                if child.id in average.parents and entered.issuperset(average.parents):
-                    parents = tuple(by_id[parent] for parent in average.parents)
-                    entries.append(_jobless_entry(average, parents, history, scores))
-    return entries
+        job, outcome = finished.job, finished.result.outcome
+        key = outcome.manifest.id if isinstance(outcome, Training) else job.id
+        entries[key] = _job_entry(finished, by_id[job.parent], history)
+        if isinstance(outcome, Evaluation):
+            entries[job.parent].scores.update(_metrics(outcome.best_score("test"), job.clinic))
+        for average in averages:  # An average follows the last of its parents.
+            if key in average.parents and entries.keys() >= set(average.parents):
+                parents = tuple(by_id[parent] for parent in average.parents)
+                entries[average.id] = _jobless_entry(average, parents, history)
+    return list(entries.values())
 
 
-def _jobless_entry(
-    manifest: Manifest, parents: tuple[Manifest, ...], history: History, scores: _Scores
-) -> RunEntry:
+def _jobless_entry(manifest: Manifest, parents: tuple[Manifest, ...], history: History) -> RunEntry:
     return RunEntry(
         key=manifest.id,
         name=(f"average {manifest.name}" if parents else "genesis")[:250],
@@ -71,9 +95,8 @@ def _jobless_entry(
         parents=parents,
         checkpoint=manifest,
         tags={"sponge.kind": manifest.step, **_checkpoint_tags(manifest, history)},
-        params=_as_text({**manifest.settings, "seed": seed_of(manifest, history)}),
+        params={**manifest.settings, "seed": seed_of(manifest, history)},
         status={"sponge.status": history.status_of(manifest)},
-        scores=scores.get(manifest.id, {}),
     )
 
 
@@ -108,11 +131,11 @@ def _release_tags(release: Release | None) -> dict[str, str]:
     return {"sponge.release": str(release), "sponge.signer": release.signer} if release else {}
 
 
-def _job_entry(done: FinishedJob, parent: Manifest, history: History, scores: _Scores) -> RunEntry:
+def _job_entry(done: FinishedJob, parent: Manifest, history: History) -> RunEntry:
     job, outcome = done.job, done.result.outcome
     metrics: Metrics = {"bytes_pulled": (done.pulled,), "bytes_pushed": (done.pushed,)}
     tags = {"sponge.kind": job.kind, "sponge.clinic": job.clinic, "sponge.parents": job.parent}
-    params = {**job.settings, "seed": job.seed, "clinic": job.clinic}
+    params: dict[str, object] = {**job.settings, "seed": job.seed, "clinic": job.clinic}
     if isinstance(outcome, Training):
         child, name = outcome.manifest, f"train {outcome.manifest.name}"
         tags |= _checkpoint_tags(child, history)
@@ -124,7 +147,9 @@ def _job_entry(done: FinishedJob, parent: Manifest, history: History, scores: _S
         child, name = None, f"evaluate {parent.name} at {job.clinic}"
         tags["sponge.reading"] = outcome.best
         tags |= _release_tags(history.releases.get(done.result.digest))
-        metrics |= _test_metrics(outcome) | _all_metrics(outcome)
+        metrics |= _metrics(outcome.best_score("test"))
+        for score in outcome.scores:
+            metrics |= _metrics(score, score.split, score.reading)
         clinics = contributors((*parent.sequence, job.clinic))
         status = "accepted" if history.plan.withdrawn.isdisjoint(clinics) else "withdrawn"
     return RunEntry(
@@ -135,27 +160,12 @@ def _job_entry(done: FinishedJob, parent: Manifest, history: History, scores: _S
         parents=(parent,),
         checkpoint=child,
         tags=tags,
-        params=_as_text(params),
+        params=params,
         status={"sponge.status": status},
         metrics=metrics,
-        scores=scores.get(child.id, {}) if child else {},
     )
 
 
-def _test_metrics(evaluation: Evaluation) -> Metrics:
-    chosen = evaluation.best_score("test")
-    values = chosen.metrics if chosen else {}
-    return {name: (value,) for name, value in values.items() if value is not None}
-
-
-def _all_metrics(evaluation: Evaluation) -> Metrics:
-    return {
-        f"{score.split}/{score.reading}/{name}": (value,)
-        for score in evaluation.scores
-        for name, value in score.metrics.items()
-        if value is not None
-    }
-
-
-def _as_text(params: Mapping[str, object]) -> dict[str, str]:
-    return {key: str(value) for key, value in params.items()}
+def _metrics(score: Score | None, *prefix: str) -> Metrics:
+    values = score.metrics if score else {}
+    return {"/".join((*prefix, name)): (v,) for name, v in values.items() if v is not None}

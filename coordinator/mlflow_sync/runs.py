@@ -10,8 +10,7 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.entities.model_registry import ModelVersion
 
 from coordinator.mlflow_sync.artifacts import CARD, MODEL, PICTURE, Artifacts
-from coordinator.mlflow_sync.discrepancies import Discrepancy, differences
-from coordinator.mlflow_sync.entries import LONGEST_TAG, RunEntry
+from coordinator.mlflow_sync.entries import LONGEST_TAG, Discrepancy, RunEntry, differences
 from coordinator.mlflow_sync.model_card import as_description
 from protocol.records import sha256, short_id
 
@@ -46,6 +45,7 @@ class RunSync:
         self._finished = self.run.info.status == "FINISHED"
         self._ended_ms = round(self.entry.ended.timestamp() * 1000)
         self._title = f"Run '{self.entry.name}'"
+        self._params = {key: str(value) for key, value in self.entry.params.items()}
         self._discrepancies: list[Discrepancy] = []
 
     def sync(self) -> list[Discrepancy]:
@@ -129,7 +129,7 @@ class RunSync:
                 step, last_ms = max((point.step, point.timestamp) for point in logged)
                 later_ms = max(last_ms + 1, round(time.time() * 1e3))
                 points.append(Metric(key, values[-1], later_ms, step))
-        params = [Param(key, v) for key, v in entry.params.items() if key not in data.params]
+        params = [Param(key, v) for key, v in self._params.items() if key not in data.params]
         if points or params:
             self.client.log_batch(self.run_id, points, params)
 
@@ -139,7 +139,7 @@ class RunSync:
         foreign: dict[str, tuple[str, str | None]] = {}
         for key in data.metrics.keys() - {*entry.metrics, *entry.scores}:
             foreign[f"the metric {key}"] = (str(data.metrics[key]), None)
-        for key, value, expected in differences(data.params, entry.params):
+        for key, value, expected in differences(data.params, self._params):
             if value is not None:
                 foreign[f"the parameter {key}"] = (value, expected)
         known = data.tags.get(_FOREIGN_TAG, "")
@@ -158,9 +158,8 @@ class RunSync:
             newly_withdrawn = MODEL in to_write
             for name, actual, expected in artifacts.changed_files(self.note):
                 part = name.partition("/")[0]
-                if not (
-                    newly_withdrawn if part == MODEL else short_id(actual or "") in self._written
-                ):
+                sponge_wrote = short_id(actual or "") in self._written
+                if not (newly_withdrawn if part == MODEL else sponge_wrote):
                     self._report(self._title, f"the file {name}", actual, expected)
                 to_write.add(part)
         artifacts.write(to_write, self.note)

@@ -20,7 +20,7 @@ from mlflow import MlflowClient
 from protocol.errors import RefusedError, RunError
 from protocol.rpc.address import address_of
 
-_PLACE_TABLE = "CREATE TABLE IF NOT EXISTS sponge_place (artifacts TEXT NOT NULL)"
+_START_SECONDS = 180
 _COLUMNS_WITH_PATHS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -62,24 +62,19 @@ class EmbeddedStore:
     def _correct_paths(self) -> None:
         """Correct MLflow's absolute paths if the run folder has been renamed or copied."""
         with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
-            database.execute(_PLACE_TABLE)
+            database.execute("CREATE TABLE IF NOT EXISTS sponge_place (artifacts TEXT NOT NULL)")
             earlier = database.execute("SELECT artifacts FROM sponge_place").fetchone()
             if earlier == (self.artifacts,):
                 return
             for table, column in _COLUMNS_WITH_PATHS if earlier else ():
-                database.execute(
-                    f"UPDATE {table} SET {column} = replace({column}, ?, ?)",
-                    (earlier[0], self.artifacts),
-                )
+                update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                database.execute(update, (earlier[0], self.artifacts))
             database.execute("DELETE FROM sponge_place")
             database.execute("INSERT INTO sponge_place VALUES (?)", (self.artifacts,))
 
 
 def _uri(database: Path) -> str:
     return f"sqlite:///{quote(str(database))}"
-
-
-_START_SECONDS = 180
 
 
 @contextmanager

@@ -3,14 +3,10 @@
 A sync can be stopped anywhere and run again.
 """
 
-import os
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 from urllib.parse import quote
 
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 from mlflow.entities.model_registry import ModelVersion
@@ -18,11 +14,9 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.store.entities import PagedList
 
 from coordinator.mlflow_sync.artifacts import PICTURE, Artifacts
-from coordinator.mlflow_sync.discrepancies import Discrepancy
-from coordinator.mlflow_sync.entries import RunEntry, run_entries
+from coordinator.mlflow_sync.entries import Discrepancy, RunEntry, run_entries
 from coordinator.mlflow_sync.model_card import LONGEST_DESCRIPTION, escape_markdown, model_card
 from coordinator.mlflow_sync.runs import KEY_TAG, NOTE_TAG, RunSync, source_of
-from coordinator.mlflow_sync.store import EmbeddedStore
 from coordinator.planning.history import History
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import FileStore
@@ -34,24 +28,6 @@ _FINAL_ALIAS = "final"
 _FINAL_TAG = "sponge.final"  # Where Sponge last put the alias, to notice if someone moves it.
 _ORIGIN_TAG = "sponge.origin"
 _STATUS_TAG, _NOT_IN_LEDGER = "sponge.status", "not in the ledger"
-
-
-def sync(
-    folder: Path, url: str | None, files: FileStore, histories: Iterable[History], thorough: bool
-) -> list[Discrepancy]:
-    """Sync to the server at `url`, or else to the store in `folder`, which has the lock of both."""
-    # MLflow would retry a server that is down for minutes. The next sync is retry enough.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    folder.mkdir(exist_ok=True)
-    store, discrepancies = EmbeddedStore(folder), []
-    with FileLock(folder / ".lock"):
-        client = MlflowClient(url, url) if url else store.client()
-        for history in histories:
-            study = StudySync(client, history, files, None if url else store.artifacts)
-            discrepancies += study.sync(thorough)
-    return discrepancies
 
 
 class StudySync:
@@ -68,30 +44,27 @@ class StudySync:
         if not self._has_model(self.name):
             tags = {_ORIGIN_TAG: history.first_entry_hash}
             client.create_registered_model(self.name, tags, "A version for each checkpoint.")
-        runs = _all_pages(
-            partial(client.search_runs, [self.experiment], run_view_type=ViewType.ALL)
-        )
-        versions = _all_pages(partial(client.search_model_versions, f"name = '{self.name}'"))
+        runs = _all_pages(client.search_runs, [self.experiment], run_view_type=ViewType.ALL)
+        versions = _all_pages(client.search_model_versions, f"name = '{self.name}'")
         self.unmatched_runs = {run.info.run_id: run for run in runs}
-        self.unmatched_versions = {int(version.version): version for version in versions}
+        self.unmatched_versions = {str(version.version): version for version in versions}
         # A version is known by its run and source, which unlike tags cannot be changed.
-        oldest_last = sorted(self.unmatched_versions.items(), reverse=True)
-        self._by_source = {(version.run_id, version.source): version for _, version in oldest_last}
+        oldest_last = sorted(self.unmatched_versions.values(), key=lambda v: -int(v.version))
+        self._by_source = {(version.run_id, version.source): version for version in oldest_last}
         self._by_key = {
             run.data.tags.get(KEY_TAG): run
             for run in sorted(self.unmatched_runs.values(), key=lambda r: bool(self._version_of(r)))
         }
 
     def sync(self, thorough: bool) -> list[Discrepancy]:
-        """Sync every run, the study's list of changes and the aliases. Return what was amiss."""
+        """Sync every run, the study's list of changes and the aliases. Return any discrepancy."""
         for entry in run_entries(self.history):
             self._sync_run(entry, thorough)
         if thorough:
             self.discrepancies += self._mark_unmatched()
         if changes := " ".join(escape_markdown(str(change)) for change in self.history.changes):
-            self.client.set_experiment_tag(
-                self.experiment, NOTE_TAG, changes[-LONGEST_DESCRIPTION:]
-            )
+            newest = changes[-LONGEST_DESCRIPTION:]
+            self.client.set_experiment_tag(self.experiment, NOTE_TAG, newest)
         self._sync_aliases()
         return self.discrepancies
 
@@ -136,7 +109,7 @@ class StudySync:
         self.unmatched_runs.pop(run.info.run_id, None)
         note = " ".join(map(self._link_to, entry.parents)) or _origin_of(self.history.genesis)
         if entry.checkpoint:
-            self.unmatched_versions.pop(int(version.version) if version else 0, None)
+            self.unmatched_versions.pop(str(version.version) if version else "", None)
             picture = f"get-artifact?path={PICTURE}&run_uuid={run.info.run_id}"
             note = model_card(entry.checkpoint, self.history, note, picture)
             repository = get_artifact_repository(run.info.artifact_uri, self.client.tracking_uri)
@@ -165,10 +138,8 @@ class StudySync:
             if (tags := _sponge_tags(version.tags)) != marked:
                 yield Discrepancy(f"Version {number}", "the version", str(version.source), None)
                 for key in tags:
-                    self.client.delete_model_version_tag(self.name, str(number), key)
-                self.client.set_model_version_tag(
-                    self.name, str(number), _STATUS_TAG, _NOT_IN_LEDGER
-                )
+                    self.client.delete_model_version_tag(self.name, number, key)
+                self.client.set_model_version_tag(self.name, number, _STATUS_TAG, _NOT_IN_LEDGER)
         for run_id, run in self.unmatched_runs.items():
             tags = _sponge_tags(run.data.tags)
             if tags not in ({}, marked) and run.info.lifecycle_stage == "active":
@@ -215,7 +186,7 @@ def _sponge_tags(tags: dict[str, str]) -> dict[str, str]:
     return {key: value for key, value in tags.items() if key.startswith("sponge.")}
 
 
-def _all_pages(search: Callable[..., PagedList[Item]]) -> Iterator[Item]:
-    yield from (page := search())
+def _all_pages(search: Callable[..., PagedList[Item]], *args: Any, **kwargs: Any) -> Iterator[Item]:
+    yield from (page := search(*args, **kwargs))
     while page.token:
-        yield from (page := search(page_token=page.token))
+        yield from (page := search(*args, **kwargs, page_token=page.token))

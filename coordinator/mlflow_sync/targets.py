@@ -1,16 +1,18 @@
 """Chooses the MLflow stores to sync, and starts a sync. MLflow is imported only when one starts."""
 
 import logging
+import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from urllib.parse import urlsplit
 
+from filelock import FileLock
 from sqlalchemy.exc import SQLAlchemyError
 
 from coordinator.background import repeating
-from coordinator.mlflow_sync.discrepancies import Discrepancy
+from coordinator.mlflow_sync.entries import Discrepancy
 from coordinator.planning.history import History
 from coordinator.run_folder import RunFolder
 from protocol.errors import RunError
@@ -21,16 +23,28 @@ _log = logging.getLogger("sponge")
 def sync_mlflow(
     run: RunFolder, histories: Sequence[History], url: str | None = None, thorough: bool = False
 ) -> list[Discrepancy]:
-    """Sync to the server at `url`, or else to the run folder's store, and return what was amiss.
+    """Sync to the server at `url`, or else to the run folder's store, and return discrepancies.
 
     Unless `thorough`, it looks only at what the ledger has changed, and logs each discrepancy.
     """
-    from mlflow.exceptions import MlflowException
+    from mlflow import MlflowClient, MlflowException
 
-    from coordinator.mlflow_sync.sync import sync
+    from coordinator.mlflow_sync.store import EmbeddedStore
+    from coordinator.mlflow_sync.sync import StudySync
 
+    # MLflow would retry a server that is down for minutes. The next sync is retry enough.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    store, discrepancies = EmbeddedStore(run.mlflow), []
+    artifact_root = None if url else store.artifacts
     try:
-        discrepancies = sync(run.mlflow, url, run.registry.files, histories, thorough)
+        run.mlflow.mkdir(exist_ok=True)
+        with FileLock(run.mlflow / ".lock"):  # It guards the sync to a server too.
+            client = MlflowClient(url, url) if url else store.client()
+            for history in histories:
+                study = StudySync(client, history, run.registry.files, artifact_root)
+                discrepancies += study.sync(thorough)
     except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
         host = urlsplit(url or "").netloc.rpartition("@")[2]  # The address may hold a password.
         suspect = f"the server at {host}" if url else f"the disk, or delete {run.mlflow}"
