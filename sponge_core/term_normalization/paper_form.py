@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from sponge_core.backbone.hardware import mixed_training
+from sponge_core.backbone.loading import MODULE_CREATION_LOCK
 from sponge_core.errors import TrainingError
 from sponge_core.progress import Progress, track
 from sponge_core.term_normalization.encoder import TermEncoder
@@ -22,16 +23,16 @@ _FINETUNE_EPOCHS, _FINETUNE_BATCH = {"fine-tune": 10, "both": 3}, 16
 _ENCODER_LR, _HEAD_LR = 5e-5, 1e-3
 
 
-class _Classifier(nn.Module):
+class Classifier(nn.Module):
     """A trainable copy of the backbone, with a linear layer on its pooled output."""
 
     def __init__(self, encoder: TermEncoder, concept_count: int) -> None:
         super().__init__()
         self._tokenizer, self._pooling = encoder.layers.tokenizer, encoder.pooling
-        self.encoder = copy.deepcopy(encoder.backbone.model).requires_grad_(True)
-        self.head = nn.Linear(
-            encoder.backbone.hidden, concept_count, device=encoder.backbone.device
-        )
+        backbone = encoder.backbone
+        self.encoder = copy.deepcopy(backbone.model).requires_grad_(True)
+        with MODULE_CREATION_LOCK:
+            self.head = nn.Linear(backbone.hidden, concept_count, device=backbone.device)
         for tensor in self.head.parameters():
             nn.init.zeros_(tensor)
 
@@ -75,7 +76,7 @@ class PaperScorer(Scorer):
     """The `Scorer` of `--form paper`, which stores a whole fine-tuned encoder."""
 
     def __init__(self, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> None:
-        self._classifier = _Classifier(encoder, concept_count).eval()
+        self._classifier = Classifier(encoder, concept_count).eval()
         self._classifier.load_state_dict(tensors)
 
     @staticmethod
@@ -84,7 +85,7 @@ class PaperScorer(Scorer):
         settings, encoder, ontology, examples, progress = inputs
         with torch.random.fork_rng():
             torch.manual_seed(settings.seed)
-            model = _Classifier(encoder, len(ontology.concepts)).train()
+            model = Classifier(encoder, len(ontology.concepts)).train()
             if settings.mode != "fine-tune":
                 epochs = settings.epochs or max(1, _PRETRAIN_EPOCHS // len(ontology.languages))
                 model.fit(ontology.terms, epochs, _PRETRAIN_BATCH, "pre-training", progress)

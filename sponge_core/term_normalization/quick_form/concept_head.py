@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sponge_core.backbone.hardware import Int8Linear, has_int8, mixed_training
+from sponge_core.backbone.loading import MODULE_CREATION_LOCK
 
 _PROJECTION_RANK = 128
 _REPLAY_BATCH = 512
@@ -43,9 +44,10 @@ class ConceptHead(nn.Module):
 
     def __init__(self, concept_count: int, width: int) -> None:
         super().__init__()
-        self.rows = nn.Parameter(torch.zeros(concept_count, width))
-        self.down = nn.Parameter(torch.zeros(width, _PROJECTION_RANK))
-        self.up = nn.Parameter(torch.zeros(_PROJECTION_RANK, width))
+        with MODULE_CREATION_LOCK:
+            self.rows = nn.Parameter(torch.zeros(concept_count, width))
+            self.down = nn.Parameter(torch.zeros(width, _PROJECTION_RANK))
+            self.up = nn.Parameter(torch.zeros(_PROJECTION_RANK, width))
 
     def project(self, features: Tensor) -> Tensor:
         """Apply the projection, which only fine-tuning trains, and return unit vectors."""
@@ -54,8 +56,9 @@ class ConceptHead(nn.Module):
     @cached_property
     def cosines(self) -> Callable[[Tensor], Tensor]:
         """Return the trained layer from unit vectors `[terms, width]` to `[terms, concepts]`."""
-        linear = nn.Linear(1, 1, device="meta")
-        linear.weight, linear.bias = self.rows, nn.Parameter(torch.zeros(len(self.rows)))
+        with MODULE_CREATION_LOCK:
+            linear = nn.Linear(1, 1, device="meta")
+            linear.weight, linear.bias = self.rows, nn.Parameter(torch.zeros(len(self.rows)))
         return Int8Linear(linear) if has_int8(self.rows.device) else linear
 
     @classmethod

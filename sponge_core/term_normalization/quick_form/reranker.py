@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sponge_core.backbone.loading import MODULE_CREATION_LOCK
+
 # The features in order, each with its initial weight. The weights were chosen on the dev split.
 _ONTOLOGY_WEIGHTS = {
     **{"pre-trained head": 3.0, "nearest title": 5.0, "mean centroid": 3.0, "root centroid": 3.0},
@@ -26,10 +28,11 @@ class Reranker(nn.Module):
     def __init__(self, has_examples: bool = False) -> None:
         super().__init__()
         weights = [weight if has_examples else 0.0 for weight in _EXAMPLE_WEIGHTS.values()]
-        self.prior = nn.Parameter(torch.tensor([*_ONTOLOGY_WEIGHTS.values(), *weights]))
-        self.none = nn.Parameter(torch.tensor(_NO_CANDIDATE_LOGIT))
-        self.inner = nn.Parameter(torch.zeros(2 * FEATURE_COUNT + 1, _HIDDEN))
-        self.outer = nn.Parameter(torch.zeros(_HIDDEN))
+        with MODULE_CREATION_LOCK:
+            self.prior = nn.Parameter(torch.tensor([*_ONTOLOGY_WEIGHTS.values(), *weights]))
+            self.none = nn.Parameter(torch.tensor(_NO_CANDIDATE_LOGIT))
+            self.inner = nn.Parameter(torch.zeros(2 * FEATURE_COUNT + 1, _HIDDEN))
+            self.outer = nn.Parameter(torch.zeros(_HIDDEN))
 
     def forward(self, features: Tensor) -> Tensor:
         """Map `[terms, candidates, features]` to a logit per candidate, and a last for "none"."""

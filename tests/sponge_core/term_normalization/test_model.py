@@ -1,12 +1,21 @@
 """What each mode and form of term model learns."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 import safetensors.torch
 import torch
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 import sponge
 from sponge_core.backbone.loading import load_backbone
+from sponge_core.term_normalization.encoder import TermEncoder
+from sponge_core.term_normalization.paper_form import Classifier
+from sponge_core.term_normalization.quick_form.concept_head import ConceptHead
+from sponge_core.term_normalization.quick_form.reranker import Reranker
 from tests.sponge_core.term_normalization.conftest import EXAMPLES, OF_EXAMPLES, OF_TITLES
+from tests.support.backbone import write_backbone
 from tests.support.tables import as_csv
 
 MISSPELT = {"NEUMONIA": "J18", "astma": "J45", "migraines": "G43"}
@@ -67,3 +76,29 @@ def test_no_score_depends_on_the_other_terms(model):
     alone = sponge.normalize_terms(model, ["astma"], threshold=0)
     among = sponge.normalize_terms(model, ["astma", *OF_TITLES, *OF_EXAMPLES], threshold=0)[:5]
     assert [row.score for row in among] == pytest.approx([row.score for row in alone], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "create",
+    [
+        lambda encoder, head: ConceptHead(2, 4).rows,
+        lambda encoder, head: head.cosines(torch.ones(1, 4)),
+        lambda encoder, head: Reranker().prior,
+        lambda encoder, head: Classifier(encoder, 2).head.weight,
+    ],
+    ids=["head", "cosines", "reranker", "classifier"],
+)
+def test_another_thread_can_create_a_part_while_a_backbone_loads(backbone, tmp_path, create):
+    parts = (TermEncoder(load_backbone(str(backbone)), "mean"), ConceptHead(2, 4))
+    other_backbone, loading_thread = write_backbone(tmp_path / "other"), threading.current_thread()
+    jobs = []
+
+    def create_in_the_middle_of_loading(*_):
+        if threading.current_thread() is loading_thread and not jobs:
+            jobs.append(pool.submit(create, *parts))
+            wait(jobs, timeout=0.3)  # A job that did not wait for the loading would end here.
+
+    hook = register_module_parameter_registration_hook
+    with ThreadPoolExecutor(1) as pool, hook(create_in_the_middle_of_loading):
+        load_backbone(str(other_backbone))
+    assert not jobs[0].result().is_meta
