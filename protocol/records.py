@@ -48,13 +48,9 @@ class Record(BaseModel):
         try:
             return cls.model_validate_json(content)
         except ValidationError as error:
-            if any(
-                problem["type"] == "literal_error" and problem["loc"][-1] == "format_version"
-                for problem in error.errors()
-            ):
-                raise RefusedError(
-                    f"{source} was written by a newer Sponge. Upgrade Sponge to read it."
-                ) from None
-            raise RefusedError(
-                f"{source} is damaged. Restore it from a backup, or start in a new folder."
-            ) from None
+            wrong_literals = [p["loc"][-1] for p in error.errors() if p["type"] == "literal_error"]
+            if "format_version" in wrong_literals:
+                cause = "was written by a newer Sponge. Upgrade Sponge to read it"
+            else:
+                cause = "is damaged. Restore it from a backup, or start in a new folder"
+            raise RefusedError(f"{source} {cause}.") from None

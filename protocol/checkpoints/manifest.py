@@ -143,13 +143,11 @@ class Manifest(Record):
 
     def same_model_as(self, other: "Manifest") -> bool:
         """Return whether both are one model, whoever made each and wherever its backbone lies."""
+        return self._model_content() == other._model_content()
 
-        def model(manifest: Manifest) -> object:
-            heads = [head.name for head in manifest.heads]
-            settings = {**manifest.settings, "backbone": manifest.backbone.weights}
-            return manifest.files, heads, settings
-
-        return model(self) == model(other)
+    def _model_content(self) -> object:
+        settings = {**self.settings, "backbone": self.backbone.weights}
+        return self.files, [head.name for head in self.heads], settings
 
 
 def child_fault(job: Job, parent: Manifest, child: Manifest) -> str | None:

@@ -14,7 +14,7 @@ def is_unset(value: object) -> bool:
 
 
 def is_empty(value: object) -> bool:
-    """Tell `exclude_if` to omit a field that is empty or false, for the same reason as `unset`."""
+    """Tell `exclude_if` to omit a field that is empty or false, as `is_unset` does for None."""
     return not value
 
 

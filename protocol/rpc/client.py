@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import grpc
 from grpc import StatusCode
@@ -34,7 +34,7 @@ _OPTIONS = [
 ]
 
 
-class Client:
+class Client(AbstractContextManager["Client"]):
     """A connection to the coordinator, over mutual TLS. It dials out, and never listens.
 
     Calls are made as in `client.stub.Take(request)`. A call raises `RefusedError` if it was
@@ -46,9 +46,6 @@ class Client:
         self.proxy = proxy_for(credentials.address, proxy)
         self._channel: grpc.Channel | None = None
         self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -1,7 +1,6 @@
 """Entries of the coordinator's hash-chained ledger, and the receipts that nodes keep of them."""
 
 import logging
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
@@ -21,11 +20,8 @@ RECEIPTS_FILE = "receipts.jsonl"
 
 _LONGEST_LINE = 4096
 
-Event = (
-    Literal["authority", "enrol", "revoke", "study", "train", "evaluate", "release", "adopt"]
-    | Literal["average"]
-    | Action
-)
+_MemberEvent = Literal["authority", "enrol", "revoke"]
+Event = Literal[_MemberEvent, "study", "train", "evaluate", "release", "adopt", "average", Action]
 
 
 class LedgerEntry(Record):
@@ -102,14 +98,13 @@ class ReceiptLog:
             raise RefusedError(
                 f"{self.path}: there is no such file. Name a node's folder, or its {RECEIPTS_FILE}."
             )
-        if not (receipts := list(self._parse_lines())):
-            raise RefusedError(f"{self.path} holds no receipt. Ask the node's hospital for a copy.")
-        return receipts
-
-    def _parse_lines(self) -> Iterator[Receipt]:
+        receipts = []
         with self.path.open("rb") as stream:
             for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):
                 line = line.removeprefix(b"\xef\xbb\xbf").strip()
                 # A power cut leaves the start of a line, which has none of the closing braces.
                 if line and not (line.startswith(b'{"') and b"}" not in line):
-                    yield Receipt.parse(line, f"{self.path}, line {number},")
+                    receipts.append(Receipt.parse(line, f"{self.path}, line {number},"))
+        if not receipts:
+            raise RefusedError(f"{self.path} holds no receipt. Ask the node's hospital for a copy.")
+        return receipts

@@ -137,11 +137,9 @@ class Release(Record):
         if checkpoint is None:
             return "its release signs a manifest that it does not have" if self.manifest else None
         signed = self.manifest
-        if not (
-            signed and signed.signer == self.signer and signed.is_valid_for("manifest", checkpoint)
-        ):
-            return "the signature of its manifest is not valid"
-        return None
+        if signed and signed.signer == self.signer and signed.is_valid_for("manifest", checkpoint):
+            return None
+        return "the signature of its manifest is not valid"
 
     def __str__(self) -> str:
         how = f"by {self.approval.by}" if self.approval.by else "automatically"

@@ -160,10 +160,8 @@ class Study(Record):
         if schedule.first:
             self._require_trainers(f"{key}.first", [schedule.first])
         clinics = len(self.order_of(schedule))
-        if (
-            schedule.kind == "all_orders"
-            and (jobs := schedule.count_trainings(clinics)) > MOST_JOBS
-        ):
+        jobs = schedule.count_trainings(clinics)
+        if schedule.kind == "all_orders" and jobs > MOST_JOBS:
             count = f"{jobs:,}" if jobs < 10**15 else f"over 10^{int(math.log10(jobs))}"
             raise ValueError(
                 f"all orders of {clinics} clinics are {count} training jobs, and the limit is "

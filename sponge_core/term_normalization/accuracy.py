@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 TOP_K = 5
-UNREACHABLE_THRESHOLD = 1.001
+UNREACHABLE = 1.001  # A threshold that no score reaches.
 
 
 @dataclass(frozen=True)
 class Accuracy:
     """The shares of right answers, overall and for concepts with and without training examples.
 
-    A share of no terms is None. Only `answered` and `right_when_answered` heed the threshold.
+    A share of no terms is None. Only `answered` and `right_when_answered` use the threshold.
     """
 
     terms: int
@@ -61,6 +61,6 @@ def threshold_for(scores: NDArray[np.float32], right: NDArray[np.bool_], precisi
     falling, precisions = scores[order], right[order].cumsum() / np.arange(1, len(order) + 1)
     ends_tie = np.append(falling[1:] < falling[:-1], True)
     if not len(enough := np.flatnonzero(ends_tie & (precisions >= precision))):
-        return UNREACHABLE_THRESHOLD
+        return UNREACHABLE
     # Halfway to the next score, so that rounding moves no dev term across the threshold.
     return float(np.append(falling, 0)[enough[-1] : enough[-1] + 2].mean())

@@ -1,14 +1,15 @@
 """Comparing the training modes, with the ontology in each of its languages."""
 
-import io
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from sponge_core.files import atomic_write
 from sponge_core.progress import Progress, track
 from sponge_core.term_normalization.accuracy import Accuracy
 from sponge_core.term_normalization.model import TermModel
@@ -42,7 +43,7 @@ def mean_accuracy(
 def run_trials(
     settings: TermSettings, ontology: Ontology, splits: TrainTestSplits, progress: Progress
 ) -> Iterator[Trial]:
-    """Try each mode with each subset of up to three languages, or of more: each alone, and all."""
+    """Try each mode with each subset of the languages. Of over three, try each alone, and all."""
     count = len(ontology.languages)
     sizes = range(1, count + 1) if count <= 3 else (1, count)
     subsets = [subset for size in sizes for subset in combinations(ontology.languages, size)]
@@ -53,10 +54,9 @@ def run_trials(
         yield Trial(mode, "+".join(languages), accuracy)
 
 
-def plot_png(trials: Sequence[Trial]) -> bytes:
+def save_plot(trials: Sequence[Trial], path: Path) -> None:
     """Plot accuracies as bars by language, with a line for `fine-tune`, which has no language."""
     languages = list(dict.fromkeys(trial.languages for trial in trials if trial.languages))
-    stream = io.BytesIO()
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
         figure = Figure((4 + 2 * len(languages), 3.2))
         panels = figure.subplots(1, 3, sharey=True)
@@ -72,5 +72,5 @@ def plot_png(trials: Sequence[Trial]) -> bytes:
             axes.spines[["top", "right"]].set_visible(False)
         panels[0].set(ylabel="accuracy", ylim=(-0.01, 1.05))
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
-        figure.savefig(stream, format="png", dpi=130)
-    return stream.getvalue()
+        with atomic_write(path) as stream:
+            figure.savefig(stream, format="png", dpi=130)

@@ -37,7 +37,7 @@ class TermEncoder:
         return encodings
 
     def cached(self, terms: Sequence[Term], progress: Progress) -> Tensor:
-        """Encode public terms, never examples, through the user's cache: a file per language."""
+        """Encode an ontology's terms, with a cache file per language. Never cache examples."""
         encodings = torch.empty(len(terms), 3 * self.backbone.hidden, dtype=torch.half)
         for language in sorted({term.language for term in terms}):
             rows = [row for row, term in enumerate(terms) if term.language == language]

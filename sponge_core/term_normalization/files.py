@@ -12,7 +12,6 @@ from sponge_core.model.description import DESCRIPTION, file_digests, read_checke
 from sponge_core.term_normalization.ontology import Concepts, Ontology, Term
 from sponge_core.term_normalization.settings import TermSettings
 
-FORMAT_VERSION = 1
 _LABELS, _TITLES, _WEIGHTS = "labels.json", "titles.json", "weights.safetensors"
 
 
@@ -65,4 +64,4 @@ class TermFiles:
 
 def read_term_model_info(folder: Path) -> TermModelInfo:
     """Read only the description of the term model in `folder`."""
-    return read_description(folder, "terms", FORMAT_VERSION, TermModelInfo.model_validate)
+    return read_description(folder, "terms", newest=1, parse=TermModelInfo.model_validate)

@@ -15,7 +15,7 @@ from sponge_core.backbone.loading import load_backbone
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, silent, track
 from sponge_core.tensor_files import tensors_to_bytes
-from sponge_core.term_normalization import accuracy as metrics
+from sponge_core.term_normalization.accuracy import TOP_K, UNREACHABLE, Accuracy, threshold_for
 from sponge_core.term_normalization.encoder import TermEncoder
 from sponge_core.term_normalization.files import TermFiles, TermModelInfo
 from sponge_core.term_normalization.ontology import Ontology, Term
@@ -83,8 +83,8 @@ class TermModel:
         if dev:
             scores, concepts = model.top_concepts([term.text for term in dev], 1, progress)
             right = concepts[:, 0] == [term.concept for term in dev]
-            threshold = metrics.threshold_for(scores[:, 0], right, settings.precision)
-            if threshold == metrics.UNREACHABLE_THRESHOLD:
+            threshold = threshold_for(scores[:, 0], right, settings.precision)
+            if threshold == UNREACHABLE:
                 logging.getLogger("sponge").warning(
                     "At no threshold are %.0f%% of the model's answers right on dev, so it will "
                     "always abstain. Lower --precision, or give `normalize` a --threshold.",
@@ -131,15 +131,13 @@ class TermModel:
 
     def accuracy(
         self, examples: Sequence[Term], progress: Progress = silent, seen: set[int] | None = None
-    ) -> metrics.Accuracy:
+    ) -> Accuracy:
         """Measure accuracy on `examples`. `seen` defaults to the training examples' concepts."""
-        scores, ranked = self.top_concepts(
-            [term.text for term in examples], metrics.TOP_K, progress
-        )
+        scores, ranked = self.top_concepts([term.text for term in examples], TOP_K, progress)
         info, concepts = self.files.info, self.files.concepts
         seen = seen or {row for code in info.seen if (row := concepts.row_of(code)) is not None}
         truth = [term.concept for term in examples]
-        return metrics.Accuracy.of(truth, ranked, scores[:, 0] >= info.threshold, seen)
+        return Accuracy.of(truth, ranked, scores[:, 0] >= info.threshold, seen)
 
 
 def _scorer_class(settings: TermSettings) -> type[Scorer]:

@@ -88,9 +88,9 @@ class TermReadOptions:
 class Examples:
     """Terms labelled with their right concepts, each with its split if the file gives one."""
 
-    terms: list[Term]
-    splits: list[Split | None]
-    lacking: dict[str, int]
+    terms: list[Term] = field(default_factory=list)
+    splits: list[Split | None] = field(default_factory=list)
+    lacking: dict[str, int] = field(default_factory=dict)
     """For each code that the ontology lacks, the number of rows that were left out."""
 
     @classmethod
@@ -119,14 +119,13 @@ class Examples:
         """Return the terms of these splits. None selects the rows that name no split."""
         return [t for t, split in zip(self.terms, self.splits, strict=True) if split in wanted]
 
-
-def random_splits(terms: Sequence[Term], seed: int) -> TrainTestSplits:
-    """Split the terms at random as the paper does: three times, 60% to train and 40% to test."""
-    if len(terms) < 5:
-        raise InputError(f"There are {len(terms)} examples. Random splits need 5 or more.")
-    random, cut = np.random.default_rng(seed), round(0.6 * len(terms))
-    orders = ([terms[n] for n in random.permutation(len(terms))] for _ in range(3))
-    return [(order[:cut], order[cut:]) for order in orders]
+    def random_splits(self, seed: int) -> TrainTestSplits:
+        """Split at random as the paper does: three times, 60% to train and 40% to test."""
+        if (count := len(self.terms)) < 5:
+            raise InputError(f"There are {count} examples. Random splits need 5 or more.")
+        random, cut = np.random.default_rng(seed), round(0.6 * count)
+        orders = ([self.terms[n] for n in random.permutation(count)] for _ in range(3))
+        return [(order[:cut], order[cut:]) for order in orders]
 
 
 def read_terms(path: Path, options: TermReadOptions, coded: bool = False) -> list[TermRow]:
@@ -191,9 +190,7 @@ def _read_table(file: InputFile, options: TermReadOptions, coded: bool) -> Itera
             column = options.find_column(key, normalize_headers(row.names))
             cell = None if column is None else row.cells[column]
             if not isinstance(cell, str | None):
-                raise InputError(
-                    f"{where}: '{key}' must be text. Give each {key} a row of its own."
-                )
+                raise InputError(f"{where}: '{key}' must be text. Give each {key} its own row.")
             cells[key] = (cell or "").encode("utf-8", "replace").decode().strip()
         split = cells["split"].lower() if coded else ""
         if split and split not in SPLIT_NAMES:

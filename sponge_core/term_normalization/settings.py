@@ -1,5 +1,6 @@
 """The settings of a term model."""
 
+from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, ValidationError
@@ -24,10 +25,12 @@ class TermSettings(BaseModel, frozen=True, extra="forbid"):
     seed: int = Field(0, ge=0, lt=2**63)
 
     @classmethod
-    def of(cls, **options: Any) -> Self:
+    def of(cls, backbone: str | None, **options: Any) -> Self:
         """Validate a user's options. An option that is None takes its default."""
-        options = {key: value for key, value in options.items() if value is not None}
-        if "sapbert" in str(options.get("backbone")).lower():
+        if backbone and (folder := Path(backbone).expanduser()).is_dir():
+            backbone = str(folder.resolve())  # So that the saved model finds it from anywhere.
+        options = {k: v for k, v in {"backbone": backbone, **options}.items() if v is not None}
+        if "sapbert" in str(backbone).lower():
             options.setdefault("pooling", "first")  # SapBERT was trained on its first token.
         try:
             settings = cls(**options)

@@ -19,6 +19,6 @@ def fold_spelling(text: str) -> str:
 
 
 def title_variants(title: str) -> set[str]:
-    """Return folded forms of a title: whole, without brackets, and that up to its first comma."""
+    """Return a title folded three ways: whole, without brackets, and also cut at a comma."""
     plain = _ASIDES.sub("", title)
     return {fold_spelling(text) for text in (title, plain, re.split(r"[,;]", plain)[0])} - {""}

@@ -8,20 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sponge_core.errors import InputError
-from sponge_core.files import atomic_write, require_new_folder
+from sponge_core.files import require_new_folder
 from sponge_core.progress import Progress, silent
 from sponge_core.split_names import SPLITS
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
 from sponge_core.term_normalization.accuracy import Accuracy
 from sponge_core.term_normalization.files import TermFiles
 from sponge_core.term_normalization.ontology import Ontology
-from sponge_core.term_normalization.reader import (
-    Examples,
-    TermReadOptions,
-    TermRow,
-    random_splits,
-    read_terms,
-)
+from sponge_core.term_normalization.reader import Examples, TermReadOptions, TermRow, read_terms
 from sponge_core.term_normalization.settings import TermSettings
 
 if TYPE_CHECKING:
@@ -67,14 +61,12 @@ def train_terms(
     """Train a model that maps terms to the ontology's concepts, into the new folder `out`."""
     mode = mode or ("pre-train" if examples is None else "both")
     tuning = {"pooling": pooling, "epochs": epochs, "precision": precision, "seed": seed}
-    settings = TermSettings.of(mode=mode, form=form, backbone=_resolve_backbone(backbone), **tuning)
+    settings = TermSettings.of(backbone, mode=mode, form=form, **tuning)
     require_new_folder(Path(out))
     options = TermReadOptions.of(**reading)
     terminology = _read_ontology(ontology, level, languages)
     concepts = terminology.concepts
-    labelled = Examples([], [], {})
-    if examples is not None:
-        labelled = Examples.read(Path(examples), options, concepts)
+    labelled = Examples() if examples is None else Examples.read(Path(examples), options, concepts)
     train, dev_terms = labelled.in_splits("train", None), labelled.in_splits("dev")
     if dev is not None:
         dev_terms = Examples.read(Path(dev), options, concepts).terms
@@ -141,7 +133,7 @@ def evaluate_terms(
     if not (terms := labelled.terms if split is None else labelled.in_splits(split)):
         raise InputError(f"{examples}: no row is of the {split} split. Leave out --split.")
     settings = files.info.settings
-    splits = random_splits(terms, settings.seed) if random else []
+    splits = labelled.random_splits(settings.seed) if random else []
 
     from sponge_core.term_normalization.comparison import mean_accuracy
     from sponge_core.term_normalization.model import TermModel
@@ -173,8 +165,7 @@ def compare_terms(
     **reading: Any,
 ) -> list["Trial"]:
     """Score every mode by language, and write `modes.csv` and `modes.png` to the folder `out`."""
-    tuning = {"pooling": pooling, "epochs": epochs, "seed": seed}
-    settings = TermSettings.of(form=form, backbone=_resolve_backbone(backbone), **tuning)
+    settings = TermSettings.of(backbone, form=form, pooling=pooling, epochs=epochs, seed=seed)
     require_writable(table := Path(out, "modes.csv"), [".csv"], [Path(examples)])
     options = TermReadOptions.of(**reading)
     terminology = _read_ontology(ontology, level, languages)
@@ -184,15 +175,14 @@ def compare_terms(
         test_terms = Examples.read(Path(test), options, terminology.concepts).terms
     if test_terms and not train:
         raise InputError(f"{examples}: no row is of the train split. Add some.")
-    splits = [(train, test_terms)] if test_terms else random_splits(labelled.terms, seed)
+    splits = [(train, test_terms)] if test_terms else labelled.random_splits(seed)
 
-    from sponge_core.term_normalization.comparison import plot_png, run_trials
+    from sponge_core.term_normalization.comparison import run_trials, save_plot
 
     trials = list(run_trials(settings, terminology, splits, progress))
     rows = [{"mode": t.mode, "languages": t.languages, **asdict(t.accuracy)} for t in trials]
     write_table(table, ("mode", "languages", "all", "seen", "unseen", "top_5"), rows)
-    with atomic_write(table.with_suffix(".png")) as stream:
-        stream.write(plot_png(trials))
+    save_plot(trials, table.with_suffix(".png"))
     return trials
 
 
@@ -202,9 +192,3 @@ def _read_ontology(
     sources = [sources] if isinstance(sources, str | PathLike) else sources
     languages = [languages] if isinstance(languages, str) else languages
     return Ontology.read(list(map(str, sources)), str(level).lower()).in_languages(languages)
-
-
-def _resolve_backbone(backbone: str | None) -> str | None:
-    """Make a backbone's folder absolute, so that the saved model finds it from anywhere."""
-    folder = Path(backbone or "").expanduser()
-    return str(folder.resolve()) if backbone and folder.is_dir() else backbone

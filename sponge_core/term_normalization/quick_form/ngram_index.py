@@ -149,7 +149,7 @@ class NgramIndex:
     def _pair_statistics(self) -> Floats:
         """Return `[pairs, 3]`: an n-gram's weights in two centroids, and its share of the texts.
 
-        The centroids are the sum of a concept's texts, and its root, which favours unusual texts.
+        The centroids are the sum of a concept's texts, and its square root, for unusual texts.
         """
         concepts = self.pairs % self.concept_count
         sums = np.asarray(self.postings.sum(axis=1)).ravel()

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from sponge_core.term_normalization.accuracy import UNREACHABLE_THRESHOLD, Accuracy, threshold_for
+from sponge_core.term_normalization.accuracy import UNREACHABLE, Accuracy, threshold_for
 
 
 def test_the_threshold_is_the_lowest_that_reaches_the_precision():
     scores, right = np.array([0.9, 0.8, 0.6, 0.6, 0.2]), np.array([1, 1, 1, 0, 0], dtype=bool)
     thresholds = [threshold_for(scores, right, precision) for precision in (1, 0.75, 0.5)]
     assert thresholds == pytest.approx([0.7, 0.4, 0.1])
-    assert threshold_for(scores, ~right, 0.9) == UNREACHABLE_THRESHOLD
+    assert threshold_for(scores, ~right, 0.9) == UNREACHABLE
 
 
 def test_accuracy_is_split_by_seen_concepts_and_by_answered_terms():

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sponge_core.errors import InputError
-from sponge_core.term_normalization.reader import TermReadOptions, random_splits, read_terms
+from sponge_core.term_normalization.reader import Examples, TermReadOptions, read_terms
 from tests.support.tables import as_csv, as_json, as_json_lines, as_parquet, as_workbook
 
 WRITERS = {
@@ -60,6 +60,6 @@ def test_a_file_that_is_not_of_terms(tmp_path, content, words):
 
 
 def test_three_different_random_splits_each_hold_every_example():
-    splits = random_splits(range(10), 0)
+    splits = Examples([*range(10)]).random_splits(0)
     assert [(len(train), sorted(train + test)) for train, test in splits] == [(6, [*range(10)])] * 3
     assert len({tuple(train) for train, _ in splits}) == 3
