@@ -15,14 +15,15 @@ from sponge_core.backbone.loading import load_backbone
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, silent, track
 from sponge_core.tensor_files import tensors_to_bytes
+from sponge_core.term_normalization import scorer
 from sponge_core.term_normalization.accuracy import TOP_K, UNREACHABLE, Accuracy, threshold_for
 from sponge_core.term_normalization.encoder import TermEncoder
 from sponge_core.term_normalization.files import TermFiles, TermModelInfo
 from sponge_core.term_normalization.ontology import Ontology, Term
-from sponge_core.term_normalization.paper_form import PaperScorer
-from sponge_core.term_normalization.quick_form.training import QuickScorer
+from sponge_core.term_normalization.paper_form import Classifier, train_paper_form
+from sponge_core.term_normalization.quick_form.pipeline import Pipeline
+from sponge_core.term_normalization.quick_form.training import train_quick_form
 from sponge_core.term_normalization.reader import TermRow
-from sponge_core.term_normalization.scorer import Scorer, TrainingInputs, ZeroShotScorer
 from sponge_core.term_normalization.settings import TermSettings
 from sponge_core.term_normalization.spelling import fold_spelling
 
@@ -56,8 +57,12 @@ class TermModel:
                 "model was trained on. Name the right one with --backbone."
             )
         self.encoder = TermEncoder(frozen, settings.pooling)
-        tensors = safetensors.torch.load(files.weights)
-        self._scorer = _scorer_class(settings)(self.encoder, len(files.concepts), tensors)
+        parts = (self.encoder, len(files.concepts), safetensors.torch.load(files.weights))
+        if settings.mode == "zero-shot":
+            self._scorer: scorer.Scorer = scorer.ZeroShotScorer(*parts)
+        else:
+            form = Classifier if settings.form == "paper" else Pipeline
+            self._scorer = form.from_tensors(*parts)
 
     @classmethod
     def train(
@@ -70,8 +75,8 @@ class TermModel:
     ) -> Self:
         """Train a model. With `dev` terms, also choose the threshold below which it abstains."""
         encoder = TermEncoder(load_backbone(settings.backbone), settings.pooling)
-        inputs = TrainingInputs(settings, encoder, ontology, examples, progress)
-        weights = tensors_to_bytes(_scorer_class(settings).train(inputs))
+        inputs = scorer.TrainingInputs(settings, encoder, ontology, examples, progress)
+        weights = tensors_to_bytes(_train_scorer(inputs))
         info = TermModelInfo(
             settings=settings,
             backbone_digest=encoder.backbone.files.digest,
@@ -140,7 +145,7 @@ class TermModel:
         return Accuracy.of(truth, ranked, scores[:, 0] >= info.threshold, seen)
 
 
-def _scorer_class(settings: TermSettings) -> type[Scorer]:
-    if settings.mode == "zero-shot":
-        return ZeroShotScorer
-    return PaperScorer if settings.form == "paper" else QuickScorer
+def _train_scorer(inputs: scorer.TrainingInputs) -> scorer.Tensors:
+    if inputs.settings.mode == "zero-shot":
+        return scorer.train_zero_shot(inputs)
+    return train_paper_form(inputs) if inputs.settings.form == "paper" else train_quick_form(inputs)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from sponge_core.errors import TrainingError
 from sponge_core.progress import Progress, track
 from sponge_core.term_normalization.encoder import TermEncoder
 from sponge_core.term_normalization.ontology import Term
-from sponge_core.term_normalization.scorer import Scorer, Tensors, TrainingInputs
+from sponge_core.term_normalization.scorer import Tensors, TrainingInputs
 
 # From the paper's table 2. The epochs of pre-training are divided among the languages.
 _PRETRAIN_EPOCHS, _PRETRAIN_BATCH = 30, 128
@@ -24,7 +25,7 @@ _ENCODER_LR, _HEAD_LR = 5e-5, 1e-3
 
 
 class Classifier(nn.Module):
-    """A trainable copy of the backbone, with a linear layer on its pooled output."""
+    """The `Scorer` of `--form paper`: a copy of the backbone, with a linear layer on top."""
 
     def __init__(self, encoder: TermEncoder, concept_count: int) -> None:
         super().__init__()
@@ -35,6 +36,13 @@ class Classifier(nn.Module):
             self.head = nn.Linear(backbone.hidden, concept_count, device=backbone.device)
         for tensor in self.head.parameters():
             nn.init.zeros_(tensor)
+
+    @classmethod
+    def from_tensors(cls, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> Self:
+        """Load the weights that `train_paper_form` returned."""
+        classifier = cls(encoder, concept_count).eval()
+        classifier.load_state_dict(tensors)
+        return classifier
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         """Return the logits `[texts, concepts]`."""
@@ -47,6 +55,13 @@ class Classifier(nn.Module):
         mean = (top * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
         logits: Tensor = self.head(top[:, 0] if self._pooling == "first" else mean)
         return logits
+
+    @torch.no_grad()
+    def top_concepts(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
+        """Return the highest softmax probabilities and their concepts."""
+        probabilities = self(texts).softmax(dim=1).cpu()
+        scores, concepts = probabilities.topk(min(count, probabilities.shape[1]))
+        return scores, concepts
 
     def fit(
         self, terms: Sequence[Term], epochs: int, size: int, task: str, progress: Progress
@@ -72,31 +87,16 @@ class Classifier(nn.Module):
             optimizer.zero_grad()
 
 
-class PaperScorer(Scorer):
-    """The `Scorer` of `--form paper`, which stores a whole fine-tuned encoder."""
-
-    def __init__(self, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> None:
-        self._classifier = Classifier(encoder, concept_count).eval()
-        self._classifier.load_state_dict(tensors)
-
-    @staticmethod
-    def train(inputs: TrainingInputs) -> Tensors:
-        """Pre-train on the ontology, fine-tune on the examples, or both, as the mode says."""
-        settings, encoder, ontology, examples, progress = inputs
-        with torch.random.fork_rng():
-            torch.manual_seed(settings.seed)
-            model = Classifier(encoder, len(ontology.concepts)).train()
-            if settings.mode != "fine-tune":
-                epochs = settings.epochs or max(1, _PRETRAIN_EPOCHS // len(ontology.languages))
-                model.fit(ontology.terms, epochs, _PRETRAIN_BATCH, "pre-training", progress)
-            if settings.uses_examples:
-                epochs = settings.epochs or _FINETUNE_EPOCHS[settings.mode]
-                model.fit(examples, epochs, _FINETUNE_BATCH, "fine-tuning", progress)
-        return dict(model.state_dict())
-
-    @torch.no_grad()
-    def top_concepts(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
-        """Return the highest softmax probabilities and their concepts."""
-        probabilities = self._classifier(texts).softmax(dim=1).cpu()
-        scores, concepts = probabilities.topk(min(count, probabilities.shape[1]))
-        return scores, concepts
+def train_paper_form(inputs: TrainingInputs) -> Tensors:
+    """Pre-train on the ontology, fine-tune on the examples, or both, as the mode says."""
+    settings, encoder, ontology, examples, progress = inputs
+    with torch.random.fork_rng():
+        torch.manual_seed(settings.seed)
+        model = Classifier(encoder, len(ontology.concepts)).train()
+        if settings.mode != "fine-tune":
+            epochs = settings.epochs or max(1, _PRETRAIN_EPOCHS // len(ontology.languages))
+            model.fit(ontology.terms, epochs, _PRETRAIN_BATCH, "pre-training", progress)
+        if settings.uses_examples:
+            epochs = settings.epochs or _FINETUNE_EPOCHS[settings.mode]
+            model.fit(examples, epochs, _FINETUNE_BATCH, "fine-tuning", progress)
+    return dict(model.state_dict())

@@ -1,8 +1,7 @@
 """The interface of a term model's scorers, and the simplest of them: zero-shot nearest term."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -26,37 +25,20 @@ class TrainingInputs(NamedTuple):
     progress: Progress
 
 
-class Scorer(ABC):
-    """Ranks an ontology's concepts for a term."""
+class Scorer(Protocol):
+    """Ranks an ontology's concepts for a term. A scorer is loaded from its trained `Tensors`."""
 
-    @abstractmethod
-    def __init__(self, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> None:
-        """Load a scorer from the `tensors` that `train` returned."""
-
-    @staticmethod
-    @abstractmethod
-    def train(inputs: TrainingInputs) -> Tensors:
-        """Train a scorer, and return the tensors to store."""
-
-    @abstractmethod
     def top_concepts(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
         """Return scores from 0 to 1 and their concepts, both `[texts, up to count]`, best first."""
 
 
-class ZeroShotScorer(Scorer):
+class ZeroShotScorer:
     """Scores a concept by the cosine of its nearest term in the backbone's embedding space."""
 
     def __init__(self, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> None:
         self._encoder, self._concept_count = encoder, concept_count
         self._vectors = functional.normalize(tensors["vectors"].float())
         self._concepts = tensors["concepts"]
-
-    @staticmethod
-    def train(inputs: TrainingInputs) -> Tensors:
-        """Embed the ontology's terms with the backbone's top layer. Nothing is learnt."""
-        terms = drop_redundant_terms(inputs.ontology.terms)
-        top = inputs.encoder.cached(terms, inputs.progress)[:, -inputs.encoder.backbone.hidden :]
-        return {"vectors": top, "concepts": torch.tensor([term.concept for term in terms])}
 
     def top_concepts(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
         """Return the highest cosines and their concepts."""
@@ -65,3 +47,10 @@ class ZeroShotScorer(Scorer):
         scores = torch.zeros(len(texts), self._concept_count)
         scores.scatter_reduce_(1, self._concepts.expand(len(texts), -1), cosines, "amax")
         return scores.clamp(max=1).topk(min(count, self._concept_count))
+
+
+def train_zero_shot(inputs: TrainingInputs) -> Tensors:
+    """Embed the ontology's terms with the backbone's top layer. Nothing is learnt."""
+    terms = drop_redundant_terms(inputs.ontology.terms)
+    top = inputs.encoder.cached(terms, inputs.progress)[:, -inputs.encoder.backbone.hidden :]
+    return {"vectors": top, "concepts": torch.tensor([term.concept for term in terms])}

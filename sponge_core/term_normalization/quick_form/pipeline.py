@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sponge_core.term_normalization.encoder import TermEncoder
 from sponge_core.term_normalization.quick_form import ngram_index
 from sponge_core.term_normalization.quick_form.concept_head import ConceptHead
 from sponge_core.term_normalization.quick_form.ngram_index import Floats, Integers, NgramIndex
@@ -15,7 +16,7 @@ from sponge_core.term_normalization.quick_form.reranker import FEATURE_COUNT, Re
 from sponge_core.term_normalization.scorer import Tensors
 from sponge_core.term_normalization.spelling import fold_spelling
 
-CANDIDATES = 16
+_CANDIDATES = 16
 _NGRAM_PROJECTION_WIDTH = 1024
 _SAME_SPELLING_COSINE = 0.995
 
@@ -81,8 +82,9 @@ class ExampleModel(NamedTuple):
 
 
 class Pipeline(NamedTuple):
-    """The trained parts of the quick form. `head` and `titles` come from the ontology."""
+    """The `Scorer` of `--form quick`. Its `head` and `titles` come from the ontology."""
 
+    encoder: TermEncoder
     featurizer: Featurizer
     head: ConceptHead
     titles: NgramIndex
@@ -90,10 +92,11 @@ class Pipeline(NamedTuple):
     examples: ExampleModel | None = None
 
     @torch.no_grad()
-    def top_concepts(self, terms: TermVectors, count: int) -> tuple[Tensor, Tensor]:
-        """Return the best concepts' probabilities and numbers, both `[terms, up to count]`."""
+    def top_concepts(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
+        """Return the best concepts' probabilities and numbers, both `[texts, up to count]`."""
+        terms = self.featurizer.transform(texts, self.encoder(texts))
         tuned_head = self.examples.head if self.examples else None
-        candidates, features = self.retrieve(terms, tuned_head, max(count, CANDIDATES))
+        candidates, features = self.retrieve(terms, tuned_head, max(count, _CANDIDATES))
         probabilities = self.reranker(features).softmax(dim=1)[:, :-1]
         scores, places = probabilities.topk(min(count, features.shape[1]))
         return scores, candidates.gather(1, places)
@@ -103,7 +106,7 @@ class Pipeline(NamedTuple):
         self,
         terms: TermVectors,
         tuned_head: ConceptHead | None,
-        count: int,
+        count: int = _CANDIDATES,
         leave_out: Integers | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Return candidate concepts `[terms, count]`, and their features for the reranker.
@@ -148,7 +151,7 @@ class Pipeline(NamedTuple):
         return tensors | {f"{name}.{k}": v for name, part in parts.items() for k, v in part.items()}
 
     @classmethod
-    def from_tensors(cls, tensors: Tensors, concept_count: int) -> Self:
+    def from_tensors(cls, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> Self:
         """Rebuild a pipeline from the result of `to_tensors`."""
 
         def part(name: str) -> Tensors:
@@ -164,4 +167,4 @@ class Pipeline(NamedTuple):
         reranker.load_state_dict(part("ranker"))
         if "counts" in tensors:
             examples = ExampleModel(*retriever("tuned "), tensors["counts"].numpy())
-        return cls(Featurizer(**part("senses")), *retriever(""), reranker, examples)
+        return cls(encoder, Featurizer(**part("senses")), *retriever(""), reranker, examples)

@@ -8,19 +8,17 @@ import torch
 from torch import Tensor
 
 from sponge_core.progress import Progress, track
-from sponge_core.term_normalization.encoder import TermEncoder
 from sponge_core.term_normalization.ontology import Term, drop_redundant_terms
 from sponge_core.term_normalization.quick_form.concept_head import ConceptHead, TrainingSet
 from sponge_core.term_normalization.quick_form.ngram_index import NgramIndex, fit_idf, hash_ngrams
 from sponge_core.term_normalization.quick_form.pipeline import (
-    CANDIDATES,
     ExampleModel,
     Featurizer,
     Pipeline,
     TermVectors,
 )
 from sponge_core.term_normalization.quick_form.reranker import Reranker, hide_examples
-from sponge_core.term_normalization.scorer import Scorer, Tensors, TrainingInputs
+from sponge_core.term_normalization.scorer import Tensors, TrainingInputs
 from sponge_core.term_normalization.spelling import fold_spelling, title_variants
 
 _WHITENED_DIMENSIONS = 384
@@ -33,57 +31,42 @@ _UNSEEN_WEIGHT = 0.3
 """The reranker's weight on concepts with no example. More costs a little on the other concepts."""
 
 
-class QuickScorer(Scorer):
-    """The `Scorer` of `--form quick`, which trains and runs a `Pipeline`."""
-
-    def __init__(self, encoder: TermEncoder, concept_count: int, tensors: Tensors) -> None:
-        self._encoder, self._pipeline = encoder, Pipeline.from_tensors(tensors, concept_count)
-
-    def top_concepts(self, texts: Sequence[str], count: int) -> tuple[Tensor, Tensor]:
-        """Return the reranker's probabilities for the best candidates, and those concepts."""
-        terms = self._pipeline.featurizer.transform(texts, self._encoder(texts))
-        return self._pipeline.top_concepts(terms, count)
-
-    @staticmethod
-    def train(inputs: TrainingInputs) -> Tensors:
-        """Pre-train on the ontology (in `fine-tune` mode, on the examples), then fine-tune."""
-        settings, encoder, ontology, labelled, progress = inputs
-        random, size = torch.Generator().manual_seed(settings.seed), len(ontology.concepts)
-        counts = Counter((term.concept, fold_spelling(term.text)) for term in labelled)
-        distinct = {(t.concept, fold_spelling(t.text)): t for t in sorted(labelled, reverse=True)}
-        keys = sorted(counts) if settings.uses_examples else []
-        examples = [distinct[key] for key in keys]
-        texts = [term.text for term in examples]
-        encodings = encoder(texts, progress)
-        if settings.mode == "fine-tune":
-            pipeline, replay = _pretrain(examples, encodings, size, random, are_titles=False)
-        else:
-            titles = drop_redundant_terms(ontology.terms)
-            pipeline, replay = _pretrain(titles, encoder.cached(titles, progress), size, random)
-        if not examples:
-            return pipeline.to_tensors()
-
-        vectors = pipeline.featurizer.transform(texts, encodings)
-        concepts = torch.tensor([term.concept for term in examples])
-        ngrams = hash_ngrams([spelling for _, spelling in keys])
-        index = NgramIndex.build(ngrams, pipeline.featurizer.rarity.numpy(), concepts.numpy(), size)
-        training_set = TrainingSet(vectors.head_features, concepts)
-        head = pipeline.head.finetune_copy(training_set, torch.arange(len(keys)), replay, random)
-        tuned = ExampleModel(head, index, np.array([counts[key] for key in keys], dtype=np.float32))
-        pipeline = pipeline._replace(examples=tuned, reranker=Reranker(has_examples=True))
-        if settings.mode == "both":
-            _fit_reranker(pipeline, vectors, replay, random, progress)
+def train_quick_form(inputs: TrainingInputs) -> Tensors:
+    """Pre-train on the ontology (in `fine-tune` mode, on the examples), then fine-tune."""
+    settings, encoder, ontology, labelled, progress = inputs
+    random, size = torch.Generator().manual_seed(settings.seed), len(ontology.concepts)
+    counts = Counter((term.concept, fold_spelling(term.text)) for term in labelled)
+    distinct = {(t.concept, fold_spelling(t.text)): t for t in sorted(labelled, reverse=True)}
+    keys = sorted(counts) if settings.uses_examples else []
+    examples = [distinct[key] for key in keys]
+    texts = [term.text for term in examples]
+    encodings = encoder(texts, progress)
+    if settings.mode == "fine-tune":
+        pipeline, replay = _pretrain(inputs, examples, encodings, random)
+    else:
+        titles = drop_redundant_terms(ontology.terms)
+        pipeline, replay = _pretrain(inputs, titles, encoder.cached(titles, progress), random)
+    if not examples:
         return pipeline.to_tensors()
+
+    vectors = pipeline.featurizer.transform(texts, encodings)
+    concepts = torch.tensor([term.concept for term in examples])
+    ngrams = hash_ngrams([spelling for _, spelling in keys])
+    index = NgramIndex.build(ngrams, pipeline.featurizer.rarity.numpy(), concepts.numpy(), size)
+    training_set = TrainingSet(vectors.head_features, concepts)
+    head = pipeline.head.finetune_copy(training_set, torch.arange(len(keys)), replay, random)
+    tuned = ExampleModel(head, index, np.array([counts[key] for key in keys], dtype=np.float32))
+    pipeline = pipeline._replace(examples=tuned, reranker=Reranker(has_examples=True))
+    if settings.mode == "both":
+        _fit_reranker(pipeline, vectors, replay, random, progress)
+    return pipeline.to_tensors()
 
 
 def _pretrain(
-    terms: Sequence[Term],
-    encodings: Tensor,
-    concept_count: int,
-    random: torch.Generator,
-    are_titles: bool = True,
+    inputs: TrainingInputs, terms: Sequence[Term], encodings: Tensor, random: torch.Generator
 ) -> tuple[Pipeline, TrainingSet]:
     """Return a pipeline fitted to `terms`, and the terms as a set for fine-tuning to replay."""
+    concept_count, are_titles = len(inputs.ontology.concepts), inputs.settings.mode != "fine-tune"
     variants = title_variants if are_titles else lambda text: {fold_spelling(text)}
     spellings = sorted({(term.concept, text) for term in terms for text in variants(term.text)})
     ngrams = hash_ngrams([text for _, text in spellings])
@@ -94,7 +77,7 @@ def _pretrain(
     training_set = TrainingSet(vectors.head_features, torch.tensor([t.concept for t in terms]))
     head = ConceptHead.pretrain(training_set, concept_count, random)
     index = NgramIndex.build(ngrams, idf, concepts, concept_count)
-    return Pipeline(featurizer, head, index, Reranker()), training_set
+    return Pipeline(inputs.encoder, featurizer, head, index, Reranker()), training_set
 
 
 def _fit_whitening(encodings: Tensor) -> tuple[Tensor, Tensor]:
@@ -123,7 +106,7 @@ def _fit_reranker(
 
     def retrieve(head: ConceptHead, rows: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         for batch in rows.split(_RETRIEVAL_BATCH) if len(rows) else ():
-            yield batch, *pipeline.retrieve(vectors.select(batch), head, CANDIDATES, batch.numpy())
+            yield batch, *pipeline.retrieve(vectors.select(batch), head, leave_out=batch.numpy())
 
     assert pipeline.examples is not None
     concepts = torch.from_numpy(pipeline.examples.texts.concepts)
