@@ -82,7 +82,7 @@ def test_no_score_depends_on_the_other_terms(model):
     "create",
     [
         lambda encoder, head: ConceptHead(2, 4).rows,
-        lambda encoder, head: head.cosines(torch.ones(1, 4)),
+        torch.no_grad()(lambda encoder, head: head.cosines(torch.ones(1, 4))),
         lambda encoder, head: Reranker().prior,
         lambda encoder, head: Classifier(encoder, 2).head.weight,
     ],
