@@ -12,11 +12,7 @@ from protocol.jobs.results import GROUPS, Estimate, Faithfulness, Group, Groupin
 from protocol.study.clinic import Privacy
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.data.notes import Note
-from sponge_core.evaluation.bootstrap import (
-    centered_interval,
-    resample_weights,
-    resampled_macro_ap,
-)
+from sponge_core.evaluation.bootstrap import centered_interval, resample_weights, resampled_macro_ap
 from sponge_core.inference.explanations.faithfulness import probability_drops
 from sponge_core.model.scorer import NoteScorer
 from sponge_core.model.sponge import Sponge

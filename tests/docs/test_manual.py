@@ -38,11 +38,12 @@ def test_every_source_path_in_the_manual_exists():
 
 def test_every_page_that_the_source_names_exists():
     sources = [
-        path for name in SOURCE_FOLDERS.split("|")[:6] for path in ROOT.glob(f"{name}/**/*.py")
+        path
+        for folder in ("benchmarks", *SOURCE_FOLDERS.split("|"))
+        for path in ROOT.glob(f"{folder}/**/*")
+        if folder != "tests" and path.suffix in (".py", ".yaml")
     ]
-    named = {
-        page for path in sources for page in re.findall(r"docs/[\w/]+\.md", path.read_text("utf-8"))
-    }
+    named = re.findall(r"docs/[\w/]+\.md", "".join(path.read_text("utf-8") for path in sources))
     assert named
     assert [page for page in sorted(named) if not (ROOT / page).exists()] == []
 

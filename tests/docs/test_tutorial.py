@@ -34,7 +34,8 @@ def test_the_tutorial(cli, forked, backbone, tmp_path, monkeypatch):
 
     folder = tmp_path / "runs/tutorial"
     assert "240 usable notes" in printed["check"]
-    assert "CIR007" in printed["check"]
+    labels = yaml.safe_load((folder / "study.yaml").read_text())["labels"]
+    assert [label in printed["check"] for label in labels] == [True] * 10
     assert "north/south/west" in printed["lineage"]
     assert "macro_ap" in printed["evaluate"]
     report = (folder / "run/report.html").read_text("utf-8")
