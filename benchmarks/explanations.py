@@ -23,8 +23,7 @@ from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.resolver import Resolver
 from sponge_core.data.notes import Note, read_notes
 from sponge_core.evaluation.bootstrap import resample_weights
-from sponge_core.inference.explanations.explainer import NoteEvidence
-from sponge_core.inference.explanations.faithfulness import probability_drops
+from sponge_core.inference.explanations.explainer import NoteEvidence, probability_drops
 from sponge_core.inference.explanations.highlights import words_of
 from sponge_core.model.files import ModelFiles
 from sponge_core.model.sponge import Sponge

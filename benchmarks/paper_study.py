@@ -19,8 +19,7 @@ from coordinator.planning.history import FinishedJob, History
 from coordinator.report.gains import fleet_checkpoint
 from coordinator.report.tables.catalogue import tables_of
 from coordinator.run_folder import RunFolder
-from deploy.cli.printing import print_table
-from deploy.cli.progress import showing_progress
+from deploy.cli.printing import print_table, showing_progress
 from deploy.simulation.launch import node_folder
 from deploy.study.study_file import StudyFile
 from protocol.checkpoints.manifest import FileRef, Manifest

@@ -11,7 +11,7 @@ from protocol.flower import HELLO, OFFER, Hello, JobReply, JobRequest, pack, unp
 from protocol.jobs.offer import JobOffer
 from protocol.progress import Progress
 from protocol.signing.signatures import Release
-from sponge_core.garbage_collection import collect_garbage_less_often
+from sponge_core.process import collect_garbage_less_often
 
 
 def client_app(clinics: Sequence[NodeSettings], progress: Progress) -> ClientApp:

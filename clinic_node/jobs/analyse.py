@@ -13,8 +13,8 @@ from protocol.study.clinic import Privacy
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.data.notes import Note
 from sponge_core.evaluation.bootstrap import centered_interval, resample_weights, resampled_macro_ap
-from sponge_core.inference.explanations.faithfulness import probability_drops
-from sponge_core.model.scorer import NoteScorer
+from sponge_core.inference.explanations.explainer import probability_drops
+from sponge_core.inference.scores import NoteScorer
 from sponge_core.model.sponge import Sponge
 from sponge_core.progress import Progress, track
 

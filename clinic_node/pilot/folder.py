@@ -1,5 +1,6 @@
 """A node's folder in a pilot: its `node.yaml`, its identity, its outbox and its state."""
 
+import sys
 from functools import cached_property
 from pathlib import Path
 
@@ -7,8 +8,10 @@ from clinic_node.jobs.node import Node
 from clinic_node.privacy.approval import EgressLog, Outbox
 from clinic_node.settings import HospitalSettings, NodeSettings, SharedSettings
 from clinic_node.state import NodeState
-from protocol.config.yaml_file import YamlFile, resolve_path
+from protocol.config.yaml_file import YamlFile, resolve_path, write_settings
 from protocol.errors import RefusedError
+from protocol.jobs.assignments import ANY_STUDY
+from protocol.rpc.address import NO_PROXY
 from protocol.rpc.client import Client
 from protocol.rpc.credentials import Credentials
 
@@ -70,3 +73,23 @@ class NodeFolder:
                 **settings.model_dump(include=set(SharedSettings.model_fields)),
             )
         )
+
+
+def set_up_simulated_node(node: NodeSettings) -> None:
+    """Make the node's folder, with settings that accept any job and need no approval."""
+    folder = NodeFolder(node.folder)
+    folder.state.prepare()
+    settings = HospitalSettings(
+        data=str(node.data),
+        studies=(ANY_STUDY,),
+        release="automatic",
+        max_threads=node.threads,
+        max_epochs=sys.maxsize,
+        backbone=str(node.backbone),
+        proxy=NO_PROXY,
+        simulated=True,
+        pool=tuple(member.clinic for member in node.pool) or None,
+        **node.model_dump(include={"role", "max_cache_gb", "privacy"}),
+        **node.reading.model_dump(),
+    )
+    write_settings(folder.settings_file, settings)

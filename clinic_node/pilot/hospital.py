@@ -11,7 +11,7 @@ from clinic_node.pilot.agent import Agent
 from clinic_node.pilot.checks import NodeChecks
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.privacy.approval import PendingRelease, Verdict, release_verdict
-from clinic_node.privacy.leakage import Leakage, stored_leakage
+from clinic_node.privacy.leakage import Leakage, audit_leakage, stored_leakage
 from clinic_node.settings import HospitalSettings
 from protocol.checkpoints.manifest import FileRef
 from protocol.config.validation import validate_settings
@@ -25,6 +25,7 @@ from protocol.rpc.enrolment import enrol, read_token
 from protocol.signing.certificates import fingerprint
 from protocol.study.clinic import DataSettings
 from sponge_core.data.read_options import PATH_OPTIONS, ReadOptions
+from sponge_core.progress import Progress, silent
 
 
 @dataclass(frozen=True)
@@ -184,3 +185,27 @@ class HospitalNode:
             )
         outbox.decide(matches[0], verdict, by)
         return self._review(matches[0])
+
+
+def audit_privacy(
+    node: str | PathLike[str], ref: str = "latest", *, progress: Progress = silent
+) -> Leakage:
+    """Measure what a checkpoint gives away about the notes of the node in the folder `node`.
+
+    `ref` names a checkpoint that the node trained, or `genesis`, which has seen no note.
+    """
+    path = Path(node)
+    if (path / "run.json").exists():
+        raise RefusedError(
+            f"{path} is a run folder, and this needs a clinic's notes. Name a node's folder: in a "
+            f"simulation, {path / 'nodes' / 'CLINIC'}."
+        )
+    folder = NodeFolder(path)
+    folder.require_node()
+    training = folder.state.find_training("latest" if ref == "genesis" else ref)
+    job = training.checkpoint.job
+    assert job is not None
+    settings = folder.node(job.clinic, training.threads).settings
+    if ref == "genesis":
+        return audit_leakage(settings, job.study, training.ancestors[0], None, progress)
+    return audit_leakage(settings, job.study, training.checkpoint, training.ancestors[-1], progress)

@@ -9,7 +9,7 @@ from clinic_node.state import NodeState, read_record
 from protocol.checkpoints.manifest import Manifest
 from protocol.files import write_atomically
 from protocol.records import Digest, Record
-from sponge_core.privacy.attack import Attack
+from sponge_core.privacy.scoring import Attack
 from sponge_core.progress import Progress
 
 
@@ -29,9 +29,7 @@ def audit_leakage(
     from sponge_core.backbone.cache import EncodingCache
     from sponge_core.backbone.hardware import using_threads
     from sponge_core.model.sponge import Sponge
-    from sponge_core.privacy.membership import attack_notes
-    from sponge_core.privacy.rare_categories import attack_categories
-    from sponge_core.privacy.rare_words import attack_words
+    from sponge_core.privacy.attacks import attack_categories, attack_notes, attack_words
 
     def load(manifest: Manifest) -> Sponge:
         return Sponge.from_files(model_files(manifest, state.files.get), settings.backbone)

@@ -9,9 +9,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.entities.model_registry import ModelVersion
 
-from coordinator.mlflow_sync.artifacts import CARD, MODEL, PICTURE, Artifacts
+from coordinator.mlflow_sync.artifacts import CARD, MODEL, PICTURE, Artifacts, as_description
 from coordinator.mlflow_sync.entries import LONGEST_TAG, Discrepancy, RunEntry, differences
-from coordinator.mlflow_sync.model_card import as_description
 from protocol.records import sha256, short_id
 
 KEY_TAG, NOTE_TAG = "sponge.key", "mlflow.note.content"

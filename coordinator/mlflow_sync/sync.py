@@ -13,9 +13,14 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.entities import PagedList
 
-from coordinator.mlflow_sync.artifacts import PICTURE, Artifacts
+from coordinator.mlflow_sync.artifacts import (
+    LONGEST_DESCRIPTION,
+    PICTURE,
+    Artifacts,
+    escape_markdown,
+    model_card,
+)
 from coordinator.mlflow_sync.entries import Discrepancy, RunEntry, run_entries
-from coordinator.mlflow_sync.model_card import LONGEST_DESCRIPTION, escape_markdown, model_card
 from coordinator.mlflow_sync.runs import KEY_TAG, NOTE_TAG, RunSync, source_of
 from coordinator.planning.history import History
 from protocol.checkpoints.manifest import Manifest

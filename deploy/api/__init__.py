@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from clinic_node.caches import clear_cache as clear_cache
-    from clinic_node.pilot.privacy_audit import audit_privacy as audit_privacy
+    from clinic_node.pilot.hospital import audit_privacy as audit_privacy
     from coordinator.admin import Coordinator as Coordinator
     from coordinator.workflows import audit_bundle as audit_bundle
     from coordinator.workflows import audit_sync as audit_sync
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from sponge_core.data.check import check_data as check_data
     from sponge_core.data.importers.importer import import_data as import_data
     from sponge_core.data.partition_folder import partition as partition
-    from sponge_core.data.synthetic_fleet import synthesize as synthesize
+    from sponge_core.data.synthetic import synthesize as synthesize
     from sponge_core.inference.explanations.workflow import explain as explain
     from sponge_core.inference.predictor import evaluate as evaluate
     from sponge_core.inference.predictor import predict as predict

@@ -4,9 +4,8 @@ import logging
 from os import PathLike
 from pathlib import Path
 
-from coordinator.operator_client import connect, send_study, study_statuses
+from coordinator.operator_client import StudyOperator, connect, send_study, study_statuses
 from coordinator.registry.lineage import Checkpoint
-from coordinator.study_operator import StudyOperator
 from protocol.errors import RefusedError
 from protocol.jobs.status import StudyStatus
 from protocol.rpc.sponge_v1_pb2 import Steering

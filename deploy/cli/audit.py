@@ -10,8 +10,7 @@ from typer import Argument, BadParameter, Exit, Option
 from deploy import api
 from deploy.cli.groups import CommandGroup
 from deploy.cli.options import Json, MemberFolder, Mlflow, Node, Run, ZipOut
-from deploy.cli.printing import print_json, print_table, print_warnings
-from deploy.cli.progress import showing_progress
+from deploy.cli.printing import print_json, print_table, print_warnings, showing_progress
 
 if TYPE_CHECKING:
     from coordinator.audit.verify import Verification

@@ -54,7 +54,7 @@ def serve(
     run: Run, metrics_port: Annotated[int | None, Option(min=0, max=65535, help=_METRICS)] = None
 ) -> None:
     """Serve the pilot's members until stopped. Logs are JSON lines on standard error."""
-    from coordinator.server.memory import share_one_heap
+    from coordinator.server.server import share_one_heap
 
     share_one_heap()
     with as_a_service(), api.Coordinator(run).serve(metrics_port=metrics_port):

@@ -13,7 +13,7 @@ import typer
 from deploy.cli import audit, coordinator, data, models, node, runs, study, terms
 from deploy.cli.groups import CommandGroup
 from deploy.cli.printing import print_warnings
-from sponge_core.garbage_collection import collect_garbage_less_often
+from sponge_core.process import collect_garbage_less_often
 
 app = CommandGroup("Train a diagnosis model across clinics while every note stays at its clinic.")
 for command in (

@@ -10,8 +10,7 @@ from typer import Argument, BadParameter, Option
 
 from deploy import api
 from deploy.cli.options import Backbone, Json, Notes, RowsOut, with_note_options
-from deploy.cli.printing import print_json, print_metrics
-from deploy.cli.progress import showing_progress
+from deploy.cli.printing import print_json, print_metrics, showing_progress
 
 _SPLIT = "Use only the notes of this split: train, dev or test. By default, all notes."
 _CLINIC = "Use the heads that did best on this clinic's dev notes, with that clinic's calibration."

@@ -14,8 +14,7 @@ from deploy import api
 from deploy.cli import options
 from deploy.cli.groups import CommandGroup
 from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Ref, Run, Study
-from deploy.cli.printing import print_exported, print_json, print_table
-from deploy.cli.progress import showing_progress
+from deploy.cli.printing import print_exported, print_json, print_table, showing_progress
 from sponge_core.text_tables import fraction
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from deploy import api
 from deploy.cli import options
 from deploy.cli.groups import CommandGroup
 from deploy.cli.options import Engine, Json, MemberFolder, ModelOut, Ref, Study, Token
-from deploy.cli.printing import print_exported, print_json, print_table
-from deploy.cli.progress import showing_progress
+from deploy.cli.printing import print_exported, print_json, print_table, showing_progress
 
 if TYPE_CHECKING:
     from protocol.jobs.status import StudyStatus

@@ -9,8 +9,7 @@ from typer import Argument, Option
 from deploy import api
 from deploy.cli.groups import CommandGroup
 from deploy.cli.options import Backbone, Json, ModelOut, RowsOut, Seed, with_term_options
-from deploy.cli.printing import print_json, print_metrics, print_table
-from deploy.cli.progress import showing_progress
+from deploy.cli.printing import print_json, print_metrics, print_table, showing_progress
 from sponge_core.text_tables import fraction
 
 app = CommandGroup("Map phrases in any language to an ontology's concepts.")

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from clinic_node.pilot.folder import NodeFolder
-from clinic_node.pilot.simulated import set_up_simulated_node
+from clinic_node.pilot.folder import NodeFolder, set_up_simulated_node
 from clinic_node.settings import NodeSettings
 from coordinator.identity.local_operator import LOCAL_OPERATOR
 from coordinator.mlflow_sync.targets import syncing_in_background

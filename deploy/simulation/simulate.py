@@ -16,7 +16,7 @@ from deploy.simulation.forecast import require_space
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
 from protocol.signing.signatures import Release
-from sponge_core.data.synthetic_fleet import synthesize
+from sponge_core.data.synthetic import synthesize
 from sponge_core.progress import Progress, silent
 
 

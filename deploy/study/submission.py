@@ -10,7 +10,7 @@ from protocol.errors import RefusedError
 from protocol.jobs.offer import Files
 from protocol.records import sha256
 from protocol.study.study import Submission
-from sponge_core.cores import core_count
+from sponge_core.process import core_count
 from sponge_core.progress import Progress
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ class PreparedStudy:
         titles = file.titles()
         # Torch takes seconds to load, so the commonest mistakes are looked for before this.
         from sponge_core.backbone.loading import load_backbone
-        from sponge_core.training.genesis import GenesisBuilder
-        from sponge_core.training.label_expansion import ExpandedGenesisBuilder
+        from sponge_core.training.genesis import ExpandedGenesisBuilder, GenesisBuilder
 
         backbone = load_backbone(file.settings.backbone)
         backbone.require_fit(file.settings)

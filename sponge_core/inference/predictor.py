@@ -90,7 +90,7 @@ class Predictor:
         self, file: NoteFile, notes: Sequence[Note], progress: Progress
     ) -> Iterator[tuple[Note, NDArray[np.float64] | None]]:
         """Yield each note with its calibrated logits (None if it is empty), one text at a time."""
-        from sponge_core.model.scorer import NoteScorer
+        from sponge_core.inference.scores import NoteScorer
 
         model = self.model
         for note in file.with_texts_of(notes, "reading notes", progress):

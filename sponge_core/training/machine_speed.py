@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from sponge_core.model.scorer import NoteScorer
+from sponge_core.inference.scores import NoteScorer
 from sponge_core.model.sponge import GENESIS_HEAD, Sponge
 from sponge_core.training.trainer import Example, Trainer
 

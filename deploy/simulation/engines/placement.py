@@ -5,7 +5,7 @@ import socket
 
 from protocol.errors import RefusedError
 from protocol.records import Record
-from sponge_core.cores import core_count
+from sponge_core.process import core_count
 
 _MOST_WORKERS = 4  # Each worker holds a backbone in memory.
 

@@ -16,7 +16,7 @@ from typing import Literal
 from clinic_node.settings import NodeSettings
 from deploy.simulation.engines.placement import Placement
 from protocol.records import Record
-from sponge_core.garbage_collection import collect_garbage_less_often
+from sponge_core.process import collect_garbage_less_often
 
 Process = subprocess.Popen[bytes]
 SOCKET_NAME = "events"

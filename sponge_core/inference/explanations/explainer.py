@@ -1,6 +1,6 @@
 """Explaining a note: its likeliest diagnoses, their subnetworks, and the words behind them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,10 +13,16 @@ from sponge_core.backbone.tokenization import Span
 from sponge_core.data.notes import Note
 from sponge_core.errors import InputError
 from sponge_core.evaluation.probabilities import probabilities
-from sponge_core.inference.explanations.highlights import Highlight, choose_highlights, words_of
+from sponge_core.inference.explanations.highlights import (
+    Highlight,
+    choose_highlights,
+    mask_words,
+    words_of,
+)
+from sponge_core.inference.scores import Encode, NoteScorer
 from sponge_core.model.files import Calibration
-from sponge_core.model.scorer import NoteScorer
 from sponge_core.model.sponge import Sponge
+from sponge_core.progress import Progress, silent, track
 
 EXAMPLES_SHOWN = 3
 
@@ -147,3 +153,27 @@ def _likeliest_patients(examples: list[Explanation]) -> list[Explanation]:
         if not any(example.is_of_same_patient(other) for other in kept):
             kept.append(example)
     return kept[: EXAMPLES_SHOWN + 1]
+
+
+def probability_drops(
+    model: Sponge,
+    texts: Sequence[str],
+    head: str | None,
+    encode: Encode,
+    progress: Progress = silent,
+) -> NDArray[np.float64]:
+    """Return how far masking lowers the probability of each note's likeliest category.
+
+    The two columns of `[notes, 2]` mask its highlighted words, and as many words drawn at random.
+    """
+    random = np.random.default_rng(0)
+    drops = np.zeros((len(texts), 2))
+    for row, text in enumerate(track(texts, "scoring masked notes", progress)):
+        note = NoteEvidence(model, text, head, encode(text))
+        (category,) = note.likeliest(1)
+        chosen = [(word.start, word.end) for word in note.highlights(category)]
+        drawn = [note.words[n] for n in random.permutation(len(note.words))[: len(chosen)]]
+        after = (NoteEvidence(model, mask_words(text, spans), head) for spans in (chosen, drawn))
+        chances = probabilities(np.array([version.logits[category] for version in (note, *after)]))
+        drops[row] = chances[0] - chances[1:]
+    return drops

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import sponge
-from coordinator.mlflow_sync.model_card import escape_markdown
+from coordinator.mlflow_sync.artifacts import escape_markdown
 from coordinator.mlflow_sync.store import EmbeddedStore
 from coordinator.mlflow_sync.targets import sync_mlflow, syncing_in_background
 from coordinator.run_folder import RunFolder

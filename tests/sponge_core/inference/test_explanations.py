@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sponge
-from sponge_core.inference.explanations.faithfulness import probability_drops
+from sponge_core.inference.explanations.explainer import probability_drops
 from sponge_core.inference.explanations.highlights import choose_highlights, words_of
 from sponge_core.inference.explanations.page import pieces
 from sponge_core.model.files import ModelFiles

@@ -8,8 +8,8 @@ import transformers
 from sponge_core.backbone.cache import EncodingCache
 from sponge_core.backbone.loading import Backbone, load_backbone
 from sponge_core.inference.explanations.explainer import NoteEvidence
+from sponge_core.inference.scores import NoteScorer
 from sponge_core.model.files import ModelFiles
-from sponge_core.model.scorer import NoteScorer
 from sponge_core.model.settings import ModelSettings
 from sponge_core.model.sponge import Sponge
 from sponge_core.model.subnetworks import with_adapters

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sponge_core.backbone.hardware import best_device
-from sponge_core.model.scorer import NoteScorer
+from sponge_core.inference.scores import NoteScorer
 from sponge_core.model.sponge import Sponge
 from sponge_core.training.trainer import Example, Trainer
 from tests.sponge_core.model import literal

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from sponge_core.privacy.attack import score_attacks
+from sponge_core.privacy.scoring import score_attacks
 
 
 @settings(max_examples=20)

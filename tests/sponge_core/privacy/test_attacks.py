@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 
 from sponge_core.data.synthetic import synthetic_categories
-from sponge_core.privacy.attack import score_attacks
-from sponge_core.privacy.membership import target_rise
-from sponge_core.privacy.rare_categories import attack_categories
-from sponge_core.privacy.rare_words import _rare_words
+from sponge_core.privacy.attacks import _rare_words, attack_categories, target_rise
+from sponge_core.privacy.scoring import score_attacks
 
 
 def test_a_rare_word_belongs_to_one_patient_in_any_case():

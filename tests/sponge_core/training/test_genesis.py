@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sponge_core.model.scorer import NoteScorer
+from sponge_core.inference.scores import NoteScorer
 from sponge_core.model.sponge import Sponge
 
 
