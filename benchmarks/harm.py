@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from clinic_node.jobs.node import Node
+from clinic_node.notes import ClinicNotes
 from clinic_node.pilot.folder import NodeFolder
 from coordinator.planning.history import History
 from coordinator.planning.judging import Vote, weigh_votes
@@ -36,7 +37,7 @@ def _scratch_node(run: RunFolder, clinic: str, work: Path) -> Node:
 
 def _shuffle_labels(node: Node, labels: LabelSpace, seed: int) -> Node:
     rows = []
-    for split, notes in node.notes(None, labels).splits.items():
+    for split, notes in ClinicNotes.read(node.settings, labels).splits.items():
         codes = [sorted(note.categories) for note in notes]
         if split == "train":
             random.Random(seed).shuffle(codes)

@@ -1,15 +1,15 @@
 """Deletes cached encodings and geneses, which are computed again when they are needed."""
 
 from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 
 from clinic_node.pilot.folder import NodeFolder
 from protocol.errors import RefusedError
+from protocol.files import StrPath
 from sponge_core.files import user_cache
 
 
-def clear_cache(folder: str | PathLike[str] | None = None) -> int:
+def clear_cache(folder: StrPath | None = None) -> int:
     """Delete a cache, and return the number of bytes freed. No result changes.
 
     If `folder` is a node's folder or a simulation's run folder, its encoded notes are deleted.

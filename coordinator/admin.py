@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +13,7 @@ from coordinator.identity.members import Member
 from coordinator.run_folder import RunFolder
 from coordinator.server.server import serving
 from protocol.errors import RefusedError, RunError
+from protocol.files import StrPath
 from protocol.rpc.address import NO_PROXY
 from protocol.rpc.client import Client
 from protocol.signing.certificates import MemberRole, fingerprint
@@ -22,13 +22,13 @@ from protocol.signing.certificates import MemberRole, fingerprint
 class Coordinator:
     """A pilot's coordinator, opened from the folder that `init` or `restore` created."""
 
-    def __init__(self, folder: str | PathLike[str]) -> None:
+    def __init__(self, folder: StrPath) -> None:
         self._run = RunFolder(Path(folder))
 
     @classmethod
     def init(
         cls,
-        folder: str | PathLike[str],
+        folder: StrPath,
         *,
         address: str | None = None,
         other_names: Sequence[str] = (),
@@ -44,8 +44,8 @@ class Coordinator:
     @classmethod
     def restore(
         cls,
-        backup: str | PathLike[str],
-        folder: str | PathLike[str],
+        backup: StrPath,
+        folder: StrPath,
         *,
         database: str | None = None,
     ) -> Self:
@@ -82,7 +82,7 @@ class Coordinator:
         members = local.members_of(self._run).listed()
         return [member for member in members if member.name != local.LOCAL_OPERATOR]
 
-    def backup(self, out: str | PathLike[str]) -> None:
+    def backup(self, out: StrPath) -> None:
         """Write a backup, even while serving. The archive holds the authority's private key."""
         write_backup(self._run, Path(out))
 

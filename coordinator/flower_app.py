@@ -24,7 +24,7 @@ Tap = Callable[[Message], None]
 
 
 def server_app(run: RunFolder, workers: int, progress: Progress, tap: Tap | None) -> ServerApp:
-    """Return the app that runs every arm in `run`, with up to `workers` clinics busy at once."""
+    """Return the app that runs every study in `run`, with up to `workers` clinics busy at once."""
     app = ServerApp()
 
     @app.main()
@@ -45,11 +45,12 @@ class _Dispatcher:
 
     def run_study(self, workers: int, progress: Progress) -> None:
         """Offer ready jobs to idle clinics until no job is left."""
-        self._greet(len({name for arm in self.run.histories() for name in arm.plan.clinics}))
+        self._greet(len({name for study in self.run.histories() for name in study.plan.clinics}))
         while True:
-            arms = self.run.histories()
-            progress(JOBS_TASK, sum(len(a.jobs) for a in arms), sum(a.job_count for a in arms))
-            for offer in (offer for arm in arms for offer in arm.ready()):
+            studies = self.run.histories()
+            done = sum(len(study.jobs) for study in studies)
+            progress(JOBS_TASK, done, sum(study.job_count for study in studies))
+            for offer in (offer for study in studies for offer in study.ready()):
                 busy = {offered.job.clinic for offered, _ in self.waiting.values()}
                 if len(busy) == workers:
                     break

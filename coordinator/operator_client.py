@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +19,7 @@ from coordinator.server.status import status_of
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError, RunError
+from protocol.files import StrPath
 from protocol.jobs.offer import Files
 from protocol.jobs.status import StudyStatus
 from protocol.rpc import sponge_v1_pb2 as wire
@@ -36,11 +36,11 @@ from protocol.study.study import Submission
 class StudyOperator:
     """The calls of `sponge.Operator` that need no model, and so no torch."""
 
-    def __init__(self, folder: str | PathLike[str]) -> None:
+    def __init__(self, folder: StrPath) -> None:
         self._run = RunFolder(Path(folder))
 
     @classmethod
-    def enroll(cls, folder: str | PathLike[str], token: str) -> Self:
+    def enroll(cls, folder: StrPath, token: str) -> Self:
         """Make a key in `folder`, and enrol with it as an operator or an auditor.
 
         `token` is the one from `Coordinator.invite`, or the name of a file that holds it.

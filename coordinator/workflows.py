@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from os import PathLike
 from pathlib import Path
 
 from coordinator.audit.bundle import write_bundle
@@ -19,12 +18,11 @@ from coordinator.run_folder import RunFolder
 from coordinator.settings import check_mlflow_url
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import read_chunks
+from protocol.files import StrPath
 from protocol.rpc.credentials import IDENTITY_FILE
 
 
-def lineage(
-    run: str | PathLike[str], ref: str | None = None, *, study: str | None = None
-) -> list[Checkpoint]:
+def lineage(run: StrPath, ref: str | None = None, *, study: str | None = None) -> list[Checkpoint]:
     """Return every checkpoint in a run folder, or `ref` and its ancestors, with parents first.
 
     `ref` is an id or its start, `genesis`, `latest`, or a sequence of clinics such as `es/en`.
@@ -44,7 +42,7 @@ def describe_checkpoint(arm: History, manifest: Manifest) -> Checkpoint:
     return Checkpoint.of(manifest, arm.status_of(manifest), study)
 
 
-def report(run: str | PathLike[str], *, study: str | None = None) -> Path:
+def report(run: StrPath, *, study: str | None = None) -> Path:
     """Write `report.html` and `results.json` again, for `study` or else for each study.
 
     Returns the path of the last report that was written.
@@ -57,7 +55,7 @@ def report(run: str | PathLike[str], *, study: str | None = None) -> Path:
 
 
 @contextmanager
-def ui(run: str | PathLike[str], *, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+def ui(run: StrPath, *, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
     """Serve a run's MLflow pages while the `with` block lasts, and yield their address.
 
     The pages ask for no password. Port 0 takes a free one.
@@ -70,7 +68,7 @@ def ui(run: str | PathLike[str], *, host: str = "127.0.0.1", port: int = 0) -> I
         yield address
 
 
-def audit_sync(run: str | PathLike[str], *, mlflow: str | None = None) -> list[Discrepancy]:
+def audit_sync(run: StrPath, *, mlflow: str | None = None) -> list[Discrepancy]:
     """Rebuild the MLflow copy from the ledger, and return what someone had changed in it.
 
     `mlflow` is a tracking server's address. By default the run's own store or server is used.
@@ -81,7 +79,7 @@ def audit_sync(run: str | PathLike[str], *, mlflow: str | None = None) -> list[D
     return [change for url in urls for change in sync_mlflow(folder, histories, url, thorough=True)]
 
 
-def audit_bundle(run: str | PathLike[str], out: str | PathLike[str]) -> Verification:
+def audit_bundle(run: StrPath, out: StrPath) -> Verification:
     """Write the ledger and every checkpoint to the zip archive `out`, and return its verification.
 
     `run` is a run folder, or the folder of an auditor who is enrolled at a coordinator.

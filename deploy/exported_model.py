@@ -7,7 +7,6 @@ import logging
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 from clinic_node.checkpoints import genesis_checkpoint, model_files
@@ -21,7 +20,7 @@ from coordinator.workflows import describe_checkpoint
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError, RunError
-from protocol.files import file_digest
+from protocol.files import StrPath, file_digest
 from protocol.jobs.results import Calibration
 from protocol.rpc.client import Client, pull, pull_chain, with_retries
 from protocol.rpc.sponge_v1_pb2 import CheckpointQuery
@@ -38,9 +37,7 @@ _STATUS_WARNINGS = {
 }
 
 
-def export(
-    run: str | PathLike[str], ref: str, out: str | PathLike[str], *, study: str | None = None
-) -> Checkpoint:
+def export(run: StrPath, ref: str, out: StrPath, *, study: str | None = None) -> Checkpoint:
     """Save the checkpoint `ref` as a model in the new folder `out`, which works without the run.
 
     `ref` is an id or its start, `genesis`, `latest`, or a sequence of clinics such as `es/en`.

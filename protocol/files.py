@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from protocol.errors import RefusedError
 
+StrPath = str | os.PathLike[str]
 PARTIAL_FILES = ".*.partial"
 
 

@@ -13,6 +13,8 @@ from typing import BinaryIO
 
 from sponge_core.errors import InputError
 
+StrPath = str | os.PathLike[str]
+
 
 def user_cache() -> Path:
     """Return the folder that keeps public, costly results between studies, and never a note."""

@@ -71,7 +71,7 @@ class Node:
         self.state.prepare()
         for content in files:
             self.state.files.put(content)
-        notes = self.notes(offer.job.study, self.state.labels_of(offer.parent))
+        notes = ClinicNotes.read(self.settings, self.state.labels_of(offer.parent), offer.job.study)
         if saved := self.state.saved_result(offer.job.id):
             with suppress(RefusedError):  # If one of its files is damaged, compute it again.
                 return saved, self._new_files(saved, offer)
@@ -89,13 +89,9 @@ class Node:
         digests = dict.fromkeys(file.sha256 for file in offer.parent.files)
         return MissingFiles(files=tuple(d for d in digests if not self.state.files.contains(d)))
 
-    def notes(self, study: str | None, labels: LabelSpace) -> ClinicNotes:
-        """Read the clinic's notes. `study` is the id of a study that may have used them before."""
-        return ClinicNotes.read(self.settings, labels, study)
-
     def check(self, labels: LabelSpace, study: str | None = None) -> DataSizes:
         """Raise any fault in the notes that would stop a job later. This writes nothing."""
-        notes = self.notes(study, labels)
+        notes = ClinicNotes.read(self.settings, labels, study)
         split: Split = "train" if self.settings.role == "train" else "test"
         if not any(note.categories & labels.titles.keys() for note in notes.splits[split]):
             raise InputError(

@@ -164,7 +164,7 @@ class Agent:
 
     def _take_job(self) -> bool:
         """Ask for a job, and accept or decline it. Return whether the coordinator had one."""
-        if not (content := self._client.stub.Take(self._held_jobs()).assignment):
+        if not (content := self._client.stub.Take(self._job_states()).assignment):
             return False
         folder, assignment = self._folder, Assignment.parse(content, "The coordinator's job")
         if reason := approval.reason_to_decline(assignment, folder.settings):
@@ -200,7 +200,7 @@ class Agent:
         self._stuck[job] = (reason, time.time())
         self._wake_heartbeat.set()
 
-    def _held_jobs(self) -> wire.Holdings:
+    def _job_states(self) -> wire.Holdings:
         """Return the state of every job at the node, and log each stuck reason before it leaves."""
         folder = self._folder
         # The running job is read first: if it ends meanwhile, it is then found in the outbox.
@@ -230,7 +230,7 @@ class Agent:
             # The main loop meets the same errors, and reports them.
             with suppress(TransportError, RefusedError, OSError):
                 try:
-                    reply = self._client.stub.Heartbeat(self._held_jobs())
+                    reply = self._client.stub.Heartbeat(self._job_states())
                 except AccessError as error:
                     self._access_error = error
                     self._wake_loop.set()

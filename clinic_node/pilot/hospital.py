@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +16,7 @@ from protocol.checkpoints.manifest import FileRef
 from protocol.config.validation import validate_settings
 from protocol.config.yaml_file import write_settings
 from protocol.errors import RefusedError
-from protocol.files import folder_lock
+from protocol.files import StrPath, folder_lock
 from protocol.jobs.results import Result, trained_checkpoint
 from protocol.rpc.address import proxy_for
 from protocol.rpc.diagnostics import CheckResult
@@ -71,15 +70,15 @@ class NoteUse:
 class HospitalNode:
     """A hospital's node in a pilot, opened from its folder."""
 
-    def __init__(self, folder: str | PathLike[str]) -> None:
+    def __init__(self, folder: StrPath) -> None:
         self._folder = NodeFolder(Path(folder))
 
     @classmethod
     def init(
         cls,
-        folder: str | PathLike[str],
+        folder: StrPath,
         *,
-        data: str | PathLike[str],
+        data: StrPath,
         studies: Sequence[str],
         **settings: object,
     ) -> Self:
@@ -187,9 +186,7 @@ class HospitalNode:
         return self._review(matches[0])
 
 
-def audit_privacy(
-    node: str | PathLike[str], ref: str = "latest", *, progress: Progress = silent
-) -> Leakage:
+def audit_privacy(node: StrPath, ref: str = "latest", *, progress: Progress = silent) -> Leakage:
     """Measure what a checkpoint gives away about the notes of the node in the folder `node`.
 
     `ref` names a checkpoint that the node trained, or `genesis`, which has seen no note.

@@ -1,7 +1,7 @@
 """The rules on which jobs a pilot's node takes and when a result is sent, and their records.
 
 A finished result waits in the `Outbox` until `release_verdict` says "released". It is then written
-to the `EgressLog`, and only after that sent.
+to the `EgressLog`, and only after that sent, by `Agent._upload` in `pilot/agent.py`.
 """
 
 import getpass
@@ -29,15 +29,15 @@ Verdict = Literal["released", "rejected"]
 
 
 class PendingRelease(Record):
-    """A result that waits at the node. On release, `result`, `files` and `pulled` bytes leave."""
+    """A result that waits at the node. On release, `result`, `files` and `pulled` leave."""
 
     format_version: Literal[1] = 1
     study: str
     title: str
-    taken: AwareDatetime
+    taken: AwareDatetime  # When the node took the job.
     result: Result
     files: tuple[FileRef, ...]
-    pulled: int
+    pulled: int  # How many bytes the node downloaded for it.
 
     @property
     def job(self) -> str:
@@ -84,7 +84,7 @@ def release_verdict(decision: Decision | None, settings: HospitalSettings) -> Ve
 
 
 class EgressLog:
-    """The log of all that left the node. Each entry is on disk before its subject is sent."""
+    """The log of the results, stuck reasons and certificate requests that left the node."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

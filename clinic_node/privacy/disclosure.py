@@ -1,7 +1,8 @@
 """The rules on what a result, a heartbeat or a failure may contain, as pure functions.
 
-A category is rare if the clinic has fewer than `Privacy.smallest_count` notes of it. Throughout,
-`counts` is `[categories]`: the clinic's exact number of notes in each category.
+`counts` is each category's exact number of notes: training notes in training, and all notes in
+evaluation. A category is rare if that is under the hospital's `smallest_count`, by default 11.
+With `rare_categories: learn`, the default, rare categories may join a mean over enough others.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from sponge_core.model.settings import ModelSettings
 Counts = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 
-FEWEST_POOLED = 5
+FEWEST_AVERAGED = 5
 """A mean over fewer categories than this is nearly a figure about each of them."""
 
 _STAGES: tuple[JobStage, ...] = ("encoding", "training", "scoring")
@@ -38,24 +39,21 @@ def require_frozen_backbone(settings: ModelSettings, simulated: bool) -> None:
 
 
 def scored_categories(targets: Mask, counts: Counts, privacy: Privacy) -> Mask:
-    """Return the categories that metrics may cover, given a split's `[notes, categories]` targets.
-
-    A rare category is left out unless it is one of many, and then nothing shows if it has a note.
-    """
+    """Return the categories that metrics may cover, given `[notes, categories]` of a split."""
     scorable = targets.any(axis=0) & ~targets.all(axis=0)
-    pooled = privacy.rare_categories == "learn" and scorable.sum() >= FEWEST_POOLED
-    return np.asarray(scorable if pooled else scorable & (counts >= privacy.smallest_count))
+    with_rare = privacy.rare_categories == "learn" and scorable.sum() >= FEWEST_AVERAGED
+    return np.asarray(scorable if with_rare else scorable & (counts >= privacy.smallest_count))
 
 
 def calibrated_categories(counts: Counts, privacy: Privacy) -> Mask:
     """Return the categories that a calibration may use, since it reveals their joint base rate."""
-    pooled = privacy.rare_categories == "learn" and (counts > 0).sum() >= FEWEST_POOLED
-    return np.asarray((counts >= privacy.smallest_count) | pooled)
+    with_rare = privacy.rare_categories == "learn" and (counts > 0).sum() >= FEWEST_AVERAGED
+    return np.asarray((counts >= privacy.smallest_count) | with_rare)
 
 
 def coarse_losses(losses: Sequence[float], counts: Counts, privacy: Privacy) -> tuple[float, ...]:
     """Round each epoch's loss, or withhold all if they would reveal a rare category's base rate."""
-    if (counts > 0).sum() >= FEWEST_POOLED or (counts >= privacy.smallest_count).all():
+    if (counts > 0).sum() >= FEWEST_AVERAGED or (counts >= privacy.smallest_count).all():
         return tuple(round(loss, 3) for loss in losses)
     return ()
 
@@ -73,10 +71,10 @@ def coarse_shares(wins: Sequence[int]) -> tuple[float, ...]:
 def groups_to_show(sizes: Counts) -> Mask:
     """Return the groups of categories whose means may leave, given each group's size.
 
-    The overall mean leaves too, so the hidden groups together must not be small either.
+    The overall mean leaves too, so if few categories are hidden, the next smallest group is also.
     """
-    shown = sizes >= FEWEST_POOLED
-    if 0 < sizes[~shown].sum() < FEWEST_POOLED and shown.any():
+    shown = sizes >= FEWEST_AVERAGED
+    if 0 < sizes[~shown].sum() < FEWEST_AVERAGED and shown.any():
         shown[np.where(shown, sizes, np.inf).argmin()] = False
     return shown
 

@@ -1,21 +1,26 @@
 """Verifies every checkpoint of a ledger, from the first entry on, and stops at the first fault.
 
-A checkpoint is verified when all of these hold:
-1. Its ledger entry follows the entry before it, and is signed by the certificate authority.
-2. Its job follows from the study, and was done once, on a parent that is verified already.
-3. Its manifest differs from its parent's only as training or averaging allows.
+A ledger *row* holds an *entry* (which event, by whom), its hash and signature, and the event's
+*record* (its details as JSON). The entry has the record's digest. A checkpoint is verified when:
+1. Its entry names the hash of the entry before, and is signed by the certificate authority.
+2. Its job has the study's settings and seed, and was done once, on a parent that is verified.
+3. Its manifest is its parent's, but for new input subnetworks, its clinic's head and its origin.
 4. Each of its files has the size and digest in the manifest. An average is its parents' mean.
 5. The next entry is its *release*: the signature of its maker, by the key enrolled just then.
 
-`signatures.py` checks the keys, and `evidence.py` the files. Two other checks serve other parties.
-On arrival, `registry/acceptance.py` checks one result for the coordinator, tensors included. Before
-training, `protocol/signing/chain.py` checks one ancestry for a node, which lacks the ledger.
+A withdrawn clinic's weights may be missing, and entries from before Sponge signed give a warning.
+Nothing here proves honest training, or that the schedule and the judges' scores were obeyed.
+
+`signatures.py` in this folder checks the keys, and `evidence.py` the files. The coordinator also
+checks each result on arrival (`registry/acceptance.py`), and a node each parent before it trains
+(`protocol/signing/chain.py`).
 """
 
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import attrgetter
 
 from coordinator.audit.evidence import Evidence, VerificationError, file_fault, is_mean
 from coordinator.audit.signatures import SignatureVerifier, TrustAnchors
@@ -50,7 +55,7 @@ class VerifiedStudy:
 
 
 class LedgerVerifier:
-    """Checks a ledger entry by entry, and collects the checkpoints with the files of `model`."""
+    """Checks a ledger entry by entry, and finds the checkpoints that are the same as `model`."""
 
     def __init__(
         self, evidence: Evidence, trust: TrustAnchors, model: Manifest | None = None
@@ -112,7 +117,7 @@ class LedgerVerifier:
         if unreleased:
             self._check_release(entry, _parse(Release, row), *unreleased)
         elif entry.event in ("enrol", "revoke"):
-            _require(_parse(Membership, row).name == entry.clinic, "its record is of another")
+            _require(_parse(Membership, row).name == entry.clinic, "it names another member")
             self.signatures.note_membership(entry)
         elif entry.event == "study":
             self._check_study(entry, _parse(Submission, row))
@@ -175,7 +180,7 @@ class LedgerVerifier:
     def _check_adoption_or_amendment(self, entry: LedgerEntry, row: LedgerRow) -> None:
         study = self.studies[entry.study]
         _require(entry.checkpoint in study.checkpoints, "its checkpoint is not in the study")
-        if entry.event == "adopt":
+        if entry.event == "adopt":  # The authority vouches for a checkpoint that no one signed.
             _require(_parse(Adoption, row).checkpoint == entry.checkpoint, "it adopts another")
             return
         amendment = _parse(Amendment, row)
@@ -184,7 +189,7 @@ class LedgerVerifier:
             study.withdrawn.add(str(amendment.clinic))
         elif amendment.action == "hold" and amendment.sequence:
             study.held.add(amendment.sequence)
-        else:
+        elif amendment.action in ("pass", "admit"):
             study.held.discard(amendment.sequence)
 
     def _check_files(self, entry: LedgerEntry, manifest: Manifest) -> None:
@@ -207,7 +212,7 @@ class LedgerVerifier:
             self.matches.append((self.studies[entry.study], manifest))
 
     def _expect_release(self, entry: LedgerEntry, subject: str) -> None:
-        if entry.format_version > 1:
+        if entry.format_version > 1:  # Entries of version 1 are not signed.
             self._unreleased = entry, subject
         else:
             self.signatures.note_unsigned()
@@ -215,8 +220,8 @@ class LedgerVerifier:
     def _check_release(
         self, entry: LedgerEntry, release: Release, released: LedgerEntry, subject: str
     ) -> None:
-        named, expected = ((e.study, e.clinic, e.checkpoint, e.signer) for e in (entry, released))
-        _require(named == expected and entry.signer == release.signer, _MISMATCH)
+        about = attrgetter("study", "clinic", "checkpoint", "signer")
+        _require(about(entry) == about(released) and entry.signer == release.signer, _MISMATCH)
         checkpoint = None if released.event == "evaluate" else entry.checkpoint
         _raise_if(release.fault(subject, checkpoint))
         self.signatures.check_signer(entry.clinic, release)

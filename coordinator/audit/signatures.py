@@ -21,7 +21,7 @@ class TrustAnchors:
 
     authority: str | None = None
     """The fingerprint of the authority's certificate."""
-    pins: KnownKeys = field(default_factory=dict)
+    pins: KnownKeys = field(default_factory=dict)  # Each clinic's key fingerprints, by its name.
     receipts: Sequence[Receipt] = ()
     """The coordinator's signatures of ledger entries, as nodes have kept them."""
 

@@ -1,19 +1,20 @@
 """Decides which job runs next. `Plan` lists a study's jobs, and `ready_jobs` those that can start.
 
 Terms:
-- A *turn* is one clinic's training (`es`), or a round in which several clinics train at once and
-  their checkpoints are averaged (`es+en`). An *order* is a list of turns, each of which trains on
+- A *turn* is one clinic's training (`north`), or a round in which several train at once and their
+  checkpoints are averaged (`north+south`). An *order* is a list of turns, each of which trains on
   the checkpoint of the turn before. A chain has one order; `all_orders` and `local` have several.
-- A *sequence* names a checkpoint by the turns that led to it (`es/en`). The empty sequence is the
-  *genesis*, the first checkpoint. Orders that start alike share their checkpoints.
+- A *sequence* names a checkpoint by the turns that led to it (`north/south`). The empty one is
+  the *genesis*, the first checkpoint. Orders that start alike share their checkpoints.
 - A *task* is a job whose parent checkpoint is named by sequence, as it may not exist yet.
 - The *judges* of a checkpoint are other clinics, which score it and its parent. They *pass* it, or
   *hold* it as harmful, and the next turn then trains on its parent instead (see `judging.py`).
 
-A task is ready once its parent exists, and for training once that parent is judged too. Ready jobs
-are listed with training before evaluation, each in the order of `Plan.sequences`. From that list:
-- In a pilot, `server/job_queue.py` gives a node that asks its first training job, or else its first
-  evaluation, from the oldest study that has one and is not paused.
+A task is ready once its parent exists. Training also waits until the parent's judges have answered
+or timed out; the genesis and averages have none. An average exists once its round is judged. Ready
+jobs are listed training first, then evaluation, each in the order of `Plan.sequences`. Then:
+- In a pilot, a node asks `server/job_queue.py`. It gets a training job if any study that is not
+  paused has one for it, and else an evaluation. Among studies, the oldest comes first.
 - In a simulation, `flower_app.py` goes down each study's list in turn, and sends each job whose
   clinic is idle, for as long as a worker is free.
 """
@@ -40,6 +41,7 @@ from protocol.study.sequences import (
 from protocol.study.study import Evaluations, Study, Submission
 
 Order = tuple[str, ...]
+_GENESIS: ClinicSequence = ()
 
 
 class StoredCheckpoint(NamedTuple):
@@ -128,13 +130,15 @@ class Plan:
     def tasks(self, clinic: str | None = None) -> Iterator[Task]:
         """Yield the tasks of one clinic or of all: first the training, then the evaluations."""
         trainers = {name for name in self.clinics if clinic in (None, name)}
-        yield from (Task("train", s[:-1], s[-1]) for s in self.sequences[1:] if s[-1] in trainers)
+        for *parent, last_turn in self.sequences[1:]:
+            if last_turn in trainers:
+                yield Task("train", tuple(parent), last_turn)
         yield from (task for task in self._evaluation_tasks if clinic in (None, task.clinic))
 
     @cached_property
     def sequences(self) -> list[ClinicSequence]:
         """Every planned checkpoint once: the genesis, then each order's, turn by turn."""
-        sequences: list[ClinicSequence] = [()]
+        sequences = [_GENESIS]
         for order in chain(*self.orders):
             for turn, parent in zip(order, self._starts(order), strict=False):
                 sequences += [(*parent, clinic) for clinic in clinics_of_turn(turn)]
@@ -174,7 +178,7 @@ class Plan:
     ) -> Self:
         """Return the plan after `amendment`. A skip or a move keeps the existing `checkpoints`."""
         clinic, job, sequence = amendment.clinic, amendment.job, amendment.sequence
-        if sequence:  # A checkpoint is held, passed or admitted.
+        if sequence:  # Judges hold or pass a checkpoint, or an operator admits a held one.
             held = self.held | {sequence} if amendment.action == "hold" else self.held - {sequence}
             return self if held == self.held else replace(self, held=held)._prune(checkpoints)
         if clinic is None:  # The study is paused or resumed.
@@ -183,6 +187,7 @@ class Plan:
             clinics = tuple(name for name in self.clinics if name != clinic)
             withdrawn = self.withdrawn | ({clinic} if amendment.action == "withdraw" else set())
             return replace(self, clinics=clinics, withdrawn=withdrawn)._prune(checkpoints)
+        # One job is skipped, or a clinic's turn is moved to the end (`later`).
         parent = next(key for key, stored in checkpoints.items() if stored.id == job.parent)
         if job.kind == "evaluate":
             skipped = self.skipped_evaluations | {Task("evaluate", parent, clinic)}
@@ -200,7 +205,7 @@ class Plan:
 
     def _starts(self, order: Order) -> list[ClinicSequence]:
         """Return the checkpoint that each turn trains on, and then the order's last checkpoint."""
-        return list(accumulate(order, self._after_turn, initial=tuple[str, ...]()))
+        return list(accumulate(order, self._after_turn, initial=_GENESIS))
 
     def _after_turn(self, parent: ClinicSequence, turn: str) -> ClinicSequence:
         """Return the checkpoint that a turn on `parent` leads to, leaving out any that is held."""
@@ -219,6 +224,7 @@ class Plan:
         """Each checkpoint's evaluations: at every clinic, or by its trainer and by judges."""
         names = self.evaluations.everywhere if self.evaluations else ["all"]
         everywhere = self._sequences_named(names) | self.analysed
+        # `s[-1:]` is the trainer. For the genesis and for an average, it names no clinic.
         evaluators = {s: set(self.clinics if s in everywhere else s[-1:]) for s in self.sequences}
         for sequence in (s for s in self.sequences[1:] if not is_average(s)):
             for child_or_parent in (sequence, sequence[:-1]):
@@ -232,8 +238,8 @@ class Plan:
 
         def remaining_turns(order: Order) -> Order:
             turns: list[str] = []
-            parent: ClinicSequence = ()
-            is_past = True
+            parent = _GENESIS
+            is_past = True  # No turn is dropped yet, so the checkpoints so far may exist.
             for turn in order:
                 wanted = [name for name in clinics_of_turn(turn) if name not in self.withdrawn]
                 trained = [name for name in wanted if is_past and (*parent, name) in checkpoints]

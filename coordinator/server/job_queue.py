@@ -44,26 +44,27 @@ class JobQueue:
         accepted_studies: Collection[str],
         jobs: Sequence[JobProgress],
     ) -> tuple[list[str], list[str]]:
-        """Renew a node's leases. Return the ids of its finished jobs, and of its withdrawn jobs."""
-        wanted, finished, withdrawn = [], [], []
+        """Renew a node's leases. Return the ids of its finished jobs, and of its cancelled jobs."""
+        wanted, finished, cancelled = [], [], []
         for progress in jobs:
             if any(progress.job in history.ready_by_id(clinic) for history in histories):
                 wanted.append(progress)
             elif any(progress.job in history.results for history in histories):
                 finished.append(progress.job)
             else:
-                withdrawn.append(progress.job)
+                cancelled.append(progress.job)
         if self.leases.connected_node(clinic) is None:
             log_event("node_connected", clinic=clinic)
         self.leases.renew(clinic, accepted_studies, wanted)
-        return finished, withdrawn
+        return finished, cancelled
 
     def take(
         self, clinic: str, studies: Collection[str], jobs: Sequence[JobProgress]
     ) -> Assignment | None:
         """Lease the next job to a node that accepts `studies` and already has `jobs`.
 
-        Training comes first, since other clinics wait for it, and then the oldest study.
+        Training comes first, since other clinics wait for it, and then the oldest study. No job is
+        leased while `most_at_work` other nodes are computing.
         """
         histories = self.studies_of(clinic)
         self.renew_leases(clinic, histories, studies, jobs)
@@ -77,7 +78,8 @@ class JobQueue:
         ]
         if not candidates:
             return None
-        job, offer, history = min(candidates, key=lambda choice: choice[1].job.kind != "train")
+        trainings = (candidate for candidate in candidates if candidate[1].job.kind == "train")
+        job, offer, history = next(trainings, candidates[0])
         if not self.leases.grant(clinic, job, self.settings.most_at_work):
             return None
         log_event("job_taken", study=history.name, job=job, what=offer.title)

@@ -12,17 +12,18 @@ from coordinator.audit.verify import Verification, verify, verify_exported_model
 from coordinator.run_folder import RunFolder
 from deploy.exported_model import is_model, read_exported, read_provenance
 from protocol.errors import RefusedError
+from protocol.files import StrPath
 from protocol.signing.ledger import RECEIPTS_FILE, ReceiptLog
 from protocol.signing.signatures import read_fingerprint
 
 
 def audit_verify(
-    target: str | PathLike[str],
+    target: StrPath,
     *,
-    receipts: Sequence[str | PathLike[str]] = (),
+    receipts: Sequence[StrPath] = (),
     ca: str | None = None,
     clinics: Mapping[str, str | Sequence[str]] | None = None,
-    model: str | PathLike[str] | None = None,
+    model: StrPath | None = None,
 ) -> Verification:
     """Check every file, signature and ledger entry of a run folder, a bundle or an exported model.
 

@@ -1,10 +1,10 @@
 """The `ClinicNode` class: what a hospital does with its node, from Python."""
 
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clinic_node.pilot.hospital import HospitalNode
+from protocol.files import StrPath
 
 if TYPE_CHECKING:
     from coordinator.registry.lineage import Checkpoint
@@ -14,7 +14,7 @@ class ClinicNode(HospitalNode):
     """A hospital's node, made from its folder. It has a method for each `sponge node` command."""
 
     def export(
-        self, out: str | PathLike[str], *, study: str | None = None, ref: str = "latest"
+        self, out: StrPath, *, study: str | None = None, ref: str = "latest"
     ) -> "Checkpoint":
         """Download the checkpoint `ref`, and save it as a model in the new folder `out`.
 

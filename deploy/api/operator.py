@@ -1,12 +1,12 @@
 """The `Operator` class: what a study's operator or auditor does, from Python."""
 
 import logging
-from os import PathLike
 from pathlib import Path
 
 from coordinator.operator_client import StudyOperator, connect, send_study, study_statuses
 from coordinator.registry.lineage import Checkpoint
 from protocol.errors import RefusedError
+from protocol.files import StrPath
 from protocol.jobs.status import StudyStatus
 from protocol.rpc.sponge_v1_pb2 import Steering
 from protocol.signing.signatures import Signer
@@ -23,7 +23,7 @@ class Operator(StudyOperator):
 
     def submit(
         self,
-        study: str | PathLike[str],
+        study: StrPath,
         *,
         seed: int | None = None,
         threads: int | None = None,
@@ -78,7 +78,7 @@ class Operator(StudyOperator):
         """
         return self._replan(Steering(study=study or "", action="admit", ref=ref), engine, progress)
 
-    def export(self, ref: str, out: str | PathLike[str], *, study: str | None = None) -> Checkpoint:
+    def export(self, ref: str, out: StrPath, *, study: str | None = None) -> Checkpoint:
         """Download the checkpoint `ref`, and save it as a model in the new folder `out`."""
         from deploy.exported_model import download_model
 

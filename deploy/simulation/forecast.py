@@ -6,7 +6,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,7 @@ from coordinator.run_folder import RunFolder
 from deploy.simulation.preparation import PreparedSimulation
 from deploy.study.submission import PreparedStudy
 from protocol.errors import RefusedError
+from protocol.files import StrPath
 from protocol.study.sequences import contributors, sequence_name
 from sponge_core.files import user_cache
 from sponge_core.split_names import Split
@@ -53,8 +53,8 @@ class Forecast:
 
 
 def dry_run(
-    study: str | PathLike[str],
-    out: str | PathLike[str] | None = None,
+    study: StrPath,
+    out: StrPath | None = None,
     *,
     seed: int | None = None,
     threads: int | None = None,

@@ -3,7 +3,6 @@
 import logging
 import tempfile
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 from coordinator.identity.local_operator import LOCAL_OPERATOR
@@ -15,6 +14,7 @@ from deploy.simulation.engines.placement import Placement
 from deploy.simulation.forecast import require_space
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
+from protocol.files import StrPath
 from protocol.signing.signatures import Release
 from sponge_core.data.synthetic import synthesize
 from sponge_core.progress import Progress, silent
@@ -35,8 +35,8 @@ class Outcome:
 
 
 def simulate(
-    study: str | PathLike[str],
-    out: str | PathLike[str],
+    study: StrPath,
+    out: StrPath,
     *,
     engine: str = "flower",
     seed: int | None = None,
@@ -83,7 +83,7 @@ def simulate(
 
 
 def demo(
-    out: str | PathLike[str] = "runs/demo",
+    out: StrPath = "runs/demo",
     *,
     backbone: str | None = None,
     progress: Progress = silent,

@@ -15,9 +15,8 @@ from protocol.study.study import MANY_CLINICS, Arm, Evaluations, GenesisSources,
 from sponge_core.backbone.hub import find_backbone
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import BUILT_IN_ONTOLOGY, read_ontology, read_synonyms
+from sponge_core.codes.ontology import BUILT_IN_ONTOLOGY, Titles, read_ontology, read_synonyms
 from sponge_core.codes.resolver import Resolver
-from sponge_core.codes.titles import Titles
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
 from sponge_core.model.settings import ModelSettings

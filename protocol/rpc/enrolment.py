@@ -9,15 +9,7 @@ from protocol.files import write_atomically
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import Client
 from protocol.rpc.credentials import IDENTITY_FILE, Credentials
-from protocol.signing.certificates import (
-    INVITED,
-    Key,
-    due_for_renewal,
-    key_pem,
-    load_key,
-    new_key,
-    signing_request,
-)
+from protocol.signing import certificates
 from protocol.signing.signatures import Signer
 
 
@@ -26,7 +18,7 @@ def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -
     invitation = Credentials.from_token(token)
     invitation.require_valid()
     kind, _, role = invitation.identity.role.partition(" ")
-    if kind != INVITED or role not in roles:
+    if kind != certificates.INVITED or role not in roles:
         command = "node" if role == "node" else "study"
         raise RefusedError(f"That token is for the role {role}. Use `sponge {command} enroll`.")
     _require_same_member(folder, invitation)
@@ -34,12 +26,14 @@ def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -
     # The key is saved before the call, so that a lost reply can be asked for again.
     pending = folder / f".enrolling-{invitation.identity.enrolment[:32].encode().hex()}.key"
     if not pending.exists():
-        write_atomically(pending, key_pem(new_key()), private=True)
+        write_atomically(pending, certificates.key_pem(certificates.new_key()), private=True)
     signer = Signer.of_folder(folder).fingerprint
     try:
         with Client(invitation, proxy) as client:
-            key = load_key(pending.read_bytes())
-            reply = client.stub.Enroll(wire.SigningRequest(pem=signing_request(key), signer=signer))
+            key = certificates.load_key(pending.read_bytes())
+            reply = client.stub.Enroll(
+                wire.SigningRequest(pem=certificates.signing_request(key), signer=signer)
+            )
             credentials = _with_certificate(invitation, reply, key)
     except RefusedError:
         pending.unlink()
@@ -51,10 +45,10 @@ def enrol(folder: Path, token: str, roles: tuple[str, ...], proxy: str | None) -
 
 def renew_if_due(client: Client, folder: Path) -> bool:
     """Renew the certificate and key if due. The old ones stay valid, so a failure is harmless."""
-    if not due_for_renewal(client.credentials.parsed_certificate):
+    if not certificates.due_for_renewal(client.credentials.parsed_certificate):
         return False
-    key = new_key()
-    reply = client.stub.Renew(wire.SigningRequest(pem=signing_request(key)))
+    key = certificates.new_key()
+    reply = client.stub.Renew(wire.SigningRequest(pem=certificates.signing_request(key)))
     renewed = _with_certificate(client.credentials, reply, key)
     renewed.save(folder)
     client.credentials = renewed
@@ -62,8 +56,10 @@ def renew_if_due(client: Client, folder: Path) -> bool:
     return True
 
 
-def _with_certificate(earlier: Credentials, reply: wire.Certificate, key: Key) -> Credentials:
-    changes = {"certificate": reply.pem.decode(), "key": key_pem(key).decode()}
+def _with_certificate(
+    earlier: Credentials, reply: wire.Certificate, key: certificates.Key
+) -> Credentials:
+    changes = {"certificate": reply.pem.decode(), "key": certificates.key_pem(key).decode()}
     credentials = earlier.model_copy(update=changes)
     credentials.require_valid()
     return credentials

@@ -17,7 +17,7 @@ class SignedCheckpoint(Record):
 
     manifest: Manifest
     signature: Signature | None
-    """None for a checkpoint of a release that did not sign, which the coordinator has adopted."""
+    """None for a checkpoint from before Sponge signed, which the coordinator vouches for."""
     entry: LedgerEntry
     receipt: Receipt
 

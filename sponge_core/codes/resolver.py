@@ -9,16 +9,8 @@ from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from sponge_core.codes import parsing
 from sponge_core.codes.ccsr import CcsrMap, default_map
-from sponge_core.codes.parsing import (
-    ANOTHER_SYSTEM,
-    FREE_TEXT,
-    ICD9,
-    ICD10,
-    UNKNOWN_VERSION,
-    Code,
-    normalize_code,
-)
 from sponge_core.errors import InputError
 
 Categories = tuple[str, ...]
@@ -42,7 +34,7 @@ class CodeLabel(NamedTuple):
     way: str
     """One of `CODE_WAYS` or `PHRASE_WAYS`. A code `outside` a study's labels has no category."""
     categories: Categories = ()
-    version: int = UNKNOWN_VERSION
+    version: int = parsing.UNKNOWN_VERSION
 
     @property
     def known(self) -> bool:
@@ -86,17 +78,17 @@ class Scheme:
     """A set of categories, with the map that leads to them from ICD-10 and ICD-9 codes."""
 
     def __init__(self, categories: Collection[str], of_icd10: Mapping[str, Categories]) -> None:
-        self.categories = {normalize_code(category): category for category in categories}
+        self.categories = {parsing.normalize_code(category): category for category in categories}
         self._of_icd10 = of_icd10
 
     def in_icd10(self, code: str) -> CodeLabel | None:
         """Resolve a normalized code as ICD-10."""
-        return self._icd10.resolve(code) if ICD10.fullmatch(code) else None
+        return self._icd10.resolve(code) if parsing.ICD10.fullmatch(code) else None
 
     def in_icd9(self, code: str) -> CodeLabel | None:
         """Resolve a normalized code as ICD-9-CM."""
         shortest = 4 if code.startswith("E") else 3
-        return self._icd9.resolve(code, shortest) if ICD9.fullmatch(code) else None
+        return self._icd9.resolve(code, shortest) if parsing.ICD9.fullmatch(code) else None
 
     @cached_property
     def _icd10(self) -> _PrefixIndex:
@@ -121,12 +113,16 @@ class _CustomScheme(Scheme):
 
     def in_icd10(self, code: str) -> CodeLabel | None:
         """Resolve a normalized code as ICD-10, preferring a label that is the code or above it."""
-        return self._prefer_label(code, super().in_icd10(code)) if ICD10.fullmatch(code) else None
+        return (
+            self._prefer_label(code, super().in_icd10(code))
+            if parsing.ICD10.fullmatch(code)
+            else None
+        )
 
     def in_icd9(self, code: str) -> CodeLabel | None:
         """Resolve a normalized code as ICD-9, preferring a label that is the code or above it."""
         # An ICD-9 code with a letter could be mistaken for an ICD-10 label, so it matches none.
-        is_numeric = ICD9.fullmatch(code) and code.isdigit()
+        is_numeric = parsing.ICD9.fullmatch(code) and code.isdigit()
         return self._prefer_label(code if is_numeric else "", super().in_icd9(code))
 
     def _prefer_label(self, code: str, by_map: CodeLabel | None) -> CodeLabel | None:
@@ -174,22 +170,24 @@ class Resolver:
 
     def is_known(self, text: str) -> bool:
         """Return whether `text` is a category, or a code in the clinic's own table."""
-        key = normalize_code(text) if len(text) < 200 else None
+        key = parsing.normalize_code(text) if len(text) < 200 else None
         return key in self._own_codes or key in self.scheme.categories
 
     def resolve(self, text: str) -> CodeLabel | None:
         """Resolve a category or an ICD-10 code."""
-        return self.by_version(Code(text, 10)).get(10)
+        return self.by_version(parsing.Code(text, 10)).get(10)
 
-    def categories_of(self, codes: Iterable[Code]) -> Categories | None:
+    def categories_of(self, codes: Iterable[parsing.Code]) -> Categories | None:
         """Return the categories of all these codes, or None if there is none or one is unknown."""
         matches = [next(iter(self.by_version(code).values()), None) for code in codes]
         categories = (category for match in matches if match for category in match.categories)
         return tuple(dict.fromkeys(categories)) if matches and all(matches) else None
 
-    def is_ruled_out(self, code: Code) -> bool:
+    def is_ruled_out(self, code: parsing.Code) -> bool:
         """Return whether a German mark rules the code out, even one joined to it: `I10.90A`."""
-        if code.ruled_out or not (joined := _JOINED_MARKS.fullmatch(normalize_code(code.text))):
+        if code.ruled_out or not (
+            joined := _JOINED_MARKS.fullmatch(parsing.normalize_code(code.text))
+        ):
             return code.ruled_out
         match = self.resolve(code.text)
         return "A" in joined.groups() and (match is None or match.way == "ancestor")
@@ -199,17 +197,19 @@ class Resolver:
         padded = (self.scheme.in_icd9(zeros + number) for zeros in ("0", "00"))
         return not self.is_known(number) and any(match and match.way == "exact" for match in padded)
 
-    def _by_version(self, code: Code) -> dict[int, CodeLabel]:
+    def _by_version(self, code: parsing.Code) -> dict[int, CodeLabel]:
         """Resolve a code in each ICD version that it fits. A code outside ICD is filed under 10."""
-        key, scheme = normalize_code(code.text), self.scheme
+        key, scheme = parsing.normalize_code(code.text), self.scheme
         if key in self._own_codes:
             return {10: CodeLabel("own", self._own_codes[key])}
-        if key in scheme.categories and not (code.version == 9 and ICD10.fullmatch(key)):
+        if key in scheme.categories and not (code.version == 9 and parsing.ICD10.fullmatch(key)):
             return {10: scheme.in_icd10(key) or CodeLabel("exact", (scheme.categories[key],))}
-        if code.version == ANOTHER_SYSTEM:
+        if code.version == parsing.ANOTHER_SYSTEM:
             return {}
         # The dot's place tells the versions apart: ICD-9 has E859.0 where ICD-10 has E85.90.
-        before_dot = len(normalize_code(code.text.partition(".")[0])) if "." in code.text else None
+        before_dot = (
+            len(parsing.normalize_code(code.text.partition(".")[0])) if "." in code.text else None
+        )
         matches = {}
         if code.version != 9 and (before_dot != 4 or key[0] != "E" or code.version == 10):
             danish = _DANISH.fullmatch(key)
@@ -223,41 +223,50 @@ class Labeller:
     """Labels one file's codes. A code of both ICD-9 and ICD-10 takes the version of the others."""
 
     def __init__(
-        self, resolver: Resolver, file_codes: Iterable[Code], phrases: Mapping[str, CodeLabel]
+        self,
+        resolver: Resolver,
+        file_codes: Iterable[parsing.Code],
+        phrases: Mapping[str, CodeLabel],
     ) -> None:
         self._resolver, self._phrases = resolver, phrases
         self._candidates = cache(self._find_candidates)
         self._file_versions = self._sure_versions(file_codes)
 
-    def label(self, codes: Collection[Code], where: str) -> list[CodeLabel]:
+    def label(self, codes: Collection[parsing.Code], where: str) -> list[CodeLabel]:
         """Return a label for each of one note's codes."""
         return [
             candidates[0] if len(candidates) == 1 else self._choose(candidates, codes, where)
             for candidates in map(self._candidates, codes)
         ]
 
-    def _find_candidates(self, code: Code) -> list[CodeLabel]:
+    def _find_candidates(self, code: parsing.Code) -> list[CodeLabel]:
         """Return the code's label in each ICD version that it may belong to."""
-        if code.version == FREE_TEXT:
+        if code.version == parsing.FREE_TEXT:
             return [self._phrases[code.text]]
         if self._resolver.is_ruled_out(code):
             return [CodeLabel("ruled out")]
         matches = self._resolver.by_version(code)
         is_icd = matches.keys() != {10} or (
-            ICD10.fullmatch(normalize_code(code.text)) and matches[10].way != "own"
+            parsing.ICD10.fullmatch(parsing.normalize_code(code.text)) and matches[10].way != "own"
         )
         labels = [match._replace(version=v) if is_icd else match for v, match in matches.items()]
         only_icd10 = [label.version for label in labels] == [10]
-        if only_icd10 and code.version == UNKNOWN_VERSION and _LIKE_ICD9.fullmatch(code.text):
+        if (
+            only_icd10
+            and code.version == parsing.UNKNOWN_VERSION
+            and _LIKE_ICD9.fullmatch(code.text)
+        ):
             # Among ICD-9 codes, E859 is an external cause with no category, and not amyloidosis.
             labels.append(CodeLabel("unmapped", version=9))
         return labels or [CodeLabel("unmapped")]
 
-    def _sure_versions(self, codes: Iterable[Code]) -> set[int]:
+    def _sure_versions(self, codes: Iterable[parsing.Code]) -> set[int]:
         sure = (labels[0] for labels in map(self._candidates, codes) if len(labels) == 1)
-        return {label.version for label in sure} - {UNKNOWN_VERSION}
+        return {label.version for label in sure} - {parsing.UNKNOWN_VERSION}
 
-    def _choose(self, labels: list[CodeLabel], codes: Collection[Code], where: str) -> CodeLabel:
+    def _choose(
+        self, labels: list[CodeLabel], codes: Collection[parsing.Code], where: str
+    ) -> CodeLabel:
         """Choose by the rest of the file, else the rest of the note, else the closer match."""
         known = {label.version for label in labels if label.known}
         uncut = {label.version for label in labels if label.known and label.way != "ancestor"}

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.resolver import CODE_WAYS, PHRASE_WAYS, CodeLabel
 from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.read_options import ReadOptions
+from sponge_core.files import StrPath
 from sponge_core.split_names import SPLITS
 
 RARE_BELOW = 11
@@ -83,9 +83,7 @@ class DataCheck:
     """How many diagnoses in words were labelled in each way. No other field counts them."""
 
 
-def check_data(
-    notes: str | PathLike[str], *, labels: str | PathLike[str] | None = None, **reading: Any
-) -> DataCheck:
+def check_data(notes: StrPath, *, labels: StrPath | None = None, **reading: Any) -> DataCheck:
     """Report what a file of notes holds and what would be left out.
 
     `labels` is a table of a study's own labels, and `reading` are the fields of `ReadOptions`.

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, cast, get_args
 from warnings import catch_warnings, filterwarnings
@@ -19,7 +18,7 @@ from sponge_core.data.notes import Note, NoteFile, notes_in_split
 from sponge_core.data.partition import MOST_CLINICS, Skew, by_group, by_patient, deal, splits_of
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, require_within
-from sponge_core.files import atomic_write_folder
+from sponge_core.files import StrPath, atomic_write_folder
 from sponge_core.split_names import SPLITS
 from sponge_core.tables.writing import json_line
 
@@ -53,15 +52,15 @@ class Partition:
 
 
 def partition(
-    notes: str | PathLike[str],
-    out: str | PathLike[str],
+    notes: StrPath,
+    out: StrPath,
     *,
     clinics: int | None = None,
     skew: str = "none",
     alpha: float = 0.5,
     by: str | None = None,
     seed: int = 0,
-    labels: str | PathLike[str] | None = None,
+    labels: StrPath | None = None,
     **reading: Any,
 ) -> Partition:
     """Divide a corpus by patient into `clinics` clinics, or one for each value of column `by`."""

@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from pydantic import BaseModel
 from sponge_core.codes.resolver import Resolver
 from sponge_core.data.partition import MOST_CLINICS
 from sponge_core.errors import require_within
-from sponge_core.files import write_folder
+from sponge_core.files import StrPath, write_folder
 
 # Below 1, so that a few diagnoses are common in each mix and most are rare.
 _MIX_CONCENTRATION = 0.6
@@ -96,7 +95,7 @@ _DIRECTIONS = ("north", "south", "east", "west")
 
 
 def synthesize(
-    out: str | PathLike[str],
+    out: StrPath,
     *,
     clinics: int = 4,
     notes: int = 150,

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +15,7 @@ from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, suggestion
 from sponge_core.evaluation.metrics import FullMetrics, can_be_scored, full_metrics
 from sponge_core.evaluation.probabilities import probabilities
+from sponge_core.files import StrPath
 from sponge_core.model.files import Calibration, ModelFiles
 from sponge_core.progress import Progress, silent
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
@@ -120,9 +120,9 @@ def _require_among(name: str, names: list[str], complaint: str) -> None:
 
 
 def predict(
-    model: str | PathLike[str],
-    notes: str | PathLike[str],
-    out: str | PathLike[str] | None = None,
+    model: StrPath,
+    notes: StrPath,
+    out: StrPath | None = None,
     *,
     split: str | None = None,
     top: int | None = 10,
@@ -179,8 +179,8 @@ def _rows(
 
 
 def evaluate(
-    model: str | PathLike[str],
-    notes: str | PathLike[str],
+    model: StrPath,
+    notes: StrPath,
     *,
     split: str | None = None,
     clinic: str | None = None,

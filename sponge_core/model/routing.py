@@ -12,9 +12,9 @@ from torch import Tensor
 _VOTING_TOKENS = 128
 
 
-def voting_tokens(tokens: Tensor, voters: int) -> Tensor:
-    """Return the tokens to route on: an even sample to save time, or all if all categories vote."""
-    return tokens[:: math.ceil(len(tokens) / _VOTING_TOKENS)] if voters else tokens
+def voting_tokens(tokens: Tensor, voter_count: int) -> Tensor:
+    """Return the tokens to route on: an even sample, or all if every category votes (count 0)."""
+    return tokens[:: math.ceil(len(tokens) / _VOTING_TOKENS)] if voter_count else tokens
 
 
 def rank_subnetworks(distances: Tensor) -> list[int]:

@@ -1,4 +1,14 @@
-"""The SPONGE model. `Sponge.forward` scores a note, for training, prediction and explanation."""
+"""The SPONGE model. `Sponge.forward` scores a note, for training, prediction and explanation.
+
+- A note's *encoding* is the frozen backbone's output, *whitened* to decorrelate its features.
+- An *input subnetwork* (an adapter, then a projection) turns that into a vector ψ for each token.
+  Several compete for each note (`routing.py`).
+- A *head* is one clinic's classifier. Its *lens*, a square matrix, fits ψ to the clinic's language.
+- For each category a head has Γ competing *output subnetworks*, or *outputs*. Each pools ψ by
+  attention, and measures the distance to its *prototype* vector (`heads/prototype.py`).
+- A logit is bias + scale·(0.9 − least distance), times a slope and plus a shift that calibrate it.
+  Its sigmoid is the probability. *Hydra* joins several heads, by default as their logits' mean.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
@@ -10,7 +20,7 @@ from torch import Tensor, nn
 from sponge_core.backbone.encoder import Encoding, Whitening
 from sponge_core.backbone.loading import MODULE_CREATION_LOCK, Backbone, load_backbone
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.titles import Titles
+from sponge_core.codes.ontology import Titles
 from sponge_core.errors import InputError
 from sponge_core.model.files import ModelFiles
 from sponge_core.model.heads.base import Head, to_logits
@@ -49,7 +59,7 @@ class TrainingChoices(NamedTuple):
 
 
 class NoteScores(NamedTuple):
-    """The result of a forward pass. The outputs are those of the first head, then the second's."""
+    """The result of a forward pass. Outputs are numbered through all heads, Γ to each head."""
 
     logits: Tensor
     """`[categories]`. In training, only the loss's `categories` have a logit and an output."""
@@ -57,7 +67,7 @@ class NoteScores(NamedTuple):
     subnetwork: int
     """The input subnetwork that won the note."""
     outputs: Tensor
-    """`[categories]`: the output subnetwork that won each category."""
+    """`[categories]`: each category's winning output. Unless exploring, that is the nearest."""
     distances: Tensor
     """`[outputs, categories]`: how far the note is from every prototype."""
 
@@ -65,8 +75,8 @@ class NoteScores(NamedTuple):
 class Sponge:
     """A frozen backbone, competing input subnetworks, and a head for each clinic that trained it.
 
-    Every method is a `Sponge`, with its own kind of head. It is no `nn.Module`, since its backbone
-    is shared and each other part is stored in a file of its own.
+    Baselines are `Sponge`s too, with other heads. It is no `nn.Module`, since its backbone is
+    shared and each other part is stored in a file of its own.
     """
 
     def __init__(
@@ -98,7 +108,7 @@ class Sponge:
         `training` takes one head, and gives logits whose gradients reach the winners alone. A
         `subnetwork` that is given takes the place of routing.
         """
-        # 1. Route the note to one input subnetwork, which is a pair of an adapter and a projection.
+        # 1. Route the note to one input subnetwork.
         if subnetwork is None:
             ranking = self.route(note, heads)
             subnetwork = ranking[0]
@@ -111,8 +121,7 @@ class Sponge:
                 vectors = self.inputs.token_vectors(note.encoding, note.tokens, subnetwork)
             note.token_vectors[subnetwork] = vectors
 
-        # 3. Each head multiplies ψ by its lens. Each of a category's Γ output subnetworks pools ψ
-        # by attention, and measures the distance to its prototype: `[Γ, categories]`.
+        # 3. Each head applies its lens, and measures each prototype's distance: `[Γ, categories]`.
         for head in heads:
             if training or (head, subnetwork) not in note.distances:
                 with torch.set_grad_enabled(training is not None):
@@ -123,14 +132,15 @@ class Sponge:
         head_distances = [note.distances[head, subnetwork] for head in heads]
         distances = torch.cat(head_distances)
 
-        # 4. Each category takes its nearest prototype. The nearer it is, the higher the logit.
+        # 4. In each head, a category's nearest prototype gives its logit. Then the heads join.
         nearest, outputs = distances.min(dim=0)
         categories = heads[0].every_category
         if training:
             (head,) = heads
             categories = training.loss_categories(to_logits(nearest, head.bias, head.scale))
             outputs = draw_outputs(distances, training.exploration, training.random)[categories]
-            logits = head(psi, head.rows(outputs, categories))  # The winners again, with gradients.
+            # Step 3 kept no gradients of the distances, so the winners' are measured again.
+            logits = head(psi, head.rows(outputs, categories))
         else:
             logits = self._join_heads(heads, head_distances, nearest)
         return NoteScores(logits, categories, subnetwork, outputs, distances)
@@ -150,15 +160,15 @@ class Sponge:
             if not self.settings.voters:  # The sample is then the whole note.
                 note.token_vectors.update(enumerate(note.routing_sample))
         samples = [head.apply_lens(note.routing_sample) for head in heads]
-        voters = heads[-1].voters(samples[-1], self.settings.voters)
-        distances = [head.distances(psi, voters) for head, psi in zip(heads, samples, strict=True)]
+        voting = heads[-1].voters(samples[-1], self.settings.voters)
+        distances = [head.distances(psi, voting) for head, psi in zip(heads, samples, strict=True)]
         return rank_subnetworks(torch.cat(distances, dim=1))
 
     @torch.no_grad()
     def _join_heads(
         self, heads: Sequence[Head], head_distances: list[Tensor], nearest: Tensor
     ) -> Tensor:
-        """Return the mean of the heads' calibrated logits, or the logits of the paper's Hydra."""
+        """Return the heads' mean logits, or with `hydra: nearest` those of any head's nearest."""
         if self.settings.hydra == "merged" or len(heads) == 1:
             pairs = zip(heads, head_distances, strict=True)
             return _mean([head.calibrated(distances.amin(dim=0)) for head, distances in pairs])
@@ -196,7 +206,7 @@ class Sponge:
         head.load_state_dict(self.heads[self.newest_head].state_dict())
         self.heads.pop(name, None)
         self.heads[name] = head
-        if 0 < self.settings.most_heads < len(self.heads) - 1:
+        if self.settings.most_heads and len(self.heads) > 1 + self.settings.most_heads:
             del self.heads[list(self.heads)[1]]
         return head
 

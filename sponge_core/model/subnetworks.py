@@ -82,7 +82,7 @@ class InputSubnetworks(ABC):
         """Return what a projection takes in, `[tokens, features]`, with one adapter active."""
 
     def _whiten(self, top: Tensor, lower: Tensor) -> Tensor:
-        """Return the features of the backbone's output, given the lower layers' whitened share."""
+        """Return the features of the backbone's output, given those of its lower layers."""
         return self.whitening.upper(top) + lower.to(top) if self.whitened else top
 
     def _normalize(self, psi: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sponge_core.errors import InputError
-from sponge_core.files import require_new_folder
+from sponge_core.files import StrPath, require_new_folder
 from sponge_core.progress import Progress, silent
 from sponge_core.split_names import SPLITS
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sponge_core.term_normalization.comparison import Trial
     from sponge_core.term_normalization.model import Answer
 
-StrPath = str | PathLike[str]
+StrPath = StrPath
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from sponge_core.data.importers.text_folders import texts
 from sponge_core.data.notes import resolver_for
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, suggestion
+from sponge_core.files import StrPath
 from sponge_core.split_names import SPLITS
 from sponge_core.tables.files import list_files
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
@@ -56,8 +57,8 @@ class ImportSummary:
 
 def import_data(
     source: str,
-    paths: str | PathLike[str] | Sequence[str | PathLike[str]],
-    out: str | PathLike[str],
+    paths: StrPath | Sequence[StrPath],
+    out: StrPath,
     *,
     recipe: str = "default",
     language: str | None = None,

@@ -1,12 +1,12 @@
 """`explain`: a page of each note's likely diagnoses and the words behind them."""
 
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sponge_core.data.notes import NoteFile, notes_in_split
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
+from sponge_core.files import StrPath
 from sponge_core.inference.predictor import Predictor
 from sponge_core.progress import Progress, silent
 from sponge_core.tables.writing import require_writable
@@ -19,11 +19,11 @@ MOST_CHARACTERS = 50_000_000
 
 
 def explain(
-    model: str | PathLike[str],
-    notes: str | PathLike[str],
-    out: str | PathLike[str] | None = None,
+    model: StrPath,
+    notes: StrPath,
+    out: StrPath | None = None,
     *,
-    examples: str | PathLike[str] | None = None,
+    examples: StrPath | None = None,
     split: str | None = None,
     top: int = 5,
     clinic: str | None = None,

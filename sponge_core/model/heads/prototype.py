@@ -1,4 +1,4 @@
-"""The head of SPONGE and S-Proto."""
+"""The head that scores by the distance to prototypes, in SPONGE and in the baseline S-Proto."""
 
 import torch
 from torch import Tensor, nn
@@ -7,11 +7,11 @@ from torch.nn import functional
 from sponge_core.model.heads.base import Head
 from sponge_core.setting_groups import AllSettings
 
-_PROTOTYPE_LENGTH = 0.6
+_PROTOTYPE_LENGTH = 0.6  # At the start. A mean of unit vectors is shorter than 1.
 
 
 class PrototypeHead(Head):
-    """A head whose rows each pool the tokens by an attention vector W, and have a prototype u."""
+    """A head with a *row* for each output of each category: attention vector W and prototype u."""
 
     def __init__(self, settings: AllSettings, categories: int, width: int) -> None:
         super().__init__(settings, categories, width)
@@ -45,5 +45,6 @@ class PrototypeHead(Head):
         """Return the `count` categories whose attention fits some token best, or all for 0."""
         if not count:
             return self.every_category
-        best = (self.attention @ psi.mean(dim=0).T).amax(dim=1).view(-1, len(self.bias)).amax(dim=0)
+        fit = self.attention @ psi.mean(dim=0).T  # `[rows, tokens]`, with ψ's mean by subnetwork.
+        best = fit.amax(dim=1).view(self.outputs, -1).amax(dim=0)
         return best.argsort(descending=True, stable=True)[:count]

@@ -15,9 +15,10 @@ from sponge_core.term_normalization.quick_form.pipeline import (
     ExampleModel,
     Featurizer,
     Pipeline,
+    Reranker,
     TermVectors,
+    hide_examples,
 )
-from sponge_core.term_normalization.quick_form.reranker import Reranker, hide_examples
 from sponge_core.term_normalization.scorer import Tensors, TrainingInputs
 from sponge_core.term_normalization.spelling import fold_spelling, title_variants
 

@@ -107,7 +107,7 @@ FORGERIES = [
     ("certificate cannot be read", lambda f: f.edit("authority", AuthorityRecord(certificate=""))),
     ("the authority did not sign it", lambda f: f.edit("train", format_version=1)),
     ("its record cannot be read", lambda f: f.edit("train", "{}")),
-    ("its record is of another.", lambda f: f.edit("enrol", clinic="b")),
+    ("it names another member.", lambda f: f.edit("enrol", clinic="b")),
     ("'a' was not enrolled with just then", Forger.after_revocation),
     ("must have one release", lambda f: f.repeat("release")),
     ("must have one release", lambda f: [*f.before("release"), f.first("enrol")]),

@@ -5,8 +5,7 @@ import gzip
 import pytest
 
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import read_ontology, read_synonyms
-from sponge_core.codes.titles import Titles
+from sponge_core.codes.ontology import Titles, read_ontology, read_synonyms
 
 
 @pytest.mark.parametrize(

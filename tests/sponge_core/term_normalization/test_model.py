@@ -13,7 +13,7 @@ from sponge_core.backbone.loading import load_backbone
 from sponge_core.term_normalization.encoder import TermEncoder
 from sponge_core.term_normalization.paper_form import Classifier
 from sponge_core.term_normalization.quick_form.concept_head import ConceptHead
-from sponge_core.term_normalization.quick_form.reranker import Reranker
+from sponge_core.term_normalization.quick_form.pipeline import Reranker
 from tests.sponge_core.term_normalization.conftest import EXAMPLES, OF_EXAMPLES, OF_TITLES
 from tests.support.backbone import write_backbone
 from tests.support.tables import as_csv
