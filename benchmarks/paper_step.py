@@ -20,7 +20,7 @@ from deploy.cli.printing import print_table
 from sponge_core.backbone.hardware import using_threads
 from sponge_core.backbone.loading import load_backbone
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import Titles
+from sponge_core.codes.titles import Titles
 from sponge_core.model.heads.base import Head, to_logits
 from sponge_core.model.routing import rank_subnetworks
 from sponge_core.model.settings import ModelSettings

@@ -14,7 +14,7 @@ from protocol.checkpoints.manifest import (
 )
 from protocol.jobs.offer import Files
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import Titles
+from sponge_core.codes.titles import Titles
 from sponge_core.model.files import ModelFiles
 from sponge_core.model.settings import ModelSettings
 

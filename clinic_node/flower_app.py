@@ -9,7 +9,7 @@ from clinic_node.jobs.node import Node
 from clinic_node.settings import NodeSettings
 from protocol.flower import HELLO, OFFER, Hello, JobReply, JobRequest, pack, unpack
 from protocol.jobs.offer import JobOffer
-from protocol.progress import Progress
+from protocol.jobs.status import Progress
 from protocol.signing.signatures import Release
 from sponge_core.process import collect_garbage_less_often
 

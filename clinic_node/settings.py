@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from protocol.config.fields import FormatVersion, Names, is_unset
-from protocol.jobs.assignments import ANY_STUDY
+from protocol.config.validation import FormatVersion, Names, is_unset
+from protocol.jobs.offer import ANY_STUDY
 from protocol.records import Record
 from protocol.signing.signatures import Fingerprints
 from protocol.study.clinic import CACHE_GB, CacheCap, ClinicName, DataSettings, Privacy, Role

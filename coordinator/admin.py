@@ -14,8 +14,8 @@ from coordinator.run_folder import RunFolder
 from coordinator.server.server import serving
 from protocol.errors import RefusedError, RunError
 from protocol.files import StrPath
-from protocol.rpc.address import NO_PROXY
 from protocol.rpc.client import Client
+from protocol.rpc.credentials import NO_PROXY
 from protocol.signing.certificates import MemberRole, fingerprint
 
 

@@ -12,7 +12,7 @@ from protocol.errors import NodeLostError, RefusedError, RunError
 from protocol.flower import HELLO, OFFER, Hello, JobReply, JobRequest, has_record, pack, unpack
 from protocol.jobs.offer import JobOffer, MissingFiles, job_failure
 from protocol.jobs.results import Failure
-from protocol.progress import JOBS_TASK, Progress
+from protocol.jobs.status import JOBS_TASK, Progress
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 600

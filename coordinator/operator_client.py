@@ -23,9 +23,8 @@ from protocol.files import StrPath
 from protocol.jobs.offer import Files
 from protocol.jobs.status import StudyStatus
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.address import NO_PROXY
 from protocol.rpc.client import Client, push, with_retries
-from protocol.rpc.credentials import Credentials
+from protocol.rpc.credentials import NO_PROXY, Credentials
 from protocol.rpc.enrolment import enrol, read_token, renew_if_due
 from protocol.rpc.sponge_v1_pb2 import Steering
 from protocol.signing.ledger import LedgerEntry

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from protocol.config.fields import FormatVersion, Seconds
+from protocol.config.validation import FormatVersion, Seconds
 from protocol.errors import RefusedError
 from protocol.records import Record
-from protocol.rpc.address import DEFAULT_PORT, Address, host_and_port
+from protocol.rpc.credentials import DEFAULT_PORT, Address, host_and_port
 
 LOOPBACK = "127.0.0.1"
 

@@ -22,8 +22,8 @@ from deploy.cli.printing import print_table
 from protocol.checkpoints.store import LARGEST_CHUNK
 from protocol.errors import TransportError
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.address import NO_PROXY
 from protocol.rpc.client import Client
+from protocol.rpc.credentials import NO_PROXY
 from tests.support.pilot.blanks import blank_result, blank_study
 from tests.support.pilot.caller import Caller
 from tests.support.pilot.local_pilot import COORDINATOR, LocalPilot

@@ -20,8 +20,8 @@ from coordinator.identity.local_operator import local_operator_credentials
 from coordinator.operator_client import send_study
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table
-from protocol.rpc.address import NO_PROXY
 from protocol.rpc.client import Client, pull
+from protocol.rpc.credentials import NO_PROXY
 from tests.support.pilot.blanks import blank_result, blank_study
 from tests.support.pilot.caller import Caller
 from tests.support.pilot.local_pilot import COORDINATOR, LocalPilot

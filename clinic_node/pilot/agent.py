@@ -11,7 +11,7 @@ from clinic_node.pilot.running_job import RunningJob, seconds_since
 from clinic_node.privacy import approval
 from clinic_node.privacy.approval import Decision, PendingRelease
 from protocol.errors import AccessError, RefusedError, TransportError, describe_os_error
-from protocol.jobs.assignments import STUCK_REASONS, Assignment, JobProgress, Phase, StuckReason
+from protocol.jobs.offer import STUCK_REASONS, Assignment, JobProgress, Phase, StuckReason
 from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import Client, push

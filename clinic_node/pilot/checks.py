@@ -10,7 +10,7 @@ from clinic_node.jobs.node import DataSizes
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.privacy.approval import reason_not_to_train
 from protocol.errors import RefusedError, TransportError
-from protocol.jobs.assignments import ANY_STUDY, STUCK_REASONS, StudyRequirements
+from protocol.jobs.offer import ANY_STUDY, STUCK_REASONS, StudyRequirements
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import Client
 from protocol.rpc.diagnostics import CheckResult, diagnose_connection

@@ -1,6 +1,7 @@
 """A node's folder in a pilot: its `node.yaml`, its identity, its outbox and its state."""
 
 import sys
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -10,10 +11,11 @@ from clinic_node.settings import HospitalSettings, NodeSettings, SharedSettings
 from clinic_node.state import NodeState
 from protocol.config.yaml_file import YamlFile, resolve_path, write_settings
 from protocol.errors import RefusedError
-from protocol.jobs.assignments import ANY_STUDY
-from protocol.rpc.address import NO_PROXY
+from protocol.files import StrPath
+from protocol.jobs.offer import ANY_STUDY
 from protocol.rpc.client import Client
-from protocol.rpc.credentials import Credentials
+from protocol.rpc.credentials import NO_PROXY, Credentials
+from sponge_core.files import user_cache
 
 
 class NodeFolder:
@@ -93,3 +95,26 @@ def set_up_simulated_node(node: NodeSettings) -> None:
         **node.reading.model_dump(),
     )
     write_settings(folder.settings_file, settings)
+
+
+def clear_cache(folder: StrPath | None = None) -> int:
+    """Delete a cache, and return the number of bytes freed. No result changes.
+
+    If `folder` is a node's folder or a simulation's run folder, its encoded notes are deleted.
+    Without it, the user's cache of geneses and encoded public titles is deleted.
+    """
+    if folder is None:
+        files = [*user_cache().glob("titles/*.safetensors"), *user_cache().glob("genesis/*/*")]
+    else:
+        nodes = map(NodeFolder, (Path(folder), *Path(folder).glob("nodes/*")))
+        caches = [node.state.encodings for node in nodes if node.settings_file.is_file()]
+        if not caches:
+            raise RefusedError(f"{folder} is no node's folder, and no simulation's. Name one.")
+        files = [path for cache in caches for path in cache.glob("*.safetensors")]
+    freed = 0
+    for path in files:
+        with suppress(FileNotFoundError):
+            size = path.stat().st_size
+            path.unlink()
+            freed += size
+    return freed

@@ -18,7 +18,7 @@ from protocol.config.yaml_file import write_settings
 from protocol.errors import RefusedError
 from protocol.files import StrPath, folder_lock
 from protocol.jobs.results import Result, trained_checkpoint
-from protocol.rpc.address import proxy_for
+from protocol.rpc.credentials import proxy_for
 from protocol.rpc.diagnostics import CheckResult
 from protocol.rpc.enrolment import enrol, read_token
 from protocol.signing.certificates import fingerprint

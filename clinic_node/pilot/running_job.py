@@ -12,7 +12,7 @@ from clinic_node.privacy.disclosure import coarse_progress
 from clinic_node.privacy.leakage import audit_leakage, stored_leakage
 from protocol.checkpoints.manifest import FileRef
 from protocol.errors import RefusedError
-from protocol.jobs.assignments import Assignment, JobProgress, JobStage
+from protocol.jobs.offer import Assignment, JobProgress, JobStage
 from protocol.jobs.results import trained_checkpoint
 from protocol.logs import log_event
 from protocol.rpc.client import Client, pull, pull_chain

@@ -19,7 +19,7 @@ from clinic_node.state import read_record
 from protocol.checkpoints.manifest import FileRef
 from protocol.errors import RefusedError
 from protocol.files import append_line, write_atomically
-from protocol.jobs.assignments import Assignment, StuckReason
+from protocol.jobs.offer import Assignment, StuckReason
 from protocol.jobs.results import Result
 from protocol.records import Digest, Record
 from protocol.signing.signatures import Approver

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from protocol.checkpoints.manifest import rounded_count
 from protocol.errors import RefusedError, describe_os_error
-from protocol.jobs.assignments import JobStage
+from protocol.jobs.offer import JobStage
 from protocol.jobs.results import Failure
 from protocol.study.clinic import Privacy
 from sponge_core.errors import InputError, TrainingError

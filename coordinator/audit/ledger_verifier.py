@@ -34,10 +34,9 @@ from protocol.jobs.results import trained_checkpoint
 from protocol.records import sha256, short_id
 from protocol.signing.ledger import LedgerEntry
 from protocol.signing.signatures import Release
-from protocol.study.amendments import Amendment
 from protocol.study.job import job_seed
 from protocol.study.sequences import ClinicSequence, contributors
-from protocol.study.study import Study, Submission
+from protocol.study.study import Amendment, Study, Submission
 
 _MISMATCH = "its record is of another event"
 _AFTER_WITHDRAWAL = "it comes after the withdrawal of a clinic that shaped it"
@@ -65,8 +64,7 @@ class LedgerVerifier:
         self.model = model
         self.matches: list[tuple[VerifiedStudy, Manifest]] = []
         self.studies: dict[str, VerifiedStudy] = {}
-        self.file_sizes: dict[str, int] = {}
-        """The size of each verified file, by digest."""
+        self.file_sizes: dict[str, int] = {}  # Of each verified file, by digest.
         self.entries = 0
         self._unreleased: tuple[LedgerEntry, str] | None = None
         """The entry whose release must come next, and the digest that the release must approve."""

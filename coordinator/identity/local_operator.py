@@ -10,8 +10,7 @@ from coordinator.settings import CoordinatorSettings
 from protocol.config.validation import validate_settings
 from protocol.config.yaml_file import write_settings
 from protocol.errors import RefusedError
-from protocol.rpc.address import address_of
-from protocol.rpc.credentials import Credentials
+from protocol.rpc.credentials import Credentials, address_of
 from protocol.signing.certificates import MemberRole
 from protocol.study.clinic import clinic_name
 

@@ -51,7 +51,7 @@ class Artifacts:
         if CARD in parts:
             self._write_file(CARD, card.encode())
         if PICTURE in parts:
-            from coordinator.report.lineage import ancestry_png
+            from coordinator.report.charts import ancestry_png
 
             self._write_file(PICTURE, ancestry_png(self.history.ancestry(self.checkpoint)))
 

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from mlflow import MlflowClient
 
 from protocol.errors import RefusedError, RunError
-from protocol.rpc.address import address_of
+from protocol.rpc.credentials import address_of
 
 _START_SECONDS = 180
 _COLUMNS_WITH_PATHS = (

@@ -15,11 +15,10 @@ from protocol.records import Record
 from protocol.signing.chain import SignedCheckpoint
 from protocol.signing.ledger import LedgerEntry, Receipt
 from protocol.signing.signatures import Release
-from protocol.study.amendments import Amendment
 from protocol.study.job import Job
 from protocol.study.schedule import POOL
 from protocol.study.sequences import ClinicSequence, ancestors, contributors, is_average, parents_of
-from protocol.study.study import Submission
+from protocol.study.study import Amendment, Submission
 
 CheckpointStatus = Literal["accepted", "unjudged", "held", "withdrawn"]
 

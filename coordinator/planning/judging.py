@@ -12,8 +12,8 @@ from typing import NamedTuple
 from coordinator.planning.history import History
 from coordinator.planning.planner import Task
 from protocol.jobs.results import Evaluation
-from protocol.study.amendments import Amendment
 from protocol.study.sequences import ClinicSequence, contributors
+from protocol.study.study import Amendment
 
 FULL_VOTE = 50
 """A judge with fewer dev notes counts for less. A judge with more does not drown the others."""

@@ -27,7 +27,6 @@ from typing import NamedTuple, Self
 
 from protocol.checkpoints.manifest import Manifest
 from protocol.jobs.offer import JobOffer
-from protocol.study.amendments import Amendment
 from protocol.study.job import Job, JobKind, job_seed
 from protocol.study.schedule import DEFAULT_LAPS, DEFAULT_ROUNDS, POOL, Schedule
 from protocol.study.sequences import (
@@ -38,7 +37,7 @@ from protocol.study.sequences import (
     sequence_name,
     turn_of,
 )
-from protocol.study.study import Evaluations, Study, Submission
+from protocol.study.study import Amendment, Evaluations, Study, Submission
 
 Order = tuple[str, ...]
 _GENESIS: ClinicSequence = ()

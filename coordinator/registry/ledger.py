@@ -18,8 +18,7 @@ from protocol.jobs.results import trained_checkpoint
 from protocol.records import Digest, Record, sha256
 from protocol.signing.ledger import INITIAL_HASH, Event, LedgerEntry, Receipt
 from protocol.signing.signatures import Release, Signature, Signer
-from protocol.study.amendments import Amendment
-from protocol.study.study import Submission
+from protocol.study.study import Amendment, Submission
 
 REVOKED = ""  # Stands in `RegistryState.keys` for the key of a revoked member.
 LONGEST_RECORD = 16 * 2**20

@@ -28,9 +28,8 @@ from protocol.jobs.offer import Files, JobOffer
 from protocol.jobs.results import Result, trained_checkpoint
 from protocol.logs import log_event
 from protocol.signing.signatures import Release
-from protocol.study.amendments import Amendment
 from protocol.study.sequences import parents_of
-from protocol.study.study import Submission
+from protocol.study.study import Amendment, Submission
 
 DATABASE_FILE = "registry.db"
 Decision = Callable[[History], Sequence[Amendment]]

@@ -17,8 +17,7 @@ from protocol.checkpoints.store import FileStore
 from protocol.records import Record, sha256
 from protocol.signing.ledger import LedgerEntry
 from protocol.signing.signatures import Release, public_key_of
-from protocol.study.amendments import Amendment
-from protocol.study.study import Submission
+from protocol.study.study import Amendment, Submission
 
 _CHAIN_BREAKS = "the ledger's chain breaks at entry"
 _RECORD_TYPES: dict[str, type[Record]] = {

@@ -6,8 +6,8 @@ from coordinator.planning.lookup import all_arms_of, arms_named_by, find_checkpo
 from coordinator.registry.registry import Registry
 from protocol.errors import RefusedError, suggestion
 from protocol.rpc.sponge_v1_pb2 import Steering
-from protocol.study.amendments import Amendment
 from protocol.study.schedule import POOL
+from protocol.study.study import Amendment
 
 
 def steer(registry: Registry, operator: str, request: Steering) -> None:

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from coordinator.planning.history import History
 from coordinator.report import charts
+from coordinator.report.charts import lineage_graph
 from coordinator.report.gains import fleet_checkpoint, gains
-from coordinator.report.lineage import lineage_graph
 from coordinator.report.tables.catalogue import HEAD_CHOICE_NAMES
 from coordinator.report.tables.table import Table
 from protocol.checkpoints.manifest import Manifest

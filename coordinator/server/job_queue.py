@@ -12,8 +12,7 @@ from coordinator.server.uploads import UploadArea
 from coordinator.settings import CoordinatorSettings
 from protocol.checkpoints.manifest import FileRef
 from protocol.errors import ForbiddenError, RefusedError
-from protocol.jobs.assignments import ANY_STUDY, Assignment, JobProgress
-from protocol.jobs.offer import JobOffer
+from protocol.jobs.offer import ANY_STUDY, Assignment, JobOffer, JobProgress
 from protocol.jobs.results import Result, trained_checkpoint
 from protocol.logs import log_event
 from protocol.signing.signatures import Release

@@ -23,7 +23,7 @@ from coordinator.settings import CoordinatorSettings
 from protocol.errors import RefusedError
 from protocol.logs import log_event
 from protocol.rpc import limits
-from protocol.rpc.address import address_of
+from protocol.rpc.credentials import address_of
 from protocol.rpc.sponge_v1_pb2_grpc import add_CoordinatorServicer_to_server
 from protocol.signing.certificates import PEM, due_for_renewal, key_pem, new_key
 

@@ -19,7 +19,7 @@ from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.checkpoints.store import read_chunks
 from protocol.config.validation import Model
 from protocol.errors import ForbiddenError, RefusedError, VersionError
-from protocol.jobs.assignments import JobProgress, StudyRequirements
+from protocol.jobs.offer import JobProgress, StudyRequirements
 from protocol.jobs.results import Result
 from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire

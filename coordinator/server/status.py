@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from coordinator.planning.history import History
 from coordinator.server.job_queue import Leases
-from protocol.jobs.assignments import STUCK_REASONS, JobProgress
-from protocol.jobs.offer import JobOffer
+from protocol.jobs.offer import STUCK_REASONS, JobOffer, JobProgress
 from protocol.jobs.status import JobStatus, State, StudyStatus
 from protocol.study.sequences import ClinicSequence, sequence_name
 

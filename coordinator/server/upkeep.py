@@ -10,10 +10,10 @@ from coordinator.planning.judging import judgements_due
 from coordinator.report.writer import write_report
 from coordinator.run_folder import RunFolder
 from coordinator.server.job_queue import Leases
-from protocol.jobs.assignments import STUCK_REASONS
-from protocol.study.amendments import Amendment
+from protocol.jobs.offer import STUCK_REASONS
 from protocol.study.job import Job
 from protocol.study.sequences import ClinicSequence
+from protocol.study.study import Amendment
 
 
 class Upkeep:

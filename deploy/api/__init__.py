@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from clinic_node.caches import clear_cache as clear_cache
+    from clinic_node.pilot.folder import clear_cache as clear_cache
     from clinic_node.pilot.hospital import audit_privacy as audit_privacy
     from coordinator.admin import Coordinator as Coordinator
     from coordinator.workflows import audit_bundle as audit_bundle

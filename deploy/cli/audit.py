@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from deploy import api
-from deploy.cli.groups import CommandGroup
-from deploy.cli.options import Json, MemberFolder, Mlflow, Node, Run, ZipOut
+from deploy.cli.options import Json, MemberFolder, Mlflow, Node, Run, ZipOut, command_group
 from deploy.cli.printing import print_json, print_table, print_warnings, showing_progress
 
 if TYPE_CHECKING:
     from coordinator.audit.verify import Verification
 
-app = CommandGroup("Prove a model's lineage, and measure what a checkpoint leaks.")
+app = command_group("Prove a model's lineage, and measure what a checkpoint leaks.")
 
 _TARGET = "What to check: a run folder, an archive from `sponge audit bundle`, or a model's folder."
 _RECEIPT = (

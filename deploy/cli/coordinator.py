@@ -8,11 +8,10 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from deploy import api
-from deploy.cli.groups import CommandGroup
-from deploy.cli.options import Json, Mlflow, ZipOut
+from deploy.cli.options import Json, Mlflow, ZipOut, command_group
 from deploy.cli.printing import as_a_service, print_json, print_table
 
-app = CommandGroup("Run a pilot's coordinator, and decide who may call it.")
+app = command_group("Run a pilot's coordinator, and decide who may call it.")
 
 _NAME = "The member's name. A node's name is the name of its clinic in study files."
 _DATABASE = "Keep the registry in this empty PostgreSQL database, instead of SQLite."

@@ -8,11 +8,10 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from deploy import api
-from deploy.cli.groups import CommandGroup
-from deploy.cli.options import Backbone, Json, Notes, Seed, with_note_options
+from deploy.cli.options import Backbone, Json, Notes, Seed, command_group, with_note_options
 from deploy.cli.printing import print_json, print_table, print_warnings
 
-app = CommandGroup("Check, import, partition or generate files of notes.")
+app = command_group("Check, import, partition or generate files of notes.")
 
 _LABELS = "A table of codes and titles to use as the categories, instead of CCSR."
 _SOURCE = "The kind of source: mimic, codiesp, rumedprime, brat, texts, fhir or omop."

@@ -11,11 +11,11 @@ from typing import Annotated, NoReturn
 import typer
 
 from deploy.cli import audit, coordinator, data, models, node, runs, study, terms
-from deploy.cli.groups import CommandGroup
+from deploy.cli.options import command_group
 from deploy.cli.printing import print_warnings
 from sponge_core.process import collect_garbage_less_often
 
-app = CommandGroup("Train a diagnosis model across clinics while every note stays at its clinic.")
+app = command_group("Train a diagnosis model across clinics while every note stays at its clinic.")
 for command in (
     *(runs.demo, runs.simulate, runs.lineage, runs.export),
     *(models.predict, models.evaluate, models.explain, runs.report, runs.ui),

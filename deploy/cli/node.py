@@ -7,11 +7,10 @@ from typer import Argument, BadParameter, Exit, Option
 
 from deploy import api
 from deploy.cli import options
-from deploy.cli.groups import CommandGroup
-from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, Token
+from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, Token, command_group
 from deploy.cli.printing import as_a_service, print_exported, print_json, print_table
 
-app = CommandGroup("Run a hospital's node, and decide what leaves it.")
+app = command_group("Run a hospital's node, and decide what leaves it.")
 
 _JOBS = "The ids of jobs, as `sponge node review` shows them. The start of an id is enough."
 _DATA = "The file or folder of the hospital's notes."

@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share, such as a flag for each reading option."""
+"""What several commands share: their groups, arguments and options."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import Field, fields
@@ -7,10 +7,29 @@ from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer.core
 from typer import Argument, BadParameter, Option
 
 from sponge_core.data.read_options import PATH_OPTIONS, ReadOptions
 from sponge_core.tables.rows import Dialect
+
+# If Rich is installed, Typer 0.20 escapes "[required]" and "[default: ...]" for it with a
+# backslash, even in plain help, where nothing takes the backslash out again.
+typer.core.HAS_RICH = False
+
+
+def command_group(description: str) -> typer.Typer:
+    """Return an empty group of commands."""
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        # Typer's own error pages print local variables, which may hold a note.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
 
 REF_HELP = (
     "A checkpoint's id or the start of it, genesis, a sequence of clinics such as es/en/it, or "

@@ -12,8 +12,7 @@ from typer import Argument, BadParameter, Option
 
 from deploy import api
 from deploy.cli import options
-from deploy.cli.groups import CommandGroup
-from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Ref, Run, Study
+from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Ref, Run, Study, command_group
 from deploy.cli.printing import print_exported, print_json, print_table, showing_progress
 from sponge_core.text_tables import fraction
 
@@ -35,7 +34,7 @@ _CACHED = (
     "your own cache of genesis models and encoded public titles is deleted."
 )
 
-cache = CommandGroup("Free the disk space of files that can be computed again.")
+cache = command_group("Free the disk space of files that can be computed again.")
 
 
 def demo(

@@ -7,14 +7,13 @@ from typer import Argument, BadParameter, Option
 
 from deploy import api
 from deploy.cli import options
-from deploy.cli.groups import CommandGroup
-from deploy.cli.options import Engine, Json, MemberFolder, ModelOut, Ref, Study, Token
+from deploy.cli.options import Engine, Json, MemberFolder, ModelOut, Ref, Study
 from deploy.cli.printing import print_exported, print_json, print_table, showing_progress
 
 if TYPE_CHECKING:
     from protocol.jobs.status import StudyStatus
 
-app = CommandGroup("Submit studies to a pilot's coordinator, and steer them.")
+app = options.command_group("Submit studies to a pilot's coordinator, and steer them.")
 
 _OPTIONAL_NAME = "NAME is the study's name, which is needed only if there are several."
 _WITHDRAW = f"{_OPTIONAL_NAME} CLINIC is the clinic that withdraws."
@@ -117,7 +116,7 @@ def admit(
 @app.command()
 def enroll(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="The folder to keep your key in.")],
-    token: Token,
+    token: options.Token,
 ) -> None:
     """Enrol as an operator or an auditor, to work from another machine."""
     api.Operator.enroll(folder, token)

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from deploy import api
-from deploy.cli.groups import CommandGroup
+from deploy.cli import options
 from deploy.cli.options import Backbone, Json, ModelOut, RowsOut, Seed, with_term_options
 from deploy.cli.printing import print_json, print_metrics, print_table, showing_progress
 from sponge_core.text_tables import fraction
 
-app = CommandGroup("Map phrases in any language to an ontology's concepts.")
+app = options.command_group("Map phrases in any language to an ontology's concepts.")
 
 _ONTOLOGY = (
     "A source of concepts and their terms: icd10cm, a table with the columns code and term, or a "
@@ -110,9 +110,9 @@ def normalize(
     **reading: Any,
 ) -> None:
     """Give each term its likeliest concepts, or say that the model is unsure."""
-    options: dict[str, Any] = {"top": top, "threshold": threshold, "backbone": backbone, **reading}
+    flags: dict[str, Any] = {"top": top, "threshold": threshold, "backbone": backbone, **reading}
     with showing_progress() as progress:
-        rows = api.normalize_terms(model, terms, out, progress=progress, **options)
+        rows = api.normalize_terms(model, terms, out, progress=progress, **flags)
     if str(out) != "-":
         answered, others = (sum(row.rank == rank for row in rows) for rank in (1, None))
         print(f"Wrote {out}: {answered} terms with an answer, and {others} unsure or empty.")
@@ -130,9 +130,9 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score a term model, on all terms and on concepts with and without a training example."""
-    options: dict[str, Any] = {"split": split, "random": random, "backbone": backbone, **reading}
+    flags: dict[str, Any] = {"split": split, "random": random, "backbone": backbone, **reading}
     with showing_progress() as progress:
-        fields = asdict(api.evaluate_terms(model, examples, progress=progress, **options))
+        fields = asdict(api.evaluate_terms(model, examples, progress=progress, **flags))
     if as_json:
         print_json(fields)
     else:

@@ -17,7 +17,7 @@ from deploy.simulation.engines.grpc_engine import run_on_grpc
 from deploy.simulation.engines.placement import Placement
 from deploy.simulation.engines.processes import Fleet
 from protocol.errors import RefusedError
-from protocol.progress import JOBS_TASK, Progress
+from protocol.jobs.status import JOBS_TASK, Progress
 from protocol.rpc.sponge_v1_pb2 import Steering
 
 ENGINES = {"flower": run_on_flower, "grpc": run_on_grpc}

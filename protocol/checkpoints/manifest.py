@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from protocol.config.fields import is_empty, is_unset
+from protocol.config.validation import is_empty, is_unset
 from protocol.records import Digest, Record, canonical_json, sha256
 from protocol.study.clinic import ClinicName, clinic_name
 from protocol.study.job import Job

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from protocol.checkpoints.manifest import Manifest
-from protocol.config.fields import is_empty, is_unset
+from protocol.config.validation import is_empty, is_unset
 from protocol.records import Digest, Record
 
 Fraction = Annotated[float, Field(ge=0, le=1)]

@@ -1,13 +1,21 @@
 """The status of a study and its ready jobs, as `sponge study status` shows it."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import AwareDatetime
 
-from protocol.jobs.assignments import Phase
+from protocol.jobs.offer import Phase
 from protocol.records import Digest, Record
-from protocol.study.amendments import Amendment
 from protocol.study.job import JobKind
+from protocol.study.study import Amendment
+
+Progress = Callable[[str, int, int], None]
+"""A callback that takes a task's name, the steps done and the total number of steps."""
+
+JOBS_TASK = "jobs"
+"""The name of the task that counts a study's finished jobs."""
+
 
 State = Literal["running", "paused", "finished", "finished with skips"]
 

@@ -17,8 +17,7 @@ from protocol.checkpoints.store import DamagedTransferError, FileStore, PartialF
 from protocol.errors import AccessError, RefusedError, TransportError
 from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.address import proxy_for
-from protocol.rpc.credentials import Credentials
+from protocol.rpc.credentials import Credentials, proxy_for
 from protocol.rpc.diagnostics import diagnose_connection
 from protocol.rpc.sponge_v1_pb2_grpc import CoordinatorStub
 from protocol.signing.chain import SignedCheckpoint

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from protocol.rpc.address import host_and_port
-from protocol.rpc.credentials import Credentials
+from protocol.rpc.credentials import Credentials, host_and_port
 
 _TIMEOUT = 10
 _NOT_YET_VALID, _EXPIRED, _WRONG_HOST, _WRONG_IP = 9, 10, 62, 64  # OpenSSL's verify codes

@@ -7,13 +7,13 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field
 
-from protocol.config.fields import is_unset
+from protocol.config.validation import is_unset
 from protocol.errors import RefusedError
 from protocol.files import append_line
 from protocol.logs import log_event
 from protocol.records import Digest, Record
 from protocol.signing.signatures import Signature, Signer
-from protocol.study.amendments import Action
+from protocol.study.study import Action
 
 INITIAL_HASH = "0" * 64
 RECEIPTS_FILE = "receipts.jsonl"

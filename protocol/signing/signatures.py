@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, StringConstraints
 
 from protocol.checkpoints.manifest import Manifest
-from protocol.config.fields import as_list
+from protocol.config.validation import as_list
 from protocol.errors import RefusedError
 from protocol.files import write_atomically
 from protocol.jobs.results import Result, trained_checkpoint

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from protocol.config.fields import Names, is_unset
+from protocol.config.validation import Names, is_unset
 from protocol.records import Record
 
 RESERVED_NAMES = ("genesis", "latest")

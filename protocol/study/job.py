@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from protocol.config.fields import is_empty
+from protocol.config.validation import is_empty
 from protocol.records import Digest, Record, canonical_json, sha256
 from protocol.study.clinic import ClinicName
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, JsonValue, StringConstraints, model_validator
 
-from protocol.config.fields import Names, is_unset
+from protocol.config.validation import Names, is_unset
 from protocol.records import Record
 
 MOST_LAPS = 100

@@ -1,4 +1,4 @@
-"""The study, which says who takes part, in what order and with what model, and its submission."""
+"""A study (who takes part, in what order, with what model), its submission and its amendments."""
 
 import math
 import re
@@ -7,13 +7,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from protocol.config.fields import FormatVersion, Names, Seconds, as_list, is_unset
+from protocol.config.validation import FormatVersion, Names, Seconds, as_list, is_empty, is_unset
 from protocol.errors import suggestion
 from protocol.records import Digest, Record
 from protocol.study.clinic import Clinic, ClinicName
+from protocol.study.job import Job
 from protocol.study.model_settings import ModelSummary
 from protocol.study.schedule import MOST_JOBS, POOL, Comparison, Label, Schedule
-from protocol.study.sequences import contributors
+from protocol.study.sequences import ClinicSequence, contributors, sequence_name
 
 MANY_CLINICS = 12
 """A study with more clinics does not by default evaluate every checkpoint at every clinic."""
@@ -220,3 +221,37 @@ def default_label(model: Mapping[str, object], schedule: Schedule) -> str:
     if not (schedule.averages or schedule.kind == "pooled"):
         return method
     return schedule.kind if method == "sponge" else f"{method} {schedule.kind}"
+
+
+Action = Literal["pause", "resume", "skip", "later", "withdraw", "pass", "hold", "admit"]
+
+
+class Amendment(Record):
+    """One change to a running study, which the ledger records and the planner obeys."""
+
+    format_version: Literal[1] = 1
+    action: Action
+    clinic: str | None = None
+    job: Job | None = None
+    """The job that is skipped or moved later. A skip without a job covers all the clinic's work."""
+    cause: str
+    sequence: ClinicSequence = Field((), exclude_if=is_empty)
+    """The checkpoint that its judges passed or held, or that an operator admitted."""
+    absent: tuple[str, ...] = Field((), exclude_if=is_empty)
+    """The judges that were not waited for."""
+
+    def __str__(self) -> str:
+        if self.sequence:
+            outcome = {"pass": "passed", "hold": "held"}.get(self.action, "admitted")
+            text = f"Checkpoint {sequence_name(self.sequence)} was {outcome}: {self.cause}."
+            absent = ", ".join(self.absent)
+            return f"{text} Judges not waited for: {absent}." if self.absent else text
+        if self.clinic is None:
+            return f"The study was {self.action}d: {self.cause}."
+        if self.action == "withdraw":
+            return f"Clinic '{self.clinic}' was withdrawn, with all that it shaped: {self.cause}."
+        if self.job is None:
+            return f"Clinic '{self.clinic}' was skipped for the rest of the study: {self.cause}."
+        work = "A turn to train" if self.job.kind == "train" else "An evaluation"
+        outcome = "skipped" if self.action == "skip" else "moved later"
+        return f"{work} of clinic '{self.clinic}' was {outcome}: {self.cause}."

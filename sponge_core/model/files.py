@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import Titles
+from sponge_core.codes.titles import Titles
 from sponge_core.evaluation.probabilities import Logits
 from sponge_core.files import write_folder
 from sponge_core.model.description import DESCRIPTION, file_digests, read_checked, read_description

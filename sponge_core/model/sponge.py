@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from sponge_core.backbone.encoder import Encoding, Whitening
 from sponge_core.backbone.loading import MODULE_CREATION_LOCK, Backbone, load_backbone
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import Titles
+from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
 from sponge_core.model.files import ModelFiles
 from sponge_core.model.heads.base import Head, to_logits

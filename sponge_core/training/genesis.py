@@ -20,7 +20,7 @@ from sponge_core.backbone.encoder import Encoding
 from sponge_core.backbone.frozen_layers import FrozenLayers
 from sponge_core.backbone.loading import Backbone
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import Titles
+from sponge_core.codes.titles import Titles
 from sponge_core.errors import InputError
 from sponge_core.files import user_cache
 from sponge_core.model.files import ModelFiles

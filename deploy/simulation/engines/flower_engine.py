@@ -10,7 +10,7 @@ from coordinator.run_folder import RunFolder
 from deploy.simulation.engines.processes import SOCKET_NAME, Event, Fleet, Process, engine_process
 from deploy.simulation.engines.ray_isolation import isolated_environment
 from protocol.errors import NodeLostError, RefusedError, RunError
-from protocol.progress import Progress
+from protocol.jobs.status import Progress
 from protocol.signing.signatures import Signer
 
 # Ray adds some 70 characters to this folder for its sockets, and a socket's path may have 103.

@@ -15,11 +15,9 @@ from coordinator.settings import LOOPBACK, CoordinatorSettings
 from deploy.simulation.engines.processes import Fleet, Process, engine_process
 from protocol.errors import RefusedError, RunError, TransportError
 from protocol.jobs.offer import job_failure, job_title
-from protocol.jobs.status import JobStatus
-from protocol.progress import JOBS_TASK, Progress
-from protocol.rpc.address import NO_PROXY, address_of
+from protocol.jobs.status import JOBS_TASK, JobStatus, Progress
 from protocol.rpc.client import Client
-from protocol.rpc.credentials import IDENTITY_FILE
+from protocol.rpc.credentials import IDENTITY_FILE, NO_PROXY, address_of
 
 _NODE_LOG = "events.log"
 _POLL_SECONDS = 0.25

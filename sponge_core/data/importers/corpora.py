@@ -1,17 +1,101 @@
-"""The importers for CodiEsp and RuMedPrime, as their publishers offer them."""
+"""The importers for published corpora: folders of texts with their codes, CodiEsp, RuMedPrime."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 
-from sponge_core.data.entries import Entry
+from sponge_core.codes.parsing import Code
+from sponge_core.data.entries import Entry, EntryReader
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
-from sponge_core.data.source import DiagnosisTables
+from sponge_core.data.source import DiagnosisTables, note_files
 from sponge_core.errors import InputError
-from sponge_core.split_names import SPLIT_NAMES, Split
-from sponge_core.tables.files import read_lines
+from sponge_core.split_names import SPLIT_NAMES, SPLITS, Split
+from sponge_core.tables.files import InputFile, read_lines
 from sponge_core.tables.reader import TABLE_SUFFIXES
-from sponge_core.tables.rows import TableInfo
+from sponge_core.tables.rows import NoHeaderError, TableInfo
+
+_LANGUAGES = (
+    "ar bg ca cat cs da de el en es et eu fi fr gl he hr hu it ja ko lt lv nl no pl pt ro ru sk "
+    "sl sr sv tr uk zh"
+)
+_NEGATIONS = ("negation", "negated", "negative", "neg", "absent")
+
+
+def texts(request: ImportRequest) -> Iterator[ImportedNote]:
+    """Yield each text. Files of one name are a text and its translations, and so one patient."""
+    tables = [InputFile.at(path) for path in request.reading.diagnoses]
+    if not (files := note_files(request.files, exclude=tables)):
+        raise InputError(f"{request.place}: there is no .txt file. Name the folder of the texts.")
+    tables = tables or _tables_of_codes(request)
+    diagnoses = DiagnosisTables(tables, request.reading, request.resolver)
+    annotated: defaultdict[str, list[Code]] = defaultdict(list)
+    for number, file in enumerate((f for f in request.files if f.suffix == ".ann"), start=1):
+        unnamed = replace(file, name=f"{request.place}, .ann file {number} in order of name")
+        annotated[file.stem] += _annotated_codes(unnamed, request)
+    splits = _folder_splits(files)
+    if request.language:
+        files = [file for file in files if _language(file) in (None, request.language)]
+    counts = Counter(file.stem for file in files)
+    for number, file in enumerate(files, start=1):
+        stem, language = file.stem, _language(file) or request.language
+        text = request.text(file, number)
+        entry = diagnoses.join(Entry(number, codes=tuple(annotated[stem])), stem)
+        name = f"{stem}:{language}" if counts[stem] > 1 and language else stem
+        split = entry.split or splits.get(stem)
+        yield ImportedNote(name, entry.patient_id or stem, text, entry.codes or (), split, language)
+    request.left_out["Ids that have codes and no text"] += diagnoses.unused
+
+
+def _tables_of_codes(request: ImportRequest) -> list[InputFile]:
+    tables = []
+    for file in (file for file in request.files if file.suffix in TABLE_SUFFIXES):
+        try:
+            with closing(EntryReader(file, request.reading, request.resolver).diagnoses()) as rows:
+                next(rows, None)
+            tables.append(file)
+        except NoHeaderError:
+            request.left_out["Tables with no ids and codes"] += 1
+    return tables
+
+
+def _annotated_codes(file: InputFile, request: ImportRequest) -> list[Code]:
+    """Return the codes in a brat file's normalizations and annotator notes, unless negated."""
+    mentions: list[tuple[str, Code]] = []
+    negated = set()
+    for line in read_lines(file, request.reading.encoding, TableInfo()):
+        name, middle, last = [*line.rstrip("\r\n").split("\t", 2), "", ""][:3]
+        words = middle.split()
+        if name[:1] == "N" and len(words) == 3:
+            mentions += [(words[1], code) for code in request.codes(words[2])]
+        elif name[:1] == "#" and len(words) == 2:
+            for code in request.codes(last):
+                # A remark in words is no code, and must not be written out as one.
+                if request.resolver.is_known(code.text) or re.fullmatch(r"\S*\d\S*", code.text):
+                    mentions.append((words[1], code))
+        elif name[:1] in ("A", "M") and words[1:] and (words[2:] or words)[0].lower() in _NEGATIONS:
+            negated.add(words[1])
+    request.left_out["Negated mentions"] += sum(mention in negated for mention, _ in mentions)
+    return [code for mention, code in mentions if mention not in negated]
+
+
+def _language(file: InputFile) -> str | None:
+    """Return the language of the nearest folder with a name such as `en` or `text_files_en`."""
+    folders = [*file.place.parts[-2::-1], file.name.removesuffix(str(file.place)).rstrip("/")]
+    endings = (re.split(r"[_/-]", folder.lower())[-1] for folder in folders)
+    return next((ending for ending in endings if ending in _LANGUAGES.split()), None)
+
+
+def _folder_splits(files: list[InputFile]) -> dict[str, Split]:
+    """Return the splits that folder names give, if every text has one and all three are used."""
+    named = defaultdict[str, set[Split]](set)
+    for file in files:
+        words = re.split(r"[_/ -]", str(file.place.parent).lower())
+        named[file.stem] |= {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+    splits = {stem: names.pop() for stem, names in named.items() if len(names) == 1}
+    return splits if len(splits) == len(named) and set(splits.values()) == set(SPLITS) else {}
+
 
 _TEXT_FOLDERS = {"es": "text_files", "en": "text_files_en"}
 

@@ -13,8 +13,7 @@ from clinic_node.privacy.approval import (
 )
 from clinic_node.settings import HospitalSettings
 from protocol.errors import RefusedError
-from protocol.jobs.assignments import Assignment
-from protocol.jobs.offer import JobOffer
+from protocol.jobs.offer import Assignment, JobOffer
 
 
 def settings(**changes):

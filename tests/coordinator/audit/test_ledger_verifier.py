@@ -17,8 +17,8 @@ from protocol.records import sha256
 from protocol.signing.certificates import new_key
 from protocol.signing.ledger import LedgerEntry, Receipt
 from protocol.signing.signatures import Signer
-from protocol.study.amendments import Amendment
 from protocol.study.job import job_seed
+from protocol.study.study import Amendment
 from tests.support.forgery import rechained, with_entry
 from tests.support.pushes import BlankRun, with_manifest
 

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from coordinator.planning import planner
 from coordinator.planning.planner import Plan, StoredCheckpoint, Task
 from protocol.checkpoints.manifest import FileRef
-from protocol.study.amendments import Amendment
 from protocol.study.job import job_seed
 from protocol.study.sequences import clinics_of_turn, parents_of
-from protocol.study.study import Study, Submission
+from protocol.study.study import Amendment, Study, Submission
 from tests.support.pilot.blanks import blank_study
 
 GENESIS = blank_study(["a"])[1]

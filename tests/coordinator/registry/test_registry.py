@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 from coordinator.registry.database import SCHEMA
 from coordinator.run_folder import RunFolder
 from protocol.errors import RefusedError
-from protocol.study.amendments import Amendment
+from protocol.study.study import Amendment
 from tests.support.pilot.blanks import blank_result
 from tests.support.pushes import BlankRun, bad_pushes
 

@@ -5,7 +5,7 @@ import pytest
 from coordinator.server.job_queue import Leases
 from coordinator.server.status import status_of
 from coordinator.server.upkeep import AbsenceWatch
-from protocol.jobs.assignments import JobProgress
+from protocol.jobs.offer import JobProgress
 
 HOUR, HEARTBEAT = 3600, 300
 

@@ -6,7 +6,7 @@ import pytest
 
 import sponge
 from protocol.errors import RefusedError
-from protocol.jobs.assignments import JobProgress
+from protocol.jobs.offer import JobProgress
 from tests.support.live import do_all_jobs, do_next_job
 from tests.support.pilot.blanks import blank_result
 

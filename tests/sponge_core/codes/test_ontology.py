@@ -5,7 +5,8 @@ import gzip
 import pytest
 
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.ontology import Titles, read_ontology, read_synonyms
+from sponge_core.codes.ontology import read_ontology, read_synonyms
+from sponge_core.codes.titles import Titles
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,11 @@ from google.protobuf.message_factory import GetMessageClass
 import sponge
 from protocol.checkpoints.manifest import FileRef
 from protocol.checkpoints.store import FileStore
-from protocol.jobs.assignments import Assignment, JobProgress
-from protocol.jobs.offer import Files, JobOffer
+from protocol.jobs.offer import Assignment, Files, JobOffer, JobProgress
 from protocol.jobs.results import Result
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.address import NO_PROXY
 from protocol.rpc.client import Client, push
+from protocol.rpc.credentials import NO_PROXY
 from protocol.rpc.enrolment import enrol
 from protocol.signing.signatures import Release, Signer
 
