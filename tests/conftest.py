@@ -84,7 +84,7 @@ def backbone(tmp_path_factory):
 @pytest.fixture(scope="session")
 def study(tmp_path_factory, backbone):
     """A study file in which `north` and `south` train and `east` evaluates. Do not change it."""
-    return write_study(tmp_path_factory.mktemp("study"), backbone)
+    return write_study(tmp_path_factory.mktemp("study"), backbone, notes=90)
 
 
 @pytest.fixture(scope="session")
@@ -98,6 +98,12 @@ def forked():
     """Makes the processes that a test starts come from the fork server, which is much quicker."""
     with forked_processes():
         yield
+
+
+@pytest.fixture
+def one_worker(monkeypatch):
+    """Makes a simulation in this process see one core, so that only one Ray worker loads torch."""
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _pid: {0}, raising=False)
 
 
 @pytest.fixture(scope="module")

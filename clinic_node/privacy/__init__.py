@@ -9,8 +9,8 @@ has set `release: automatic`; in a simulation, release is automatic. A result ho
   categories, how often each subnetwork was chosen, and a calibration (slope, shift, threshold).
 - If the study asks for analyses: rounded counts of the categories that are not rare, mean metrics
   by subnetwork and by group of categories, and the mean effect of masking words in a note.
-- Whether a model coded any diagnoses, software versions, the time taken, the number of bytes
-  downloaded, the approver's name, the time of approval, and the node's signatures.
+- Whether any labels were made by a term model from words, software versions, the time taken, the
+  number of bytes downloaded, the approver's name, the time of approval, and the node's signatures.
 
 Only the following leaves without a release:
 
@@ -20,10 +20,10 @@ Only the following leaves without a release:
 - For a stuck or declined job, one of six fixed reasons (`StuckReason`), and no text.
 - In a Flower simulation only, a failed job's message, if it is known to quote no note.
 
-These never leave: note text, note and patient ids, encodings, metrics broken down by category, the
-count of a rare category, the exact number of training notes, which notes trained a checkpoint,
-and the leakage audit. No noise is added, so the weights can still show that a known note was used.
+These never leave: note text and ids, patient ids, encodings, a rare category's count or metric, the
+exact number of training notes, the list of notes that trained a checkpoint, and the leakage audit.
+No noise is added, so weights can show that a known note was used, and which categories occur.
 
-`disclosure.py` has the rules on what a message may contain. `approval.py` has the rules on which
-jobs are taken and when a result is sent. `leakage.py` measures what the weights give away.
+`disclosure.py` has the rules on what a message may contain, and `approval.py` on when it is sent.
+`protocol/jobs/results.py` declares a result's fields. `leakage.py` measures what weights reveal.
 """

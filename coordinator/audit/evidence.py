@@ -87,7 +87,7 @@ def file_fault(evidence: Evidence, file: FileRef) -> str | None:
 
 
 def is_mean(evidence: Evidence, parents: Sequence[Manifest], average: Manifest) -> bool:
-    """Return whether an average, which no clinic has signed, is its parents' weighted mean."""
+    """Return whether an average is its parents' mean, weighted by their numbers of notes."""
     notes = np.array([parent.train_notes or 1 for parent in parents], dtype=np.float64)
     inputs = [manifest.inputs for manifest in (*parents, average)]
     heads = [manifest.heads[-1].file for manifest in (*parents, average)]

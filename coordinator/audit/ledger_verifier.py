@@ -11,9 +11,9 @@ A ledger *row* holds an *entry* (which event, by whom), its hash and signature, 
 A withdrawn clinic's weights may be missing, and entries from before Sponge signed give a warning.
 Nothing here proves honest training, or that the schedule and the judges' scores were obeyed.
 
-`signatures.py` in this folder checks the keys, and `evidence.py` the files. The coordinator also
-checks each result on arrival (`registry/acceptance.py`), and a node each parent before it trains
-(`protocol/signing/chain.py`).
+`signatures.py` checks the keys and `evidence.py` the files. `verify.py` is the entry point, and can
+also check an exported model with no ledger. Apart from audits, the coordinator checks each result
+on arrival (`registry/acceptance.py`), and a node each parent (`protocol/signing/chain.py`).
 """
 
 from collections import defaultdict

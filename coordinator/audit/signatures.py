@@ -21,7 +21,7 @@ class TrustAnchors:
 
     authority: str | None = None
     """The fingerprint of the authority's certificate."""
-    pins: KnownKeys = field(default_factory=dict)  # Each clinic's key fingerprints, by its name.
+    pins: KnownKeys = field(default_factory=dict)  # Key fingerprints, from each clinic itself.
     receipts: Sequence[Receipt] = ()
     """The coordinator's signatures of ledger entries, as nodes have kept them."""
 
@@ -94,7 +94,7 @@ class SignatureVerifier:
         self._enrolled_keys[entry.clinic] = entry.signer if entry.event == "enrol" else None
 
     def check_signer(self, clinic: str | None, release: Release) -> None:
-        """Check that a release has its clinic's key, or else an operator's or the authority's."""
+        """Check that a release has its clinic's key, or else any member's or the authority's."""
         name, key = clinic or str(release.approval.by), release.signer
         if clinic is None and key == key_fingerprint(self._authority_key or ""):
             if name in self.trust.pins:

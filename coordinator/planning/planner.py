@@ -3,15 +3,15 @@
 Terms:
 - A *turn* is one clinic's training (`north`), or a round in which several train at once and their
   checkpoints are averaged (`north+south`). An *order* is a list of turns, each of which trains on
-  the checkpoint of the turn before. A chain has one order; `all_orders` and `local` have several.
+  the checkpoint of the turn before. A chain has one order, and `local` one for each clinic alone.
 - A *sequence* names a checkpoint by the turns that led to it (`north/south`). The empty one is
   the *genesis*, the first checkpoint. Orders that start alike share their checkpoints.
 - A *task* is a job whose parent checkpoint is named by sequence, as it may not exist yet.
 - The *judges* of a checkpoint are other clinics, which score it and its parent. They *pass* it, or
   *hold* it as harmful, and the next turn then trains on its parent instead (see `judging.py`).
 
-A task is ready once its parent exists. Training also waits until the parent's judges have answered
-or timed out; the genesis and averages have none. An average exists once its round is judged. Ready
+A task is ready once its parent exists. Unless judging is off, training and averaging also wait for
+the judges of a trained parent. (`server/upkeep.py` times them out, and skips absent clinics.) Ready
 jobs are listed training first, then evaluation, each in the order of `Plan.sequences`. Then:
 - In a pilot, a node asks `server/job_queue.py`. It gets a training job if any study that is not
   paused has one for it, and else an evaluation. Among studies, the oldest comes first.

@@ -1,6 +1,6 @@
 """The result of a job, which is all that a clinic says about its notes.
 
-Every figure is an aggregate over many notes, and none is about a single note or patient.
+Each figure is an aggregate over a split. On a very small split, it says much about its patients.
 """
 
 from typing import Annotated, Literal, Self

@@ -1,13 +1,14 @@
 """The SPONGE model. `Sponge.forward` scores a note, for training, prediction and explanation.
 
-- A note's *encoding* is the frozen backbone's output, *whitened* to decorrelate its features.
-- An *input subnetwork* (an adapter, then a projection) turns that into a vector ψ for each token.
-  Several compete for each note (`routing.py`).
+- A note's *encoding* is the output of the frozen backbone's layers below the adapters.
+- An *input subnetwork* runs its adapter, *whitens* (decorrelates) the result with two lower layers,
+  and projects it to a unit vector ψ for each token. Several compete for a note (`routing.py`).
 - A *head* is one clinic's classifier. Its *lens*, a square matrix, fits ψ to the clinic's language.
 - For each category a head has Γ competing *output subnetworks*, or *outputs*. Each pools ψ by
   attention, and measures the distance to its *prototype* vector (`heads/prototype.py`).
-- A logit is bias + scale·(0.9 − least distance), times a slope and plus a shift that calibrate it.
-  Its sigmoid is the probability. *Hydra* joins several heads, by default as their logits' mean.
+- A head's logit is bias + scale·(0.9 − least distance), calibrated by a slope and a shift. *Hydra*
+  joins several heads, by default as their logits' mean. `inference/predictor.py` applies a named
+  clinic's own calibration too, and then the sigmoid that gives a probability.
 """
 
 from collections.abc import Callable, Sequence

@@ -12,7 +12,7 @@ from tests.support.studies import TINY
 
 
 @pytest.mark.fleet
-def test_the_tutorial(cli, forked, backbone, tmp_path, monkeypatch):
+def test_the_tutorial(cli, one_worker, backbone, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     # The only change to the tutorial is a tiny backbone, so that no download is needed.

@@ -40,14 +40,15 @@ def marked_records(synthetic):
     ]
 
 
-def write_study(folder, backbone, model=None, **keys):
+def write_study(folder, backbone, model=None, notes=54, **keys):
     """Write the notes of `north`, `south` and `east` and a study of them. Return its file.
 
     `model` changes the `TINY` settings, and `keys` replace the study file's top-level keys.
+    `north` has this many `notes`, and the others have fewer.
     """
     folder.mkdir(parents=True, exist_ok=True)
     for name, synthetic in zip(
-        ("north", "south", "east"), synthetic_datasets(3, 90, 0), strict=True
+        ("north", "south", "east"), synthetic_datasets(3, notes, 0), strict=True
     ):
         write_notes(folder / f"{name}.jsonl", marked_records(synthetic))
     study = {

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from sponge_core.setting_groups import AllSettings
 
-MARGIN = 0.9
+MARGIN = 0.9  # The distance at which a logit equals its bias.
 _INITIAL_SCALE = 8.0
 
 

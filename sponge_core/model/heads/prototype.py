@@ -45,6 +45,6 @@ class PrototypeHead(Head):
         """Return the `count` categories whose attention fits some token best, or all for 0."""
         if not count:
             return self.every_category
-        fit = self.attention @ psi.mean(dim=0).T  # `[rows, tokens]`, with ψ's mean by subnetwork.
+        fit = self.attention @ psi.mean(dim=0).T  # `[rows, tokens]`, averaged over subnetworks.
         best = fit.amax(dim=1).view(self.outputs, -1).amax(dim=0)
         return best.argsort(descending=True, stable=True)[:count]

@@ -85,10 +85,9 @@ def test_the_study_outlives_the_server_and_sync_catches_up(synced):
 
 
 def follow(page, link):
-    """Click a link that opens a new tab, and return that tab."""
-    with page.expect_popup() as opened:
-        page.get_by_role("link", name=link, exact=True).click()
-    return opened.value
+    """Go where a link leads. A click would open a new tab, and load all of MLflow's pages again."""
+    anchor = page.get_by_role("link", name=link, exact=True)
+    page.goto(anchor.evaluate("anchor => anchor.href"))
 
 
 def test_the_links_lead_back_to_the_genesis_in_chromium(synced):
@@ -103,11 +102,13 @@ def test_the_links_lead_back_to_the_genesis_in_chromium(synced):
             shown = page.inner_text("body")
             assert all(fact in shown for fact in ("Seed:", "Release:", "Software:", "Macro AP"))
             if parent:
-                child, page = page, follow(page, parent)
+                follow(page, parent)
         assert "Made from public terminology alone." in shown
-        run = follow(child, "its run")
-        run.get_by_text("pretrain_steps", exact=True).wait_for()
-        assert versions["genesis"].run_id in run.url
+        page.go_back()
+        page.get_by_text("Checkpoint south (").wait_for()
+        follow(page, "its run")
+        page.get_by_text("pretrain_steps", exact=True).wait_for()
+        assert versions["genesis"].run_id in page.url
 
 
 def test_a_second_run_of_the_name_leaves_the_first_alone(synced, finished, tmp_path):
@@ -118,7 +119,7 @@ def test_a_second_run_of_the_name_leaves_the_first_alone(synced, finished, tmp_p
 
 
 def test_a_withdrawal_trains_the_rest_again_and_shows_in_mlflow(
-    cli, synced, finished, tmp_path, monkeypatch
+    cli, synced, finished, tmp_path, monkeypatch, one_worker
 ):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", synced.url)
     assert mlflow.pyfunc.load_model(f"models:/{NAME}@final").predict(["asthma"]).shape == (1, 18)

@@ -125,6 +125,7 @@ def test_killed_again_and_again_it_ends_with_the_same_weights(
     for reached, kill in moments:
         with simulating(study, run) as client:
             process = forked_process_of(client)
+            process.cpu_affinity(process.cpu_affinity()[:1])  # Then Ray starts only one worker.
             wait_until(reached, "the moment to kill")
             children = process.children(recursive=True)
             process.send_signal(kill)

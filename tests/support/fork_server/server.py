@@ -52,7 +52,9 @@ def _preload(folder):
     for module in _SLOW_MODULES:
         importlib.import_module(module)
     assert "ray" not in sys.modules
-    importlib.import_module("sponge_core.codes.ontology").read_ontology("icd10cm")
+    ontology = importlib.import_module("sponge_core.codes.ontology")
+    ontology.read_ontology("icd10cm")
+    ontology.read_synonyms()
     reuse_mlflow_schema(folder)
     gc.freeze()
     gc.enable()
