@@ -22,6 +22,21 @@ MODEL, CARD, PICTURE = "checkpoint", "model-card.md", "lineage.png"
 # The loader is named by a string, so that the coordinator needs no torch, and must stay importable
 # for ever. The model has no signature: MLflow's check of one would quote the notes in its error.
 _FLAVOR = {"loader_module": "deploy.pyfunc", "config": {"backbone": "", "head": ""}}
+LONGEST_DESCRIPTION = 5000
+_NOTICES = {
+    "withdrawn": "**Withdrawn. Do not use it.** Copies already pulled cannot be called back.",
+    "held": "**Held. Do not use it.** It, or an ancestor, did much worse than its parent.",
+    "unjudged": "**Not judged yet.**",
+}
+_MAKERS = {"genesis": "the operator", "average": "the coordinator, as the mean of its parents"}
+_USE = (
+    "It ranks diagnosis categories for a clinical note. It is research software, not a "
+    "medical device, and its probabilities may be off at another clinic. Clinics' updates carry no "
+    "differential privacy. This page is a copy: `sponge audit verify` is the proof."
+)
+_POOLED = "**Pooled: it breaks the rule that notes stay at their clinic.**"
+_SYNTHETIC = "These notes are synthetic. The scores are no evidence of quality."
+_GAP = "&emsp; | "  # MLflow sets a table's columns with no room between them.
 
 
 @dataclass
@@ -87,24 +102,6 @@ class Artifacts:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, name).write_bytes(content)
             self.repository.log_artifact(str(Path(folder, name)), under)
-
-
-LONGEST_DESCRIPTION = 5000
-
-_NOTICES = {
-    "withdrawn": "**Withdrawn. Do not use it.** Copies already pulled cannot be called back.",
-    "held": "**Held. Do not use it.** It, or an ancestor, did much worse than its parent.",
-    "unjudged": "**Not judged yet.**",
-}
-_MAKERS = {"genesis": "the operator", "average": "the coordinator, as the mean of its parents"}
-_USE = (
-    "It ranks diagnosis categories for a clinical note. It is research software, not a "
-    "medical device, and its probabilities may be off at another clinic. Clinics' updates carry no "
-    "differential privacy. This page is a copy: `sponge audit verify` is the proof."
-)
-_POOLED = "**Pooled: it breaks the rule that notes stay at their clinic.**"
-_SYNTHETIC = "These notes are synthetic. The scores are no evidence of quality."
-_GAP = "&emsp; | "  # MLflow sets a table's columns with no room between them.
 
 
 def model_card(checkpoint: Manifest, history: History, origin: str, picture: str) -> str:

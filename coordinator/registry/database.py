@@ -16,13 +16,6 @@ _LOCK_WAIT_SECONDS = 60
 _WRITER_LOCK = 0x5350_4F4E_4745  # The key of PostgreSQL's advisory lock: "SPONGE" in ASCII.
 SCHEMA_VERSION = "3"
 SCHEMA = MetaData()
-
-
-def _position() -> Column[int]:
-    """Return the column that points to the ledger entry which vouches for a row."""
-    return Column("position", Integer, ForeignKey("ledger.position"), nullable=False)
-
-
 LEDGER = Table(
     "ledger",
     SCHEMA,
@@ -31,6 +24,12 @@ LEDGER = Table(
     Column("hash", String(64), nullable=False),
     Column("signature", Text),
 )
+
+
+def _position() -> Column[int]:
+    """Return the column that points to the ledger entry which vouches for a row."""
+    return Column("position", Integer, ForeignKey("ledger.position"), nullable=False)
+
 
 STUDIES = Table(
     "studies",

@@ -42,6 +42,8 @@ _STYLE = {
 _Bars = tuple[str, Sequence[float | None]]
 """A series' colour, and its value at each clinic."""
 
+_MOST_BOXES = 8
+
 
 @contextmanager
 def report_style() -> Iterator[None]:
@@ -170,9 +172,6 @@ def _name_rows(axes: Axes, names: Sequence[str]) -> Axes:
     axes.set_yticks(range(len(names)), [n if len(n) <= 50 else f"…{n[-49:]}" for n in names])
     axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
     return axes
-
-
-_MOST_BOXES = 8
 
 
 def lineage_graph(history: History, final: Manifest) -> Figure:

@@ -43,6 +43,7 @@ _OPTIONS = [
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 4 * 2**20),
 ]
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 @contextmanager
@@ -114,9 +115,6 @@ def _renewing_credentials(
         return issue() if due_for_renewal(certificate) else None
 
     return grpc.dynamic_ssl_server_credentials(issue(), renew, require_client_authentication=True)
-
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def share_one_heap() -> None:

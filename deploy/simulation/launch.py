@@ -14,7 +14,8 @@ from coordinator.run_folder import RunFolder
 from deploy.errors import BAD_INPUT, FAILED_RUN
 from deploy.simulation.engines.flower_engine import run_on_flower
 from deploy.simulation.engines.grpc_engine import run_on_grpc
-from deploy.simulation.engines.processes import Fleet, Placement
+from deploy.simulation.engines.placement import Placement
+from deploy.simulation.engines.processes import Fleet
 from protocol.errors import RefusedError
 from protocol.jobs.status import JOBS_TASK, Progress
 from protocol.rpc.sponge_v1_pb2 import Steering

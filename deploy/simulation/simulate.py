@@ -10,7 +10,7 @@ from coordinator.registry.lineage import Checkpoint
 from coordinator.report.gains import Gain, gains
 from coordinator.run_folder import RunFolder
 from coordinator.settings import check_mlflow_url
-from deploy.simulation.engines.processes import Placement
+from deploy.simulation.engines.placement import Placement
 from deploy.simulation.forecast import require_space
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from clinic_node.checkpoints import genesis_checkpoint
-from coordinator.planning.job_limit import require_few_enough_jobs
+from coordinator.planning.planner import Plan
 from deploy.study.arms import split_into_arms
 from protocol.checkpoints.manifest import Inheritance, Manifest
 from protocol.config.yaml_file import YamlFile, resolve_path
 from protocol.errors import RefusedError
 from protocol.study.clinic import Clinic, DataSettings
-from protocol.study.schedule import Schedule
+from protocol.study.schedule import MOST_JOBS, Schedule
 from protocol.study.study import MANY_CLINICS, Arm, Evaluations, GenesisSources, Judging, Study
 from sponge_core.backbone.hub import find_backbone
 from sponge_core.codes.ccsr import ccsr_map
@@ -30,6 +30,7 @@ _MAY_CHANGE = FINE_TUNING_ONLY | {
     *("backbone", "batch_size", "warmup_steps", "token_dropout", "shortlist", "exploration"),
     *("synonyms", "titles_per_language", "start"),
 }
+AnySchedule = TypeVar("AnySchedule", bound=Schedule)
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,6 @@ class EarlierModel:
             if key not in _MAY_CHANGE and getattr(settings, key) != value:
                 return f"it has {key}: {value}, which cannot change. Remove model.{key}"
         return None
-
-
-AnySchedule = TypeVar("AnySchedule", bound=Schedule)
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,22 @@ class StudyFile:
 
     def require_few_enough_jobs(self) -> None:
         """Raise `RefusedError` if the arms have more jobs in all than a coordinator plans."""
-        require_few_enough_jobs([arm.for_coordinator() for arm in self.arms], self.source.path)
+        arms = [arm.for_coordinator() for arm in self.arms]
+        # Listing the jobs of a huge study would take too long, so a lower bound is checked first.
+        count = sum(max(s.count_trainings(len(a.order_of(s))) for s in a.schedules) for a in arms)
+        if count > MOST_JOBS:
+            jobs, fixes = f"over {count:,}", ["fewer clinics in an order", "kind: chain"]
+        else:
+            count = sum(1 for arm in arms for _ in Plan.of_study(arm, (*arm.clinics,)).tasks())
+            jobs = f"{count:,}"
+            fixes = ["`evaluations: [genesis, final]`", "fewer clinics in an order"]
+        if len(arms) > 1:
+            fixes.append(f"fewer than its {len(arms)} methods and seeds")
+        if count > MOST_JOBS:
+            raise RefusedError(
+                f"{self.source.path}: the study has {jobs} jobs, and the limit is {MOST_JOBS:,}. "
+                f"Try {', or '.join(fixes)}."
+            )
 
     def require_fit_for_a_pilot(self) -> None:
         """Raise `RefusedError` if an arm would expose notes, and so may only be simulated."""

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, Validat
 from protocol.errors import RefusedError, suggestion
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def is_unset(value: object) -> bool:
@@ -51,7 +52,6 @@ FormatVersion = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value =
 """The format version of a YAML file, whose values are all read as text."""
 
 
-Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[str | int, ...]
 """The keys and list indexes that lead to a value."""
 

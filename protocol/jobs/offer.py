@@ -11,6 +11,20 @@ from protocol.study.job import Job, JobKind
 Files = list[bytes]
 """The contents of checkpoint files. They travel without names: each end names them by digest."""
 
+ANY_STUDY = "*"
+Phase = Literal["pulling", "working", "awaiting approval", "pushing", "stuck"]
+JobStage = Literal["", "encoding", "training", "scoring"]
+StuckReason = Literal["rejected", "study", "epochs", "role", "failed", "refused"]
+STUCK_REASONS: dict[StuckReason, str] = {
+    "rejected": "the hospital rejected the result",
+    "study": "the node does not accept the study",
+    "epochs": "the job has more epochs than the node allows",
+    "role": "the node only evaluates",
+    "failed": "the job failed, and the node's log has the cause",
+    "refused": "the result was refused, and the node's log has the cause",
+}
+"""The wording of each reason. A node sends only the key, so no detail leaves unapproved."""
+
 
 class JobOffer(Record):
     """A job, with the manifest of the checkpoint to train from or to evaluate."""
@@ -40,23 +54,6 @@ def job_failure(clinic: str, kind: JobKind, parent: str, cause: str | None) -> s
     doing = "training on" if kind == "train" else "evaluating"
     died = "Its process died, most often for lack of memory. Run the same command again to resume."
     return f"Clinic '{clinic}' failed while {doing} {parent}. {cause or died}"
-
-
-ANY_STUDY = "*"
-
-Phase = Literal["pulling", "working", "awaiting approval", "pushing", "stuck"]
-JobStage = Literal["", "encoding", "training", "scoring"]
-StuckReason = Literal["rejected", "study", "epochs", "role", "failed", "refused"]
-
-STUCK_REASONS: dict[StuckReason, str] = {
-    "rejected": "the hospital rejected the result",
-    "study": "the node does not accept the study",
-    "epochs": "the job has more epochs than the node allows",
-    "role": "the node only evaluates",
-    "failed": "the job failed, and the node's log has the cause",
-    "refused": "the result was refused, and the node's log has the cause",
-}
-"""The wording of each reason. A node sends only the key, so no detail leaves unapproved."""
 
 
 class StudyRequirements(Record):

@@ -16,7 +16,6 @@ Progress = Callable[[str, int, int], None]
 JOBS_TASK = "jobs"
 """The name of the task that counts a study's finished jobs."""
 
-
 State = Literal["running", "paused", "finished", "finished with skips"]
 
 

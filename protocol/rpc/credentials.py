@@ -21,6 +21,9 @@ from protocol.signing.certificates import INVITED, Identity, load_key
 
 DEFAULT_PORT = 8443
 NO_PROXY = "none"
+IDENTITY_FILE = "identity.json"
+_TOKEN_START = "sponge1."
+_LONGEST_TOKEN = 16_384
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -52,12 +55,6 @@ def proxy_for(address: str, setting: str | None) -> str | None:
             return f"http://{parts.netloc}{'' if parts.port else ':80'}"
     # The setting is not repeated, since it may hold a password.
     raise RefusedError("The proxy must be given as http://host:port. TLS is tunnelled through it.")
-
-
-IDENTITY_FILE = "identity.json"
-
-_TOKEN_START = "sponge1."
-_LONGEST_TOKEN = 16_384
 
 
 class Credentials(Record):

@@ -14,6 +14,7 @@ RESERVED_NAMES = ("genesis", "latest")
 CACHE_GB = 20.0
 
 _PATH_SETTINGS = {"own_codes", "ccsr_file", "term_model", "term_backbone", "corrections"}
+Role = Literal["train", "evaluate"]
 
 
 def clinic_name(name: str) -> str:
@@ -29,7 +30,6 @@ def clinic_name(name: str) -> str:
 
 
 ClinicName = Annotated[str, AfterValidator(clinic_name)]
-Role = Literal["train", "evaluate"]
 CacheCap = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 

@@ -22,6 +22,7 @@ MANY_CLINICS = 12
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Seeds = Annotated[tuple[Seed, ...], BeforeValidator(as_list), Field(min_length=1, max_length=100)]
 Comparisons = Annotated[tuple[Comparison, ...], BeforeValidator(as_list)]
+Action = Literal["pause", "resume", "skip", "later", "withdraw", "pass", "hold", "admit"]
 
 
 class Absence(Record):
@@ -221,9 +222,6 @@ def default_label(model: Mapping[str, object], schedule: Schedule) -> str:
     if not (schedule.averages or schedule.kind == "pooled"):
         return method
     return schedule.kind if method == "sponge" else f"{method} {schedule.kind}"
-
-
-Action = Literal["pause", "resume", "skip", "later", "withdraw", "pass", "hold", "admit"]
 
 
 class Amendment(Record):

@@ -20,6 +20,7 @@ from sponge_core.files import StrPath, write_folder
 _MIX_CONCENTRATION = 0.6
 _RETURN_RATE = 0.2
 _NEGATION_RATE = 0.4
+_DIRECTIONS = ("north", "south", "east", "west")
 
 
 class _Phrases(BaseModel):
@@ -89,9 +90,6 @@ def _invent_note(
     random.shuffle(sentences)
     opening = pick(frames["opening"]).format(age=random.integers(18, 91))
     return " ".join([opening, *sentences]), sorted(codes)
-
-
-_DIRECTIONS = ("north", "south", "east", "west")
 
 
 def synthesize(

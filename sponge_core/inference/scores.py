@@ -12,6 +12,8 @@ from sponge_core.backbone.encoder import Encoding
 from sponge_core.model.sponge import NoteInput, NoteScores, Sponge
 from sponge_core.progress import Progress, silent, track
 
+Encode = Callable[[str], Encoding]
+
 
 class NoteScorer:
     """Scores one note with one head or with all heads (Hydra), caching the distances."""
@@ -35,9 +37,6 @@ class NoteScorer:
         ranking = model.route(self.note, [head])
         distances = [model.forward(self.note, [head], subnetwork=s).distances for s in ranking]
         return head.calibrated(torch.stack(distances, dim=1).sort(dim=0).values).flatten(0, 1)
-
-
-Encode = Callable[[str], Encoding]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from sponge_core.privacy.scoring import Attack, score_attacks
 from sponge_core.progress import Progress
 
 _MOST_NOTES_PER_SIDE = 400
+_MOST_WORDS_PER_SIDE = 500
+_WORD = re.compile(r"\b[^\W\d_]{5,40}\b")
 
 
 def attack_notes(
@@ -55,10 +57,6 @@ def _losses(logits: NDArray[np.float32], targets: NDArray[np.bool_]) -> NDArray[
 def _sample(notes: Sequence[Note]) -> list[Note]:
     places = np.random.default_rng(0).permutation(len(notes))[:_MOST_NOTES_PER_SIDE]
     return [notes[place] for place in sorted(places)]
-
-
-_MOST_WORDS_PER_SIDE = 500
-_WORD = re.compile(r"\b[^\W\d_]{5,40}\b")
 
 
 def attack_words(

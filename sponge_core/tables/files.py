@@ -27,6 +27,9 @@ FREE_EXPANSION = 64 * 2**20
 MOST_EXPANSION = 200
 
 _HIDDEN = (".", "__MACOSX", "~$")
+CODE_PAGES = ("cp1252", "cp1251", "cp1253")
+_WIDE_ENCODINGS = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_CHUNK = 2**18
 
 
 @dataclass(frozen=True)
@@ -164,10 +167,6 @@ class _LimitedGzip(gzip.GzipFile):
         limit_expansion(self.name, self.fileobj.tell(), self.tell())
         return count
 
-
-CODE_PAGES = ("cp1252", "cp1251", "cp1253")
-_WIDE_ENCODINGS = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
-_CHUNK = 2**18
 
 # No text holds a zero byte, so decoding bad bytes to one marks the line that they are on.
 codecs.register_error("sponge.zero", lambda error: ("\0", error.end))

@@ -44,6 +44,7 @@ _TEXTS = {
     "faithfulness": "Faithfulness of the highlights. How far the probability of a note's likeliest "
     "category falls when its highlighted words are masked, and when as many random ones are.",
 }
+Entries = Iterator[tuple[Keys, CellsByColumn]]
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,6 @@ class Observation:
 
 
 Observations = Sequence[Observation]
-Entries = Iterator[tuple[Keys, CellsByColumn]]
 
 
 def tables_of(arms: Sequence[History]) -> list[Table]:

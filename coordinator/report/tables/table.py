@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 _RESAMPLES = 1000
+Keys = tuple[str, ...]
 
 
 class Cell(NamedTuple):
@@ -27,7 +28,6 @@ class Cell(NamedTuple):
         return f"{self.value:.{digits}f}{interval}"
 
 
-Keys = tuple[str, ...]
 CellsByColumn = Mapping[str, Cell | None]
 
 

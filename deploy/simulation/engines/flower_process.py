@@ -7,14 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from coordinator.run_folder import RunFolder
-from deploy.simulation.engines.processes import (
-    SOCKET_NAME,
-    Event,
-    Fleet,
-    Reporter,
-    clinics_at_once,
-    receive_fleet,
-)
+from deploy.simulation.engines.placement import clinics_at_once
+from deploy.simulation.engines.processes import SOCKET_NAME, Event, Fleet, Reporter, receive_fleet
 from deploy.simulation.engines.ray_isolation import require_isolated, worker_environment
 from protocol.errors import NodeLostError, RefusedError, RunError, describe_os_error
 from protocol.files import write_atomically

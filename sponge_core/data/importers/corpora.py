@@ -21,6 +21,7 @@ _LANGUAGES = (
     "sl sr sv tr uk zh"
 )
 _NEGATIONS = ("negation", "negated", "negative", "neg", "absent")
+_TEXT_FOLDERS = {"es": "text_files", "en": "text_files_en"}
 
 
 def texts(request: ImportRequest) -> Iterator[ImportedNote]:
@@ -95,9 +96,6 @@ def _folder_splits(files: list[InputFile]) -> dict[str, Split]:
         named[file.stem] |= {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
     splits = {stem: names.pop() for stem, names in named.items() if len(names) == 1}
     return splits if len(splits) == len(named) and set(splits.values()) == set(SPLITS) else {}
-
-
-_TEXT_FOLDERS = {"es": "text_files", "en": "text_files_en"}
 
 
 def codiesp(request: ImportRequest) -> Iterator[ImportedNote]:

@@ -30,6 +30,9 @@ _FIRST_EXAMPLE_FEATURE = len(_ONTOLOGY_WEIGHTS)
 FEATURE_COUNT = len(_ONTOLOGY_WEIGHTS) + len(_EXAMPLE_WEIGHTS)
 _NO_CANDIDATE_LOGIT = 6.0
 _HIDDEN, _MOST_STEPS, _BATCH, _LEARNING_RATE = 32, 1000, 256, 0.02
+_CANDIDATES = 16
+_NGRAM_PROJECTION_WIDTH = 1024
+_SAME_SPELLING_COSINE = 0.995
 
 
 class Reranker(nn.Module):
@@ -74,11 +77,6 @@ def hide_examples(features: Tensor, targets: Tensor) -> Tensor:
     hidden[terms, targets, tuned] = torch.minimum(right[:, 0], right[:, tuned])
     hidden[terms, targets, tuned + 1 :] = 0
     return hidden
-
-
-_CANDIDATES = 16
-_NGRAM_PROJECTION_WIDTH = 1024
-_SAME_SPELLING_COSINE = 0.995
 
 
 class TermVectors(NamedTuple):

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from deploy.simulation.engines.processes import clinics_at_once
+from deploy.simulation.engines.placement import clinics_at_once
 from deploy.simulation.engines.ray_isolation import isolated_environment
 from tests.support.direct import weights_of
 from tests.support.manual import ROOT
