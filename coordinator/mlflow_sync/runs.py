@@ -16,7 +16,7 @@ from protocol.records import sha256, short_id
 KEY_TAG, NOTE_TAG = "sponge.key", "mlflow.note.content"
 
 _REVISION_TAG = "sponge.revision"
-"""Holds digests of the values that change during a study, as last written. It is written last."""
+"""Digests of the values that change during a study: as last written, or with `?` as announced."""
 _FOREIGN_TAG = "sponge.not_in_ledger"
 """Names the metrics and parameters that someone added, which MLflow cannot delete."""
 
@@ -59,6 +59,10 @@ class RunSync:
             self._discrepancies.append(Discrepancy(self._title, "the run", None, entry.name))
             self.client.restore_run(self.run_id)
             self.run = self.client.get_run(self.run_id)
+        if stale and self._revision is not None:
+            # If this sync is cut off, the next must not take its values for someone else's.
+            announced = self._written | {f"?{digest}" for digest in revision.split()}
+            self.client.set_tag(self.run_id, _REVISION_TAG, " ".join(sorted(announced)))
         self._sync_run_tags()
         self._sync_metrics_and_params()
         if self.thorough:
@@ -77,7 +81,10 @@ class RunSync:
             self._discrepancies.append(Discrepancy(where, what, actual, expected))
 
     def _sponge_wrote(self, value: str | None) -> bool:
-        return self._revision is None or (value is not None and _digest(value) in self._written)
+        return self._revision is None or (value is not None and self._is_recorded(_digest(value)))
+
+    def _is_recorded(self, digest: str) -> bool:
+        return digest in self._written or f"?{digest}" in self._written
 
     def _sync_run_tags(self) -> None:
         fixed = {KEY_TAG: self.entry.key, "mlflow.runName": self.entry.name, **self.entry.tags}
@@ -157,7 +164,7 @@ class RunSync:
             newly_withdrawn = MODEL in to_write
             for name, actual, expected in artifacts.changed_files(self.note):
                 part = name.partition("/")[0]
-                sponge_wrote = short_id(actual or "") in self._written
+                sponge_wrote = self._is_recorded(short_id(actual or ""))
                 if not (newly_withdrawn if part == MODEL else sponge_wrote):
                     self._report(self._title, f"the file {name}", actual, expected)
                 to_write.add(part)

@@ -13,9 +13,9 @@ from coordinator.mlflow_sync.artifacts import escape_markdown
 from coordinator.mlflow_sync.store import EmbeddedStore
 from coordinator.mlflow_sync.targets import sync_mlflow, syncing_in_background
 from coordinator.run_folder import RunFolder
-from protocol.errors import RefusedError
+from protocol.errors import RefusedError, RunError
 from tests.support.direct import InProcessRun
-from tests.support.studies import markers_in
+from tests.support.studies import markers_in, write_study
 
 NAME = "small study"
 
@@ -73,6 +73,23 @@ def test_a_copied_run_has_its_own_artifacts_and_half_written_runs_are_finished(s
     assert run.info.artifact_uri.startswith(copy.as_uri())
     manifest = Path(client.download_artifacts(run_id, "checkpoint/manifest.json", str(tmp_path)))
     assert json.loads(manifest.read_text())["sequence"] == ["south"]
+
+
+def test_an_update_that_was_cut_off_is_not_reported_as_a_change(backbone, tmp_path, monkeypatch):
+    def lose_the_server(_self):
+        raise ConnectionError
+
+    study = write_study(tmp_path, backbone, {"epochs": 1}, compare=[], judging="off")
+    run = InProcessRun(study, tmp_path / "run")
+    sync_mlflow(run.folder, [run.history])
+    while not run.history.evaluations:
+        run.step()
+    with monkeypatch.context() as patch:
+        patch.setattr("coordinator.mlflow_sync.runs.RunSync._sync_version", lose_the_server)
+        with pytest.raises((ConnectionError, RunError)):
+            sync_mlflow(run.folder, [run.history])
+    assert "Macro AP" in contents(run.path)[1]["genesis"].data.tags["mlflow.note.content"]
+    assert sponge.audit_sync(run.finish().path) == []
 
 
 def test_a_broken_store_only_warns(study, tmp_path, caplog):
