@@ -9,8 +9,9 @@ UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraint constrai
 demo: $(READY)
 	$(BIN)/sponge demo --out runs/demo
 
+# Three workers keep two cores busy, since tests of servers spend some of their time waiting.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ import stat
 import pytest
 
 import protocol.errors
-import protocol.progress
+import protocol.jobs.status
 import sponge_core.errors
 import sponge_core.progress
 from protocol.files import write_atomically
@@ -104,4 +104,4 @@ def test_only_a_near_choice_is_suggested(errors):
 
 
 def test_one_progress_callback_serves_both_packages():
-    assert protocol.progress.Progress == sponge_core.progress.Progress
+    assert protocol.jobs.status.Progress == sponge_core.progress.Progress

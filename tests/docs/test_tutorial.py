@@ -12,10 +12,10 @@ from tests.support.studies import TINY
 
 
 @pytest.mark.fleet
-def test_the_tutorial(cli, one_worker, backbone, tmp_path, monkeypatch):
+def test_the_tutorial(cli, forked, backbone, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    # The only change to the tutorial is a tiny backbone, so that no download is needed.
+    # The backbone is tiny, so that no download is needed, and the engine is quicker to start.
     tiny_model = yaml.safe_dump({"model": {"backbone": str(backbone), **TINY}})
     printed = {}
     for block in code_blocks("docs/tutorial.md", "sh"):
@@ -26,7 +26,8 @@ def test_the_tutorial(cli, one_worker, backbone, tmp_path, monkeypatch):
             if program == "cd":
                 monkeypatch.chdir(*arguments)
             elif program == "sponge":
-                answer = cli(*arguments)
+                engine = ["--engine", "grpc"] if arguments[0] == "simulate" else []
+                answer = cli(*arguments, *engine)
                 assert answer.status == 0, answer.err
                 printed[arguments[1] if arguments[0] == "data" else arguments[0]] = answer.out
             else:

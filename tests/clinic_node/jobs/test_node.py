@@ -19,7 +19,7 @@ from tests.support.studies import MARKERS, markers_in, write_notes, write_study
 
 @pytest.fixture
 def run(tmp_path, backbone):
-    return InProcessRun(write_study(tmp_path, backbone), tmp_path / "run")
+    return InProcessRun(write_study(tmp_path, backbone, notes=90), tmp_path / "run")
 
 
 def records(node):

@@ -9,7 +9,7 @@ from tests.support.studies import write_study
 
 @pytest.fixture
 def solo(tmp_path, backbone):
-    return write_study(tmp_path / "study", backbone, clinics={"south": {}}, compare=[])
+    return write_study(tmp_path / "study", backbone, notes=90, clinics={"south": {}}, compare=[])
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def test_signatures_outlast_renewal_revocation_and_a_new_key(live, tmp_path, mon
     live.submit(["a"], schedule={"kind": "ring", "laps": 3})
     first = live.caller("a")
     do_next_job(first)
-    monkeypatch.setattr(enrolment, "due_for_renewal", lambda _: True)
+    monkeypatch.setattr("protocol.signing.certificates.due_for_renewal", lambda _: True)
     assert enrolment.renew_if_due(first.client, first.folder)
     do_next_job(first)
     live.coordinator.revoke("a")

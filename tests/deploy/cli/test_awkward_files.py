@@ -34,7 +34,7 @@ def test_an_awkward_export_trains_and_scores_as_the_clean_one(
         "north": {"data": "north.xlsx", "diagnoses": "dx.csv", "columns": columns},
         "east": {"data": "east.jsonl", "role": "evaluate"},
     }
-    path = write_study(tmp_path, backbone, clinics=clinics)
+    path = write_study(tmp_path, backbone, notes=90, clinics=clinics)
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     assert weights_of(InProcessRun(path, tmp_path / "run").finish().path) == weights_of(
         finished.path

@@ -91,10 +91,10 @@ def test_a_hospitals_node_trains_no_backbone(backbone, tmp_path):
 def test_an_arm_can_be_added_to_a_run_and_not_taken_away(cli, finished, backbone, tmp_path):
     run = shutil.copytree(finished.path, tmp_path / "run")
     more = {"name": "one epoch", "order": "north", "model": {"epochs": 1}}
-    InProcessRun(write_study(tmp_path, backbone, compare=["local", more]), run).finish()
+    InProcessRun(write_study(tmp_path, backbone, notes=90, compare=["local", more]), run).finish()
     first, second = RunFolder(run).histories()
     assert (len(first.jobs), second.complete) == (15, True)
     assert "small study one epoch:\ngenesis" in cli("lineage", run).out
     assert sponge.export(run, second.latest.id[:9], tmp_path / "model").study == second.name
-    study = write_study(tmp_path, backbone)
+    study = write_study(tmp_path, backbone, notes=90)
     cli("simulate", study, "--out", run).refused("has the arm 'small study one epoch'")

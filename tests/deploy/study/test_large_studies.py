@@ -40,7 +40,7 @@ def test_a_study_chooses_its_evaluations_and_its_most_heads(backbone, tmp_path):
 
 def test_a_cap_on_the_cache_changes_no_weight(finished, backbone, tmp_path):
     clinics = {name: {"data": f"{name}.jsonl", "max_cache_gb": 5e-5} for name in ("south", "north")}
-    study = write_study(tmp_path, backbone, clinics=clinics, compare=[], judging="off")
+    study = write_study(tmp_path, backbone, notes=90, clinics=clinics, compare=[], judging="off")
     run = InProcessRun(study, tmp_path / "run")
     run.step()
     assert weights_of(run.path)["south"] == weights_of(finished.path)["south"]

@@ -45,9 +45,9 @@ def test_any_exploration_lets_a_second_candidate_win():
 
 def test_the_voting_sample_spans_the_whole_note():
     tokens = torch.arange(1000)
-    assert voting_tokens(tokens, voters=8).tolist() == list(range(0, 1000, 8))
-    assert voting_tokens(tokens, voters=0).tolist() == tokens.tolist()
-    assert voting_tokens(tokens[:128], voters=8).tolist() == list(range(128))
+    assert voting_tokens(tokens, voter_count=8).tolist() == list(range(0, 1000, 8))
+    assert voting_tokens(tokens, voter_count=0).tolist() == tokens.tolist()
+    assert voting_tokens(tokens[:128], voter_count=8).tolist() == list(range(128))
 
 
 def test_exploration_falls_evenly_and_then_ends(model):
