@@ -24,6 +24,9 @@ nav:
       - reference/settings.md
       - python.md
       - reference/notes.md
+      - reference/codes.md
+      - reference/splits.md
+      - reference/importing.md
       - reference/model.md
       - reference/terms.md
       - reference/privacy.md

@@ -10,7 +10,7 @@ from protocol.errors import RefusedError
 from protocol.records import sha256
 from protocol.study.clinic import Privacy
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.data.notes import Note, NoteFile, notes_in_split
+from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.split_names import SPLITS, Split
 
@@ -59,10 +59,10 @@ class ClinicNotes:
 
 def _usable_splits(file: NoteFile, settings: NodeSettings) -> dict[Split, list[Note]]:
     """Split the file's usable notes. A clinic that only evaluates needs just a test split."""
-    usable = [note for note in file.notes if note.usable]
-    usable.sort(key=lambda note: (note.text, sorted(note.categories)))
     needed: tuple[Split, ...] = SPLITS if settings.role == "train" else ("test",)
-    splits = {split: notes_in_split(usable, split, settings.data) for split in needed}
-    if dev := [note for note in usable if note.split == "dev"]:
+    splits = {split: file.notes_in(split) for split in needed}
+    if dev := [note for note in file.notes if note.usable and note.split == "dev"]:
         splits["dev"] = dev
+    for notes in splits.values():
+        notes.sort(key=lambda note: (note.text, sorted(note.categories)))
     return splits

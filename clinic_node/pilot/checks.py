@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
+from clinic_node.checkpoints import pin_of
 from clinic_node.jobs.node import DataSizes
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.privacy.approval import reason_not_to_train
@@ -96,19 +97,23 @@ class NodeChecks:
         return CheckResult("studies", True, "; ".join(parts) or "none is running")
 
     def _check_backbone(self) -> str:
-        files = find_backbone(self.folder.backbone)
+        name, pins = self.folder.backbone, {s.name: pin_of(s.backbone) for s in self.studies}
+        revisions = dict.fromkeys(pin.revision for pin in pins.values()) or [None]
+        copies = {revision: find_backbone(name, revision) for revision in revisions}
+        files = next(iter(copies.values()))
         try:
             config = json.loads((files.folder / "config.json").read_bytes())
             self.hidden_size = int(config["hidden_size"])
         except (ValueError, KeyError, TypeError):
             raise InputError("Its config.json is damaged. Copy the model again.") from None
         for study in self.studies:
-            if (pin := study.backbone).weights != files.digest:
-                raise InputError(
-                    f"'{study.name}' needs {pin.name}, with the weights {pin.weights[:12]}, not "
-                    f"{files.digest[:12]}. Name a copy of it as `backbone` in node.yaml."
-                )
-        return f"{self.folder.backbone}, weights {files.digest[:12]}"
+            pin = pins[study.name]
+            try:
+                pin.require_match(copies[pin.revision].pin, name, f"'{study.name}'")
+            except InputError as error:
+                fix = f"It is {study.backbone.name}. Name the copy as `backbone` in node.yaml."
+                raise InputError(f"{error} {fix}") from None
+        return f"{name}, weights {files.pin.weights[:12]}"
 
     def _check_label_space(self) -> str:
         ccsr = self._ccsr()
@@ -140,5 +145,7 @@ class NodeChecks:
 
     def _labels_of(self, study: StudyRequirements) -> LabelSpace:
         if study.label_space.code_map == CUSTOM_LABELS:
-            return LabelSpace.of_custom(dict.fromkeys(study.categories or (), ""))
-        return LabelSpace.of_ccsr(study.categories, self._ccsr())
+            labels = LabelSpace.of_custom(dict.fromkeys(study.categories or (), ""))
+        else:
+            labels = LabelSpace.of_ccsr(study.categories, self._ccsr())
+        return labels.with_rules(study.label_space.rules)

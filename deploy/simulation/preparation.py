@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from clinic_node.checkpoints import pin_of
 from clinic_node.jobs.node import DataSizes, Node
 from clinic_node.settings import NodeSettings
 from coordinator.planning.history import History
@@ -34,7 +35,7 @@ class PreparedSimulation:
     def prepare(cls, study: Path, run: RunFolder, seed: int | None, threads: int | None) -> Self:
         """Read and check the study file `study`, to start it in `run` or to resume it there."""
         earlier = run.earlier_history()
-        file = StudyFile.read(study, seed, earlier.submission.study if earlier else None)
+        file = StudyFile.read(study, seed, earlier)
         if not earlier or file.others:
             file.require_few_enough_jobs()
         if earlier and threads is None:
@@ -44,7 +45,8 @@ class PreparedSimulation:
         withdrawn = earlier.plan.withdrawn if earlier else frozenset()
         nodes = _nodes(file, run, threads, withdrawn)
         sizes = {node.clinic: _check_notes(node, file, earlier) for node in nodes}
-        arms = [PreparedStudy.of(arm, threads) for arm in file.arms]
+        revision = earlier.genesis.backbone.revision if earlier else None
+        arms = [PreparedStudy.of(arm, threads, revision) for arm in file.arms]
         backbone = str(arms[0].builder.backbone.files.folder.absolute())
         nodes = [node.model_copy(update={"backbone": backbone}) for node in nodes]
         warnings = [f"Clinic '{c}': {w}" for c, notes in sizes.items() for w in notes.warnings]
@@ -68,6 +70,10 @@ class PreparedSimulation:
                 )
             arm = arms[history.name] if history.submission.arm else self.arms[0]
             self.run.require_same_study(history.submission, arm.submission)
+            name, copy = arm.builder.settings.backbone, arm.builder.backbone.files.pin
+            pin_of(history.genesis.backbone).require_match(
+                copy, name, f"the run in {self.run.path}"
+            )
         return {history.name: history for history in histories}
 
     def warn(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from clinic_node.checkpoints import genesis_checkpoint
+from coordinator.planning.history import History
 from coordinator.planning.planner import Plan
 from deploy.study.arms import split_into_arms
 from protocol.checkpoints.manifest import Inheritance, Manifest
@@ -86,11 +87,11 @@ class StudyFile:
     _titles: dict[tuple[bool, int], Titles] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path, seed: int | None = None, begun: Study | None = None) -> Self:
+    def read(cls, path: Path, seed: int | None = None, begun: History | None = None) -> Self:
         """Read and check the study file at `path`. `seed` replaces the file's seeds.
 
         `begun` is the stored study of a run that is being resumed. It keeps the recipe (the version
-        of the default settings) that it began with.
+        of the default settings) and the reading rules that it began with.
         """
         source = YamlFile(path)
         study = source.read(Study)
@@ -107,7 +108,8 @@ class StudyFile:
         earlier = EarlierModel.read(resolve_path(path, start)) if start else None
         inherited = earlier.inherited_settings() if earlier else {}
         if begun:
-            inherited["recipe"] = begun.model.get("recipe", 1)
+            inherited["recipe"] = begun.submission.study.model.get("recipe", 1)
+            labels = labels.with_rules(begun.genesis.label_space.rules)
         arms, titles = [], dict[tuple[bool, int], Titles]()
         for arm_study, settings, arm in split_into_arms(study, inherited, source.place):
             if fault := earlier and earlier.fault(settings, labels):
@@ -177,8 +179,8 @@ class StudyFile:
             ReadOptions.of(**reading.model_dump())
             if reading.term_model and not reading.term_backbone:
                 # A simulated node cannot ask the model hub, so it is given the folder.
-                name = read_term_model_info(Path(reading.term_model)).settings.backbone
-                folder = find_backbone(name).folder
+                info = read_term_model_info(Path(reading.term_model))
+                folder = find_backbone(info.settings.backbone, info.backbone_revision).folder
                 reading = reading.model_copy(update={"term_backbone": str(folder)})
         except InputError as error:
             raise RefusedError(f"{self.source.place(('clinics', clinic))}: {error}") from None

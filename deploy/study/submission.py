@@ -35,20 +35,27 @@ class PreparedStudy:
     inherits: Inheritance | None = None
 
     @classmethod
-    def of(cls, file: StudyFile, threads: int) -> Self:
-        """Choose the arm's titles and load its backbone, and pin both in its submission."""
+    def of(cls, file: StudyFile, threads: int, revision: str | None = None) -> Self:
+        """Choose the arm's titles and load its backbone, and pin both in its submission.
+
+        `revision` is the backbone's commit at the model hub, if the study has begun.
+        """
         titles = file.titles()
         # Torch takes seconds to load, so the commonest mistakes are looked for before this.
         from sponge_core.backbone.loading import load_backbone
         from sponge_core.training.genesis import ExpandedGenesisBuilder, GenesisBuilder
 
-        backbone = load_backbone(file.settings.backbone)
+        earlier_pin = file.earlier.files.backbone_pin if file.earlier else None
+        revision = revision or (earlier_pin.revision if earlier_pin else None)
+        backbone = load_backbone(file.settings.backbone, revision)
+        if earlier_pin:
+            earlier_pin.require_match(backbone.files.pin, file.settings.backbone, "genesis.model")
         backbone.require_fit(file.settings)
         submission = Submission(
             study=file.for_coordinator(),
             clinics=tuple(file.study.clinics),
             titles=sha256(titles.model_dump_json().encode()),
-            backbone=backbone.files.digest,
+            backbone=backbone.files.pin.weights,
             threads=threads,
             arm=file.arm,
         )

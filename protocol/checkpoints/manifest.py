@@ -15,7 +15,10 @@ from protocol.study.sequences import clinics_of_turn, contributors, sequence_nam
 COUNT_STEP = 10
 AVERAGE_HEAD = "(average)"
 
-_INHERITED = ("method", "backbone", "label_space", "labels", "titles", "whitening", "inherits")
+_INHERITED = (
+    *("format_version", "method", "backbone", "label_space"),
+    *("labels", "titles", "whitening", "inherits"),
+)
 
 _Turn = Annotated[
     str, AfterValidator(lambda turn: turn_of(map(clinic_name, clinics_of_turn(turn))))
@@ -61,6 +64,10 @@ class BackbonePin(Record):
 
     name: str
     weights: Digest
+    files: dict[str, Digest] = Field(default_factory=dict, exclude_if=is_empty)
+    """The digest of each other file that decides an encoding, by name. Format 1 has none."""
+    revision: str | None = Field(None, pattern=r"^[0-9a-f]{40}$", exclude_if=is_unset)
+    """The commit at the model hub, unless the backbone came from a folder."""
 
 
 class LabelSpacePin(Record):
@@ -70,6 +77,8 @@ class LabelSpacePin(Record):
     version: str
     code_map: str
     categories: int = Field(ge=1)
+    rules: Literal[1, 2] = Field(1, exclude_if=lambda rules: rules == 1)
+    """The version of the rules by which every clinic reads, labels and splits its notes."""
 
 
 class Manifest(Record):
@@ -78,7 +87,8 @@ class Manifest(Record):
     A manifest holds no time of day, so running the same study again gives the same ids.
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1
+    """Format 2 pins the backbone's files and the reading rules. A study keeps its genesis's."""
     parents: tuple[Digest, ...]
     clinic: ClinicName | None
     sequence: tuple[_Turn, ...]
@@ -147,7 +157,7 @@ class Manifest(Record):
 
     def _model_content(self) -> object:
         settings = {**self.settings, "backbone": self.backbone.weights}
-        return self.files, [head.name for head in self.heads], settings
+        return self.files, [head.name for head in self.heads], settings, self.backbone.files
 
 
 def child_fault(job: Job, parent: Manifest, child: Manifest) -> str | None:

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from sponge_core.backbone.hardware import best_device
 from sponge_core.backbone.hub import BackboneFiles, find_backbone
+from sponge_core.backbone.pin import Pin
 from sponge_core.errors import InputError
 from sponge_core.setting_groups import AllSettings
 
@@ -80,15 +81,22 @@ class Backbone:
                 )
 
 
-def load_backbone(name: str) -> Backbone:
+def load_backbone(name: str, revision: str | None = None) -> Backbone:
     """Load a backbone by hub name or folder, on the best device. The last one loaded is reused."""
     with MODULE_CREATION_LOCK:
-        return _load(name)
+        return _load(name, revision)
+
+
+def load_pinned_backbone(name: str, pin: Pin, owner: str) -> Backbone:
+    """Load the backbone `name`, and refuse it unless it is the one that `owner` was trained on."""
+    backbone = load_backbone(name, pin.revision)
+    pin.require_match(backbone.files.pin, name, owner)
+    return backbone
 
 
 @lru_cache(maxsize=1)
-def _load(name: str) -> Backbone:
-    files = find_backbone(name)
+def _load(name: str, revision: str | None) -> Backbone:
+    files = find_backbone(name, revision)
     folder = files.folder
     transformers.logging.set_verbosity_error()
     try:
@@ -110,9 +118,15 @@ def _load(name: str) -> Backbone:
             f"The backbone in {folder} is damaged ({type(error).__name__}). "
             "Delete it, and download or copy it again."
         ) from error
-    special_tokens = (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id)
+    special_tokens = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id]
     if None in special_tokens or not hasattr(model, "embeddings"):
         raise InputError(f"The backbone {name} is not built like BERT. Choose an encoder that is.")
+    # Without its configuration, a tokenizer takes another family's special tokens as new words.
+    if max(special_tokens) >= config.vocab_size or tokenizer("")["input_ids"] != special_tokens[:2]:
+        raise InputError(
+            f"The tokenizer of the backbone {name} does not fit its special tokens. Copy the "
+            "backbone again, with tokenizer_config.json and special_tokens_map.json."
+        )
     device = best_device()
     return Backbone(files, model.eval().requires_grad_(False).to(device), tokenizer, device)
 

@@ -9,13 +9,14 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from sponge_core.codes.ccsr import CcsrMap, ccsr_map, default_map
 from sponge_core.codes.ontology import read_titled_codes
 from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, normalize_code, parse_codes
 from sponge_core.codes.resolver import Categories, Resolver, Scheme, ccsr_scheme, custom_scheme
 from sponge_core.errors import InputError, suggestion
+from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES, Rules
 from sponge_core.tables.files import InputFile
 from sponge_core.tables.reader import read_rows
 from sponge_core.tables.rows import ExpectedHeader
@@ -37,6 +38,8 @@ class LabelSpace(BaseModel):
     version: str
     code_map: str
     titles: dict[str, str]
+    rules: Rules = Field(FIRST_RULES, exclude_if=lambda rules: rules == FIRST_RULES)
+    """The version of the rules by which notes are read, labelled and split."""
 
     @classmethod
     def of_ccsr(cls, categories: Iterable[str] | None = None, ccsr: CcsrMap | None = None) -> Self:
@@ -52,14 +55,26 @@ class LabelSpace(BaseModel):
                     hint = f" That code belongs to {meant.categories[0]}."
                 raise InputError(f"'{category}' is not a CCSR category.{hint}")
         titles = {category: known[category] for category in chosen}
-        return cls(name="ccsr", version=ccsr.version, code_map=ccsr.name, titles=titles)
+        return cls(
+            name="ccsr",
+            version=ccsr.version,
+            code_map=ccsr.name,
+            titles=titles,
+            rules=CURRENT_RULES,
+        )
 
     @classmethod
     def of_custom(cls, titles: Mapping[str, str]) -> Self:
         """Return the space of a study's own categories, whose version is a digest of them."""
         titles = dict(sorted(titles.items()))
         version = hashlib.sha256(json.dumps(titles).encode()).hexdigest()[:12]
-        return cls(name=CUSTOM_LABELS, version=version, code_map=CUSTOM_LABELS, titles=titles)
+        return cls(
+            name=CUSTOM_LABELS,
+            version=version,
+            code_map=CUSTOM_LABELS,
+            titles=titles,
+            rules=CURRENT_RULES,
+        )
 
     @classmethod
     def of_table(cls, path: Path) -> Self:
@@ -82,6 +97,10 @@ class LabelSpace(BaseModel):
             )
         return cls.of_custom(titles)
 
+    def with_rules(self, rules: Rules) -> Self:
+        """Return the same categories, for notes that are read by another version of the rules."""
+        return self.model_copy(update={"rules": rules})
+
     @cached_property
     def rows(self) -> dict[str, int]:
         """The row of each category in a head."""
@@ -100,10 +119,10 @@ class LabelSpace(BaseModel):
     def scheme(self, ccsr_file: Path | None) -> Scheme:
         """Return the scheme that labels notes, refusing any CCSR map but the space's own."""
         if self.code_map == CUSTOM_LABELS:
-            return custom_scheme(tuple(self.titles))
+            return custom_scheme(tuple(self.titles), self.rules)
         ccsr = ccsr_map(ccsr_file)
         require_same_map(self.version, self.code_map, ccsr)
-        return ccsr_scheme(ccsr)
+        return ccsr_scheme(ccsr, self.rules)
 
 
 def require_same_map(version: str, name: str, ccsr: CcsrMap) -> None:

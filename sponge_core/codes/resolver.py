@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sponge_core.codes import parsing
 from sponge_core.codes.ccsr import CcsrMap, default_map
-from sponge_core.errors import InputError
+from sponge_core.reading_rules import CURRENT_RULES, Rules
 
 Categories = tuple[str, ...]
 
@@ -25,7 +25,6 @@ _UNSPECIFIED_ICD10 = ("9[09]*X*A?", "X*A", "0[09]*X*A?")
 _UNSPECIFIED_ICD9 = ("9", "00", "0", "90", "99")
 _JOINED_MARKS = re.compile(r"([A-RZ]\d\d\d{0,2})(?:([AGVZ])[LRB]?|[LRB]([AGVZ]))")
 _DANISH = re.compile(r"D([A-Z]\d\d\w{0,3})")
-_LIKE_ICD9 = re.compile(r"E[89]\d\d(\.?\d)?|V\d\d(\.?\d\d?)?", re.IGNORECASE)
 
 
 class CodeLabel(NamedTuple):
@@ -77,7 +76,10 @@ class _PrefixIndex:
 class Scheme:
     """A set of categories, with the map that leads to them from ICD-10 and ICD-9 codes."""
 
-    def __init__(self, categories: Collection[str], of_icd10: Mapping[str, Categories]) -> None:
+    def __init__(
+        self, categories: Collection[str], of_icd10: Mapping[str, Categories], rules: Rules
+    ) -> None:
+        self.rules = rules
         self.categories = {parsing.normalize_code(category): category for category in categories}
         self._of_icd10 = of_icd10
 
@@ -107,8 +109,8 @@ class Scheme:
 class _CustomScheme(Scheme):
     """A study's own labels. A label that is an ICD code also stands for the codes below it."""
 
-    def __init__(self, labels: Collection[str]) -> None:
-        super().__init__(labels, {})
+    def __init__(self, labels: Collection[str], rules: Rules) -> None:
+        super().__init__(labels, {}, rules)
         self._of_icd10 = {code: self._labels_above(code) for code in default_map().categories}
 
     def in_icd10(self, code: str) -> CodeLabel | None:
@@ -136,15 +138,15 @@ class _CustomScheme(Scheme):
 
 
 @lru_cache(maxsize=4)
-def ccsr_scheme(ccsr: CcsrMap) -> Scheme:
+def ccsr_scheme(ccsr: CcsrMap, rules: Rules = CURRENT_RULES) -> Scheme:
     """Return the scheme whose categories are those of a CCSR map."""
-    return Scheme(ccsr.titles, ccsr.categories)
+    return Scheme(ccsr.titles, ccsr.categories, rules)
 
 
 @lru_cache(maxsize=4)
-def custom_scheme(labels: tuple[str, ...]) -> Scheme:
+def custom_scheme(labels: tuple[str, ...], rules: Rules = CURRENT_RULES) -> Scheme:
     """Return the scheme whose categories are a study's own labels."""
-    return _CustomScheme(labels)
+    return _CustomScheme(labels, rules)
 
 
 @cache
@@ -165,6 +167,7 @@ class Resolver:
         self, scheme: Scheme | None = None, own_codes: Mapping[str, Categories] | None = None
     ) -> None:
         self.scheme = scheme or ccsr_scheme(default_map())
+        self.rules = self.scheme.rules
         self._own_codes = own_codes or {}
         self.by_version = cache(self._by_version)
 
@@ -217,63 +220,3 @@ class Resolver:
         if code.version != 10 and before_dot in (None, 4 if key[:1] == "E" else 3):
             matches[9] = scheme.in_icd9(key)
         return {version: match for version, match in matches.items() if match}
-
-
-class Labeller:
-    """Labels one file's codes. A code of both ICD-9 and ICD-10 takes the version of the others."""
-
-    def __init__(
-        self,
-        resolver: Resolver,
-        file_codes: Iterable[parsing.Code],
-        phrases: Mapping[str, CodeLabel],
-    ) -> None:
-        self._resolver, self._phrases = resolver, phrases
-        self._candidates = cache(self._find_candidates)
-        self._file_versions = self._sure_versions(file_codes)
-
-    def label(self, codes: Collection[parsing.Code], where: str) -> list[CodeLabel]:
-        """Return a label for each of one note's codes."""
-        return [
-            candidates[0] if len(candidates) == 1 else self._choose(candidates, codes, where)
-            for candidates in map(self._candidates, codes)
-        ]
-
-    def _find_candidates(self, code: parsing.Code) -> list[CodeLabel]:
-        """Return the code's label in each ICD version that it may belong to."""
-        if code.version == parsing.FREE_TEXT:
-            return [self._phrases[code.text]]
-        if self._resolver.is_ruled_out(code):
-            return [CodeLabel("ruled out")]
-        matches = self._resolver.by_version(code)
-        is_icd = matches.keys() != {10} or (
-            parsing.ICD10.fullmatch(parsing.normalize_code(code.text)) and matches[10].way != "own"
-        )
-        labels = [match._replace(version=v) if is_icd else match for v, match in matches.items()]
-        only_icd10 = [label.version for label in labels] == [10]
-        if (
-            only_icd10
-            and code.version == parsing.UNKNOWN_VERSION
-            and _LIKE_ICD9.fullmatch(code.text)
-        ):
-            # Among ICD-9 codes, E859 is an external cause with no category, and not amyloidosis.
-            labels.append(CodeLabel("unmapped", version=9))
-        return labels or [CodeLabel("unmapped")]
-
-    def _sure_versions(self, codes: Iterable[parsing.Code]) -> set[int]:
-        sure = (labels[0] for labels in map(self._candidates, codes) if len(labels) == 1)
-        return {label.version for label in sure} - {parsing.UNKNOWN_VERSION}
-
-    def _choose(
-        self, labels: list[CodeLabel], codes: Collection[parsing.Code], where: str
-    ) -> CodeLabel:
-        """Choose by the rest of the file, else the rest of the note, else the closer match."""
-        known = {label.version for label in labels if label.known}
-        uncut = {label.version for label in labels if label.known and label.way != "ancestor"}
-        for versions in (self._file_versions, self._sure_versions(codes), uncut, known):
-            if len(versions) == 1:
-                return next(label for label in labels if label.version in versions)
-        raise InputError(
-            f"{where}: a code is both an ICD-9 and an ICD-10 code, and the other codes do not tell "
-            "which is meant. Set `icd_version` (--icd-version), or add a column icd_version."
-        )

@@ -7,23 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sponge_core.codes.ccsr import ccsr_map
+from sponge_core.codes.labeller import Labeller
 from sponge_core.codes.labels import LabelSpace, read_own_codes
 from sponge_core.codes.parsing import FREE_TEXT, Code
-from sponge_core.codes.resolver import (
-    MODEL_LABELLED,
-    UNSURE,
-    CodeLabel,
-    Labeller,
-    Resolver,
-    ccsr_scheme,
-)
+from sponge_core.codes.resolver import MODEL_LABELLED, UNSURE, CodeLabel, Resolver, ccsr_scheme
 from sponge_core.data.entries import Entry, distinct_codes
 from sponge_core.data.free_text import label_phrases
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.data.source import NoteSource
-from sponge_core.data.splits import split_patients
+from sponge_core.data.splits import seed_that_fills_splits, split_of, stratified_splits
 from sponge_core.errors import InputError
 from sponge_core.progress import Progress, track
+from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES
 from sponge_core.split_names import SPLITS, Split
 
 
@@ -84,6 +79,7 @@ class NoteFile:
         keep_texts: bool = True,
     ) -> None:
         self.reading = reading or ReadOptions()
+        self.rules = labels.rules if labels else CURRENT_RULES
         resolver = resolver_for(self.reading, labels) if labelled else None
         self.source = NoteSource(path, self.reading, resolver)
         self.rows = 0
@@ -92,10 +88,10 @@ class NoteFile:
         self.split_is_given = any(note.split for note in self.notes)
         if resolver:
             self._label_notes(resolver)
-            if self.split_is_given:
-                self._check_given_split()
-            else:
-                self._make_split()
+        if not self.split_is_given:
+            self._make_split()
+        elif resolver:
+            self._check_given_split()
 
     def with_texts(self) -> Iterator[Note]:
         """Read the file again, and yield each note with its text."""
@@ -154,6 +150,26 @@ class NoteFile:
         ]
         sentences += [warning for table in tables for warning in table.warnings]
         return list(dict.fromkeys(sentences))
+
+    def notes_in(self, split: str | None, usable: bool = True) -> list[Note]:
+        """Return the `usable` notes of `split`, or of all splits. Refuse an empty result."""
+        if split is not None and split not in SPLITS:
+            raise InputError(f"There is no split '{split}'. Choose train, dev or test.")
+        notes = [note for note in self.notes if note.usable or not usable]
+        if chosen := [note for note in notes if split in (None, note.split)]:
+            return chosen
+        name, patients = self.source.name, {note.patient_id for note in notes}
+        if not self.split_is_given and (seed := seed_that_fills_splits(patients)) is not None:
+            raise InputError(
+                f"{name}: none of its {len(patients)} patients falls in the {split} split, since "
+                f"each is placed by its id alone. Set `split_seed: {seed}` (--split-seed {seed}) "
+                "before the first training, add a split column, or add patients."
+            )
+        where = f"the {split} split is empty: it has" if split else "the file has"
+        raise InputError(
+            f"{name}: {where} no note with text and a known code. Add some, or see what was "
+            f"left out with `sponge data check {name}`."
+        )
 
     def _gather_notes(self, labelled: bool, keep_texts: bool) -> list[Note]:
         notes: dict[str, Note] = {}
@@ -215,7 +231,11 @@ class NoteFile:
             note.labelled = labeller.label(note.codes, self.source.where(note.line))
 
     def _make_split(self) -> None:
-        splits = split_notes([note for note in self.notes if note.usable], self.reading.split_seed)
+        seed = self.reading.split_seed
+        if self.rules == FIRST_RULES:
+            splits = stratify_notes([note for note in self.notes if note.usable], seed)
+        else:
+            splits = {note.patient_id: split_of(note.patient_id, seed) for note in self.notes}
         for note in self.notes:
             note.split = splits.get(note.patient_id)
 
@@ -250,27 +270,13 @@ def read_notes(path: Path) -> list[Note]:
     return NoteFile(path).notes
 
 
-def split_notes(notes: Sequence[Note], seed: int) -> dict[str, Split]:
-    """Return a split for each patient of these notes."""
+def stratify_notes(notes: Sequence[Note], seed: int) -> dict[str, Split]:
+    """Return a split for each patient, so that each category is spread over all splits."""
     patients: dict[str, list[frozenset[str]]] = {}
     for note in notes:
         # A note with none of a study's own labels needs a split too, so it gets a blank category.
         patients.setdefault(note.patient_id, []).append(note.categories or frozenset([""]))
-    return split_patients(patients, seed)
-
-
-def notes_in_split(notes: list[Note], split: str | None, path: object) -> list[Note]:
-    """Return the notes of one split, or all if `split` is None. Refuse an empty result."""
-    if split is not None and split not in SPLITS:
-        raise InputError(f"There is no split '{split}'. Choose train, dev or test.")
-    chosen = [note for note in notes if split in (None, note.split)]
-    if not chosen:
-        where = f"the {split} split is empty: it has" if split else "the file has"
-        raise InputError(
-            f"{path}: {where} no note with text and a known code. Add some, or see what was "
-            f"left out with `sponge data check {path}`."
-        )
-    return chosen
+    return stratified_splits(patients, seed)
 
 
 def _new_note(entry: Entry, note_id: str, keep_text: bool) -> Note:

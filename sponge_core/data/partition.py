@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from sponge_core.data.notes import Note, split_notes
+from sponge_core.data.notes import Note, stratify_notes
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLITS, Split
 
@@ -64,14 +64,14 @@ def by_group(patients: Patients) -> dict[str, str]:
     return groups
 
 
-def splits_of(notes: Sequence[Note], keep: bool, seed: int) -> dict[str, Split]:
-    """Split one clinic's patients. With `keep`, their splits stay unless a split is empty."""
+def splits_of(notes: Sequence[Note], seed: int) -> dict[str, Split]:
+    """Split one clinic's patients. Their splits stay as they are, unless a split is empty."""
     current = {note.patient_id: note.split for note in notes if note.split}
-    if keep and set(current.values()) == set(SPLITS):
+    if set(current.values()) == set(SPLITS):
         return current
     if len(current) < len(SPLITS):
         return dict.fromkeys(current, "test")
-    return split_notes(notes, seed)
+    return stratify_notes(notes, seed)
 
 
 def _in_turn(patients: Sequence[str], clinics: int) -> dict[str, int]:

@@ -14,7 +14,7 @@ import yaml
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.parsing import Code, codes_as_fields
-from sponge_core.data.notes import Note, NoteFile, notes_in_split
+from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.partition import MOST_CLINICS, Skew, by_group, by_patient, deal, splits_of
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, require_within
@@ -71,7 +71,7 @@ def partition(
     if by:
         options = replace(options, columns={**options.columns, "group": (by,)})
     file = NoteFile(Path(notes), options, space, keep_texts=False)
-    usable = notes_in_split([note for note in file.notes if note.usable], None, file.source.name)
+    usable = file.notes_in(None)
     patients, warnings = by_patient(usable), file.warnings()
     if by:
         clinic_of = _clinics_by_column(file, patients, by, warnings)
@@ -151,12 +151,14 @@ def _clinics_by_column(
 
 def _split_clinic(name: str, notes: list[Note], file: NoteFile, warnings: list[str]) -> ClinicShare:
     """Set the split of each of a clinic's notes, and return the clinic's share."""
-    splits = splits_of(notes, file.split_is_given, file.reading.split_seed)
+    splits = splits_of(notes, file.reading.split_seed)
     trains = len(set(splits.values())) == len(SPLITS)
     if not trains:
         warnings.append(f"Clinic '{name}' has under three patients, so it only evaluates.")
-    elif file.split_is_given and any(splits[note.patient_id] != note.split for note in notes):
-        warnings.append(f"Clinic '{name}' lacked one of the given splits, so it was split anew.")
+    elif any(splits[note.patient_id] != note.split for note in notes):
+        warnings.append(
+            f"Clinic '{name}' had no patient in one of the splits, so it was split anew."
+        )
     for note in notes:
         note.split = splits[note.patient_id]
     categories = Counter(category for note in notes for category in sorted(note.categories))

@@ -1,22 +1,38 @@
-"""Splitting patients by iterative stratification (after Sechidis, Tsoumakas and Vlahavas, 2011)."""
+"""Splitting patients into train, dev and test: each by a hash, or all by stratification."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sponge_core.split_names import Split
 
 SHARES: dict[Split, float] = {"train": 0.7, "dev": 0.15, "test": 0.15}
+_MOST_SEEDS_TRIED = 1000
 
 
-def split_patients(
+def split_of(patient: str, seed: int = 0) -> Split:
+    """Return a patient's split, which depends on nothing but the patient's id and `seed`."""
+    digest = hashlib.sha256(f"{seed} {patient}".encode()).digest()
+    draw = int.from_bytes(digest[:8]) / 2**64
+    if draw < SHARES["train"]:
+        return "train"
+    return "dev" if draw < SHARES["train"] + SHARES["dev"] else "test"
+
+
+def seed_that_fills_splits(patients: Collection[str]) -> int | None:
+    """Return the lowest seed that puts a patient in every split, or None if there are too few."""
+    seeds = range(_MOST_SEEDS_TRIED)
+    return next((s for s in seeds if {split_of(p, s) for p in patients} == SHARES.keys()), None)
+
+
+def stratified_splits(
     patients: Mapping[str, Sequence[frozenset[str]]], seed: int = 0
 ) -> dict[str, Split]:
     """Return a split for each patient, given the categories of each of their notes.
 
-    The rarest category is dealt first, each patient to the split that lacks it most. The result
-    depends on the content and `seed`, not on row order or a study's own seed, so every command and
-    every study holds out the same patients.
+    This is iterative stratification (Sechidis, Tsoumakas and Vlahavas, 2011): the rarest category
+    is dealt first, each patient to the split that lacks it most. One patient more or less can move
+    any other, so it suits only a split that is written down. The first reading rules also use it.
     """
     counts = {p: Counter(c for note in notes for c in note) for p, notes in patients.items()}
     patients_with: dict[str, list[str]] = {}

@@ -1,6 +1,8 @@
 """Synthetic notes and clinics, for trying Sponge out. Their scores are no evidence of quality."""
 
+import itertools
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -13,6 +15,7 @@ from pydantic import BaseModel
 
 from sponge_core.codes.resolver import Resolver
 from sponge_core.data.partition import MOST_CLINICS
+from sponge_core.data.splits import SHARES, split_of
 from sponge_core.errors import require_within
 from sponge_core.files import StrPath, write_folder
 
@@ -58,15 +61,24 @@ def synthetic_datasets(count: int, largest: int, seed: int) -> list[SyntheticSet
     for place, size in enumerate(sizes):
         language, random = languages[place % len(languages)], np.random.default_rng([seed, place])
         mix = random.dirichlet([_MIX_CONCENTRATION] * len(_phrases().diagnoses)) + 0.01
-        lines, patient = [], 0
+        lines, patients, patient = [], _patient_ids(f"invented-{place}"), ""
         for number in range(1, size + 1):
             if number == 1 or random.random() >= _RETURN_RATE:
-                patient += 1
+                patient = next(patients)
             text, codes = _invent_note(language, mix / mix.sum(), random)
-            ids = {"id": f"synthetic-{place}-{number}", "patient_id": f"invented-{place}-{patient}"}
+            ids = {"id": f"synthetic-{place}-{number}", "patient_id": patient}
             lines.append(json.dumps({**ids, "text": text, "codes": codes}, ensure_ascii=False))
         sets.append(SyntheticSet(language, "".join(f"{line}\n" for line in lines).encode()))
     return sets
+
+
+def _patient_ids(prefix: str) -> Iterator[str]:
+    """Yield ids whose splits keep to their shares, so that no small clinic has an empty split."""
+    ids, dealt = (f"{prefix}-{number}" for number in itertools.count(1)), dict.fromkeys(SHARES, 0)
+    while True:
+        due = min(dealt, key=lambda split: dealt[split] / SHARES[split])
+        dealt[due] += 1
+        yield next(patient for patient in ids if split_of(patient) == due)
 
 
 def _invent_note(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sponge_core.data.notes import Note, NoteFile, notes_in_split
+from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, suggestion
 from sponge_core.evaluation.metrics import FullMetrics, can_be_scored, full_metrics
@@ -18,6 +18,7 @@ from sponge_core.evaluation.probabilities import probabilities
 from sponge_core.files import StrPath
 from sponge_core.model.files import Calibration, ModelFiles
 from sponge_core.progress import Progress, silent
+from sponge_core.reading_rules import FIRST_RULES
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
 
 if TYPE_CHECKING:
@@ -76,10 +77,10 @@ class Predictor:
     def open_notes(self, path: Path, options: ReadOptions, split: str | None) -> NoteFile:
         """Open the notes to predict. Their codes are read only if `split` must be made of them."""
         file = NoteFile(path, options, labelled=False, keep_texts=False)
-        if split is None or file.split_is_given:
+        if split is None or file.split_is_given or self.files.labels.rules != FIRST_RULES:
             return file
         try:
-            # A study split this file by its codes, and the same codes give the same split.
+            # The first rules split a file by its codes, and the same codes give the same split.
             return NoteFile(path, options, self.files.labels, keep_texts=False)
         except InputError as error:
             raise InputError(
@@ -158,7 +159,7 @@ def predictions(
     file = predictor.open_notes(notes, ReadOptions.of(**reading), split)
     for warning in file.format_warnings():
         _log.warning(warning)
-    chosen = notes_in_split(file.notes, split, file.source.name)
+    chosen = file.notes_in(split, usable=False)
     if empty := sum(not note.length for note in chosen):
         _log.warning("Empty notes, each given one row with no category: %d.", empty)
     return _rows(predictor, file, chosen, top, progress)
@@ -201,7 +202,7 @@ def evaluate(
         _log.warning(warning)
     if split is None:
         _log.warning("Scoring every note. If the model was trained on some, give --split test.")
-    chosen = notes_in_split([note for note in file.notes if note.usable], split, file.source.name)
+    chosen = file.notes_in(split)
     targets = labels.targets([note.categories for note in chosen])
     if not can_be_scored(targets).any():
         raise InputError(

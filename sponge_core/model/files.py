@@ -7,16 +7,18 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from sponge_core.backbone.pin import Pin
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.evaluation.probabilities import Logits
 from sponge_core.files import write_folder
 from sponge_core.model.description import DESCRIPTION, file_digests, read_checked, read_description
 from sponge_core.model.settings import ModelSettings
+from sponge_core.reading_rules import FIRST_RULES
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HEAD_FILE = "head-{}.safetensors"
 
 
@@ -35,9 +37,11 @@ class Calibration(NamedTuple):
 class _Description(BaseModel, frozen=True, extra="forbid"):
     """The content of an exported model's `model.json`."""
 
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3]
     settings: ModelSettings
     backbone_digest: str
+    backbone_files: dict[str, str] = Field({}, exclude_if=lambda files: not files)
+    backbone_revision: str | None = Field(None, exclude_if=lambda revision: not revision)
     heads: list[str]
     best_heads: dict[str, str | None]
     calibrations: dict[str, Calibration] = {}
@@ -49,7 +53,7 @@ class ModelFiles:
     """Everything of a model but its backbone. Weights are safetensors bytes, newest head last."""
 
     settings: ModelSettings
-    backbone_digest: str
+    backbone_pin: Pin
     labels: LabelSpace
     titles: Titles
     whitening: bytes
@@ -69,9 +73,14 @@ class ModelFiles:
             "inputs.safetensors": self.inputs,
             **{_HEAD_FILE.format(n): head for n, head in enumerate(self.heads.values())},
         }
+        pin = self.backbone_pin
         description = _Description(
+            # A model that needs nothing of format 3 stays open to the releases before it.
+            format_version=FORMAT_VERSION if pin.files or self.labels.rules != FIRST_RULES else 2,
             settings=self.settings,
-            backbone_digest=self.backbone_digest,
+            backbone_digest=pin.weights,
+            backbone_files=dict(pin.files),
+            backbone_revision=pin.revision,
             heads=list(self.heads),
             best_heads=dict(self.best_heads),
             calibrations=dict(self.calibrations),
@@ -90,7 +99,11 @@ class ModelFiles:
 
         return cls(
             settings=description.settings,
-            backbone_digest=description.backbone_digest,
+            backbone_pin=Pin(
+                description.backbone_digest,
+                description.backbone_files,
+                description.backbone_revision,
+            ),
             labels=LabelSpace.model_validate_json(read("labels.json")),
             titles=Titles.model_validate_json(read("titles.json")),
             whitening=read("whitening.safetensors"),

@@ -19,10 +19,9 @@ import torch
 from torch import Tensor, nn
 
 from sponge_core.backbone.encoder import Encoding, Whitening
-from sponge_core.backbone.loading import MODULE_CREATION_LOCK, Backbone, load_backbone
+from sponge_core.backbone.loading import MODULE_CREATION_LOCK, Backbone, load_pinned_backbone
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
-from sponge_core.errors import InputError
 from sponge_core.model.files import ModelFiles
 from sponge_core.model.heads.base import Head, to_logits
 from sponge_core.model.methods import get_method
@@ -220,12 +219,7 @@ class Sponge:
     def from_files(cls, files: ModelFiles, backbone: str | None = None) -> Self:
         """Load a model. `backbone` is a name or folder to use instead of the one that it names."""
         name = backbone or files.settings.backbone
-        frozen = load_backbone(name)
-        if frozen.files.digest != files.backbone_digest:
-            raise InputError(
-                f"The backbone {name} has the weights {frozen.files.digest[:12]}, but the model "
-                f"was trained on {files.backbone_digest[:12]}. Use a copy of that one."
-            )
+        frozen = load_pinned_backbone(name, files.backbone_pin, "the model")
         model = cls(files.settings, frozen, files.labels, files.titles)
         load_tensors_into(model.whitening.state_dict(), files.whitening, "whitening")
         load_tensors_into(model.inputs.tensors(), files.inputs, "input subnetworks' file")
@@ -238,7 +232,7 @@ class Sponge:
         """Return the model as the bytes that a checkpoint or an exported folder holds."""
         return ModelFiles(
             settings=self.settings,
-            backbone_digest=self.backbone.files.digest,
+            backbone_pin=self.backbone.files.pin,
             labels=self.labels,
             titles=self.titles,
             whitening=tensors_to_bytes(self.whitening.state_dict()),

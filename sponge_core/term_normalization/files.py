@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
+from sponge_core.backbone.pin import Pin
 from sponge_core.files import write_folder
 from sponge_core.model.description import DESCRIPTION, file_digests, read_checked, read_description
 from sponge_core.term_normalization.ontology import Concepts, Ontology, Term
@@ -18,14 +19,21 @@ _LABELS, _TITLES, _WEIGHTS = "labels.json", "titles.json", "weights.safetensors"
 class TermModelInfo(BaseModel, frozen=True, extra="forbid"):
     """A term model's description file: its settings, its threshold and its files' digests."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     kind: Literal["terms"] = "terms"
     settings: TermSettings
     backbone_digest: str
+    backbone_files: dict[str, str] = {}
+    backbone_revision: str | None = None
     threshold: float = Field(ge=0, allow_inf_nan=False)
     seen: list[str]
     """The codes that had examples, whether or not the mode learns from examples."""
     digests: dict[str, str] = {}
+
+    @property
+    def backbone_pin(self) -> Pin:
+        """The backbone that the model was trained on. Format 1 names only its weights."""
+        return Pin(self.backbone_digest, self.backbone_files, self.backbone_revision)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,4 +72,4 @@ class TermFiles:
 
 def read_term_model_info(folder: Path) -> TermModelInfo:
     """Read only the description of the term model in `folder`."""
-    return read_description(folder, "terms", newest=1, parse=TermModelInfo.model_validate)
+    return read_description(folder, "terms", newest=2, parse=TermModelInfo.model_validate)

@@ -11,8 +11,7 @@ import numpy as np
 import safetensors.torch
 from numpy.typing import NDArray
 
-from sponge_core.backbone.loading import load_backbone
-from sponge_core.errors import InputError
+from sponge_core.backbone.loading import load_backbone, load_pinned_backbone
 from sponge_core.progress import Progress, silent, track
 from sponge_core.tensor_files import tensors_to_bytes
 from sponge_core.term_normalization import scorer
@@ -50,12 +49,8 @@ class TermModel:
         """Load a model. `backbone` overrides the name or folder that it was trained with."""
         self.files = files
         settings = files.info.settings
-        frozen = load_backbone(backbone or settings.backbone)
-        if frozen.files.digest != files.info.backbone_digest:
-            raise InputError(
-                f"The backbone {backbone or settings.backbone} has other weights than the term "
-                "model was trained on. Name the right one with --backbone."
-            )
+        name = backbone or settings.backbone
+        frozen = load_pinned_backbone(name, files.info.backbone_pin, "the term model")
         self.encoder = TermEncoder(frozen, settings.pooling)
         parts = (self.encoder, len(files.concepts), safetensors.torch.load(files.weights))
         if settings.mode == "zero-shot":
@@ -77,9 +72,12 @@ class TermModel:
         encoder = TermEncoder(load_backbone(settings.backbone), settings.pooling)
         inputs = scorer.TrainingInputs(settings, encoder, ontology, examples, progress)
         weights = tensors_to_bytes(_train_scorer(inputs))
+        pin = encoder.backbone.files.pin
         info = TermModelInfo(
             settings=settings,
-            backbone_digest=encoder.backbone.files.digest,
+            backbone_digest=pin.weights,
+            backbone_files=dict(pin.files),
+            backbone_revision=pin.revision,
             threshold=_DEFAULT_THRESHOLD,
             seen=sorted({ontology.concepts.codes[term.concept] for term in examples}),
         )

@@ -69,7 +69,8 @@ class GenesisBuilder:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             with suppress(InputError):
-                return replace(ModelFiles.load(folder), settings=self.settings)
+                pin = self.backbone.files.pin
+                return replace(ModelFiles.load(folder), settings=self.settings, backbone_pin=pin)
             files = self.build(progress).to_files()
             shutil.rmtree(folder, ignore_errors=True)
             files.save(folder)

@@ -1,9 +1,11 @@
 """Writes small studies whose notes hold marker words and ids, so that a leak can be found."""
 
+import itertools
 import json
 
 import yaml
 
+from sponge_core.data.splits import split_of
 from sponge_core.data.synthetic import synthetic_categories, synthetic_datasets
 
 MARKERS = ("zanzibarquokka", "NOTEID7731", "PATIENTID4409")
@@ -26,13 +28,20 @@ def write_notes(path, records):
     return path
 
 
+def id_in(split, prefix):
+    """Return a patient id that begins with `prefix` and falls in `split`."""
+    return next(id_ for n in itertools.count() if split_of(id_ := f"{prefix}-{n}") == split)
+
+
 def marked_records(synthetic):
     """Return a synthetic clinic's records, with a marker in each text and in each id."""
     word, note, patient = MARKERS
     return [
         {
             "id": f"{note}-{record['id']}",
-            "patient_id": f"{patient}-{record['patient_id']}",
+            "patient_id": id_in(
+                split_of(record["patient_id"]), f"{patient}-{record['patient_id']}"
+            ),
             "text": f"{record['text']} {word}",
             "codes": record["codes"],
         }

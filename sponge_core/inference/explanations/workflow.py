@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sponge_core.data.notes import NoteFile, notes_in_split
+from sponge_core.data.notes import NoteFile
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
 from sponge_core.files import StrPath
@@ -45,7 +45,7 @@ def explain(
     predictor = Predictor(Path(model), head, clinic, backbone)
     labels, options = predictor.files.labels, ReadOptions.of(**reading)
     file = predictor.open_notes(Path(notes), options, split)
-    chosen = notes_in_split(file.notes, split, file.source.name)
+    chosen = file.notes_in(split, usable=False)
     top = min(top, len(labels))
     size = top * sum(note.length for note in chosen)
     if out is not None and size > MOST_CHARACTERS:
