@@ -14,12 +14,24 @@ class ForbiddenError(RefusedError):
     """The coordinator knows the caller, who has no right to this call, job or file."""
 
 
+class NotesChangedError(RefusedError):
+    """A node's notes, or its privacy rules, are not those that the study has used so far."""
+
+
+class ChainError(RefusedError):
+    """The signed ancestry that came with a checkpoint does not verify."""
+
+
 class AccessError(RefusedError):
     """The certificate or the version is not accepted, so no call works until someone acts."""
 
 
 class VersionError(AccessError):
     """The caller speaks another version of the protocol."""
+
+
+class UnknownCallError(AccessError):
+    """The coordinator is of an earlier release, which does not have this call."""
 
 
 class RunError(RuntimeError):

@@ -31,7 +31,7 @@ _MEMBERS = ("node", "operator", "auditor")
 RIGHTS = {
     "Enroll": tuple(f"{INVITED} {role}" for role in _MEMBERS),
     **dict.fromkeys(("Renew", "Hello", "Describe", "Pull", "Chain"), _MEMBERS),
-    **dict.fromkeys(("Heartbeat", "Take", "Finish"), ("node",)),
+    **dict.fromkeys(("Heartbeat", "Take", "Finish", "Checkpoints"), ("node",)),
     **dict.fromkeys(("Prepare", "Push"), ("node", "operator")),
     **dict.fromkeys(("Submit", "Steer"), ("operator",)),
     **dict.fromkeys(("Status", "Ledger"), ("operator", "auditor")),

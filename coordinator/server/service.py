@@ -95,6 +95,26 @@ class Service(CoordinatorServicer):
             for signed in history.chain(history.find(request.checkpoint)):
                 yield wire.ChainStep(step=signed.canonical())
 
+    def Checkpoints(
+        self, request: wire.Empty, context: Context
+    ) -> Iterator[wire.CheckpointListing]:
+        """Stream the checkpoints that a node's clinic trained, and its studies' withdrawn ones."""
+        caller = caller_of(context)
+        with self.authorizer.transfer_slot(caller):
+            for history in self._visible_studies(caller):
+                for manifest, checkpoint, _ in history.stored.values():
+                    status, own = history.status_of(manifest), manifest.clinic == caller.name
+                    if own or status == "withdrawn":
+                        yield wire.CheckpointListing(
+                            id=checkpoint,
+                            name=manifest.name,
+                            study=history.id,
+                            study_name=history.name,
+                            status=status,
+                            own=own,
+                            unix_time=history.times[checkpoint].timestamp(),
+                        )
+
     def Pull(self, request: wire.PullRequest, context: Context) -> Iterator[wire.Chunk]:
         """Stream a checkpoint's file, if it belongs to a study that the caller may see."""
         caller = caller_of(context)
@@ -120,6 +140,7 @@ class Service(CoordinatorServicer):
             withdrawn=withdrawn,
             next_seconds=min(self.queue.settings.heartbeat, self.queue.settings.lease / 3),
             receipt=receipt.canonical() if receipt else b"",
+            withdrawn_checkpoints=sum(len(h.stored) - len(h.checkpoints) for h in histories),
         )
 
     def Take(self, request: wire.Holdings, context: Context) -> wire.TakeReply:

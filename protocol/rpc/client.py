@@ -14,7 +14,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from protocol.checkpoints.manifest import FileRef
 from protocol.checkpoints.store import DamagedTransferError, FileStore, PartialFile, read_chunks
-from protocol.errors import AccessError, RefusedError, TransportError
+from protocol.errors import AccessError, RefusedError, TransportError, UnknownCallError
 from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.credentials import Credentials, proxy_for
@@ -93,7 +93,7 @@ class Client(AbstractContextManager["Client"]):
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
             if code == StatusCode.UNIMPLEMENTED:
-                raise AccessError(
+                raise UnknownCallError(
                     f"{self.credentials.address} does not know this call: its version is "
                     "incompatible. Install the same release of Sponge at both ends."
                 ) from None

@@ -84,6 +84,24 @@ class ChainStep(_message.Message):
     step: bytes
     def __init__(self, step: _Optional[bytes] = ...) -> None: ...
 
+class CheckpointListing(_message.Message):
+    __slots__ = ("id", "name", "study", "study_name", "status", "own", "unix_time")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STUDY_FIELD_NUMBER: _ClassVar[int]
+    STUDY_NAME_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    OWN_FIELD_NUMBER: _ClassVar[int]
+    UNIX_TIME_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    name: str
+    study: str
+    study_name: str
+    status: str
+    own: bool
+    unix_time: float
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., study: _Optional[str] = ..., study_name: _Optional[str] = ..., status: _Optional[str] = ..., own: _Optional[bool] = ..., unix_time: _Optional[float] = ...) -> None: ...
+
 class PullRequest(_message.Message):
     __slots__ = ("study", "sha256", "offset")
     STUDY_FIELD_NUMBER: _ClassVar[int]
@@ -109,16 +127,18 @@ class Holdings(_message.Message):
     def __init__(self, holdings: _Optional[_Iterable[bytes]] = ..., studies: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class HeartbeatReply(_message.Message):
-    __slots__ = ("finished", "withdrawn", "next_seconds", "receipt")
+    __slots__ = ("finished", "withdrawn", "next_seconds", "receipt", "withdrawn_checkpoints")
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     NEXT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
+    WITHDRAWN_CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
     finished: _containers.RepeatedScalarFieldContainer[str]
     withdrawn: _containers.RepeatedScalarFieldContainer[str]
     next_seconds: float
     receipt: bytes
-    def __init__(self, finished: _Optional[_Iterable[str]] = ..., withdrawn: _Optional[_Iterable[str]] = ..., next_seconds: _Optional[float] = ..., receipt: _Optional[bytes] = ...) -> None: ...
+    withdrawn_checkpoints: int
+    def __init__(self, finished: _Optional[_Iterable[str]] = ..., withdrawn: _Optional[_Iterable[str]] = ..., next_seconds: _Optional[float] = ..., receipt: _Optional[bytes] = ..., withdrawn_checkpoints: _Optional[int] = ...) -> None: ...
 
 class TakeReply(_message.Message):
     __slots__ = ("assignment",)

@@ -80,6 +80,11 @@ class CoordinatorStub:
                 request_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.JobResult.SerializeToString,
                 response_deserializer=protocol_dot_rpc_dot_sponge__v1__pb2.Empty.FromString,
                 _registered_method=True)
+        self.Checkpoints = channel.unary_stream(
+                '/sponge.v1.Coordinator/Checkpoints',
+                request_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.Empty.SerializeToString,
+                response_deserializer=protocol_dot_rpc_dot_sponge__v1__pb2.CheckpointListing.FromString,
+                _registered_method=True)
         self.Prepare = channel.unary_unary(
                 '/sponge.v1.Coordinator/Prepare',
                 request_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.Upload.SerializeToString,
@@ -174,6 +179,13 @@ class CoordinatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Checkpoints(self, request, context):
+        """For a node: the checkpoints that its clinic trained, and the withdrawn ones of its studies.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Prepare(self, request, context):
         """For a node that uploads its job's files, or an operator that uploads those of a genesis.
         """
@@ -260,6 +272,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.Finish,
                     request_deserializer=protocol_dot_rpc_dot_sponge__v1__pb2.JobResult.FromString,
                     response_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.Empty.SerializeToString,
+            ),
+            'Checkpoints': grpc.unary_stream_rpc_method_handler(
+                    servicer.Checkpoints,
+                    request_deserializer=protocol_dot_rpc_dot_sponge__v1__pb2.Empty.FromString,
+                    response_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.CheckpointListing.SerializeToString,
             ),
             'Prepare': grpc.unary_unary_rpc_method_handler(
                     servicer.Prepare,
@@ -536,6 +553,33 @@ class Coordinator:
             '/sponge.v1.Coordinator/Finish',
             protocol_dot_rpc_dot_sponge__v1__pb2.JobResult.SerializeToString,
             protocol_dot_rpc_dot_sponge__v1__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Checkpoints(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/sponge.v1.Coordinator/Checkpoints',
+            protocol_dot_rpc_dot_sponge__v1__pb2.Empty.SerializeToString,
+            protocol_dot_rpc_dot_sponge__v1__pb2.CheckpointListing.FromString,
             options,
             channel_credentials,
             insecure,

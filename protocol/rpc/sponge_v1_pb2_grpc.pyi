@@ -53,6 +53,8 @@ class CoordinatorStub:
     """For a node, about its own jobs."""
     Take: _grpc.UnaryUnaryMultiCallable[_sponge_v1_pb2.Holdings, _sponge_v1_pb2.TakeReply]
     Finish: _grpc.UnaryUnaryMultiCallable[_sponge_v1_pb2.JobResult, _sponge_v1_pb2.Empty]
+    Checkpoints: _grpc.UnaryStreamMultiCallable[_sponge_v1_pb2.Empty, _sponge_v1_pb2.CheckpointListing]
+    """For a node: the checkpoints that its clinic trained, and the withdrawn ones of its studies."""
     Prepare: _grpc.UnaryUnaryMultiCallable[_sponge_v1_pb2.Upload, _sponge_v1_pb2.Offset]
     """For a node that uploads its job's files, or an operator that uploads those of a genesis."""
     Push: _grpc.StreamUnaryMultiCallable[_sponge_v1_pb2.Piece, _sponge_v1_pb2.Empty]
@@ -81,6 +83,8 @@ class CoordinatorAsyncStub(CoordinatorStub):
     """For a node, about its own jobs."""
     Take: _aio.UnaryUnaryMultiCallable[_sponge_v1_pb2.Holdings, _sponge_v1_pb2.TakeReply]  # type: ignore[assignment]
     Finish: _aio.UnaryUnaryMultiCallable[_sponge_v1_pb2.JobResult, _sponge_v1_pb2.Empty]  # type: ignore[assignment]
+    Checkpoints: _aio.UnaryStreamMultiCallable[_sponge_v1_pb2.Empty, _sponge_v1_pb2.CheckpointListing]  # type: ignore[assignment]
+    """For a node: the checkpoints that its clinic trained, and the withdrawn ones of its studies."""
     Prepare: _aio.UnaryUnaryMultiCallable[_sponge_v1_pb2.Upload, _sponge_v1_pb2.Offset]  # type: ignore[assignment]
     """For a node that uploads its job's files, or an operator that uploads those of a genesis."""
     Push: _aio.StreamUnaryMultiCallable[_sponge_v1_pb2.Piece, _sponge_v1_pb2.Empty]  # type: ignore[assignment]
@@ -160,6 +164,14 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         request: _sponge_v1_pb2.JobResult,
         context: _ServicerContext,
     ) -> _typing.Union[_sponge_v1_pb2.Empty, _abc.Awaitable[_sponge_v1_pb2.Empty]]: ...
+
+    @_abc_1.abstractmethod
+    def Checkpoints(
+        self,
+        request: _sponge_v1_pb2.Empty,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_sponge_v1_pb2.CheckpointListing], _abc.AsyncIterator[_sponge_v1_pb2.CheckpointListing]]:
+        """For a node: the checkpoints that its clinic trained, and the withdrawn ones of its studies."""
 
     @_abc_1.abstractmethod
     def Prepare(

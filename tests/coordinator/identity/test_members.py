@@ -156,6 +156,7 @@ ALLOWED = {
         "Heartbeat",
         "Take",
         "Finish",
+        "Checkpoints",
         "Prepare",
         "Push",
     },
