@@ -1,9 +1,11 @@
 """Reads a clinic's notes into the splits that a job uses."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from clinic_node.records import LabelledNote
 from clinic_node.settings import NodeSettings
 from clinic_node.state import NodeState
 from protocol.errors import RefusedError
@@ -12,6 +14,8 @@ from protocol.study.clinic import Privacy
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.read_options import ReadOptions
+from sponge_core.errors import InputError
+from sponge_core.reading_rules import CURRENT_RULES
 from sponge_core.split_names import SPLITS, Split
 
 
@@ -20,8 +24,9 @@ class ClinicNotes:
     """A clinic's usable notes by split, sorted by content so that row order changes nothing."""
 
     splits: dict[Split, list[Note]]
-    warnings: list[str]
     privacy: Privacy
+    file: NoteFile | None = None
+    """The file as it was read, or None for the pooled notes of several clinics."""
 
     @classmethod
     def read(cls, settings: NodeSettings, labels: LabelSpace, study: str | None = None) -> Self:
@@ -29,10 +34,10 @@ class ClinicNotes:
         if settings.pool:
             members = [cls.read(member, labels).splits for member in settings.pool]
             pooled = {name: [n for splits in members for n in splits[name]] for name in SPLITS}
-            notes = cls(pooled, [], settings.privacy)
+            notes = cls(pooled, settings.privacy)
         else:
-            file = NoteFile(settings.data, ReadOptions.of(**settings.reading.model_dump()), labels)
-            notes = cls(_usable_splits(file, settings), file.warnings(), settings.privacy)
+            file = read_file(settings, labels)
+            notes = cls(_usable_splits(file, settings), settings.privacy, file)
         pinned = NodeState(settings.folder).pinned_notes(study) if study else None
         if pinned and pinned != notes.fingerprint:
             raise RefusedError(
@@ -55,6 +60,25 @@ class ClinicNotes:
         }
         rules = b"" if self.privacy == Privacy() else self.privacy.canonical()
         return sha256(json.dumps(content, sort_keys=True).encode() + rules)
+
+
+def read_file(settings: NodeSettings, labels: LabelSpace, keep_texts: bool = True) -> NoteFile:
+    """Read a node's file of notes, by the version of the reading rules that `labels` names."""
+    options = ReadOptions.of(**settings.reading.model_dump())
+    try:
+        return NoteFile(settings.data, options, labels, keep_texts=keep_texts)
+    except InputError as error:
+        if labels.rules == CURRENT_RULES or not settings.data.exists():
+            raise
+        raise InputError(
+            f"{error} The study keeps the reading that it began with, so it may refuse a file "
+            "that `sponge data check` accepts."
+        ) from None
+
+
+def labelled_notes(notes: Iterable[Note]) -> list[LabelledNote]:
+    """Return the record of each of these usable notes."""
+    return [LabelledNote.of(n, split=n.split, categories=sorted(n.categories)) for n in notes]
 
 
 def _usable_splits(file: NoteFile, settings: NodeSettings) -> dict[Split, list[Note]]:

@@ -1,52 +1,32 @@
-"""What a node keeps in its private folder: files, finished results and training records."""
+"""What a node keeps in its private folder: files, finished results and records of notes."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
-from pydantic import AwareDatetime, Field
-
+from clinic_node.records import (
+    JobRecord,
+    LabelledNote,
+    NoteList,
+    PinnedNotes,
+    TrainingRecord,
+    UsedNote,
+)
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError, suggestion
 from protocol.files import remove_partial_files, write_atomically
+from protocol.jobs.offer import JobOffer
 from protocol.jobs.results import Result
-from protocol.records import Digest, Record, sha256, short_id
+from protocol.records import Record, short_id
 from protocol.signing.ledger import RECEIPTS_FILE, ReceiptLog
 from protocol.signing.signatures import Signer
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.notes import Note
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
-
-
-class UsedNote(Record):
-    """The ids of a training note, and the digest of its text."""
-
-    id: str = Field(repr=False)
-    patient_id: str | None = Field(repr=False)
-    text_sha256: Digest = Field(repr=False)
-
-
-class TrainingRecord(Record):
-    """The record of which notes went into a checkpoint. It never leaves the node."""
-
-    format_version: Literal[1] = 1
-    time: AwareDatetime
-    checkpoint: Manifest
-    ancestors: tuple[Manifest, ...]
-    """The genesis, and then the parent unless that is the genesis."""
-    threads: int
-    notes: tuple[UsedNote, ...]
-
-
-class _PinnedNotes(Record):
-    """The fingerprint of the notes that a study has used, and must go on using."""
-
-    format_version: Literal[1] = 1
-    notes: Digest
 
 
 class NodeState:
@@ -62,6 +42,8 @@ class NodeState:
         self._trainings = folder / "trainings"
         self._results = folder / "results"
         self._pins = folder / "studies"
+        self._jobs = folder / "jobs"
+        self._note_lists = FileStore(folder / "note-lists")
 
     def prepare(self) -> None:
         """Make the folder, open only to its owner, and remove files that a kill left partial."""
@@ -69,6 +51,7 @@ class NodeState:
         self.folder.chmod(0o700)
         remove_partial_files(self.folder, self.files.folder, self.encodings, self.audits)
         remove_partial_files(self._trainings, self._results, self._pins)
+        remove_partial_files(self._jobs, self._note_lists.folder)
 
     def signer(self) -> Signer:
         """Return the signer with the node's key, which is made on first use."""
@@ -81,39 +64,59 @@ class NodeState:
     def pinned_notes(self, study: str) -> str | None:
         """Return the fingerprint of the notes that the study's finished jobs used, if any."""
         path = self._pins / f"{study}.json"
-        return _PinnedNotes.parse(path.read_bytes(), path).notes if path.exists() else None
+        return PinnedNotes.parse(path.read_bytes(), path).notes if path.exists() else None
+
+    def pins(self) -> set[str | None]:
+        """Return the fingerprint of the notes of every study that the node has worked for."""
+        return {self.pinned_notes(path.stem) for path in self._pins.glob("*.json")}
 
     def save_result(self, study: str, result: Result, fingerprint: str) -> None:
         """Store a result, so that its job is never computed twice, and pin the study's notes."""
-        write_atomically(self._pins / f"{study}.json", _PinnedNotes(notes=fingerprint).canonical())
+        write_atomically(self._pins / f"{study}.json", PinnedNotes(notes=fingerprint).canonical())
         write_atomically(self._results / f"{result.job}.json", result.canonical())
 
     def saved_result(self, job: str) -> Result | None:
         """Return the job's result if the node has computed it before."""
         return read_record(Result, self._results / f"{job}.json")
 
+    def record_job(
+        self, offer: JobOffer, notes: Sequence[LabelledNote], warnings: Sequence[str]
+    ) -> None:
+        """Record the notes that a job used, and the warnings to show with its result."""
+        digest = self._note_lists.put(NoteList(notes=tuple(notes)).canonical())
+        record = JobRecord(
+            job=offer.job, parent=offer.parent, notes=digest, warnings=tuple(warnings)
+        )
+        write_atomically(self._jobs / f"{offer.job.id}.json", record.canonical(), private=True)
+
+    def job_record(self, job: str) -> JobRecord | None:
+        """Return the record of a job that the node has run. Earlier releases kept none."""
+        return read_record(JobRecord, self._jobs / f"{job}.json")
+
+    def notes_of(self, record: JobRecord) -> tuple[LabelledNote, ...]:
+        """Return the notes that a job used."""
+        path = self._note_lists.path(record.notes)
+        return NoteList.parse(path.read_bytes(), path).notes
+
     def record_training(
         self, child: Manifest, ancestry: Sequence[Manifest], notes: Sequence[Note], threads: int
     ) -> None:
         """Record that `notes` trained `child`. `ancestry` runs from the genesis to the parent."""
-        used = tuple(
-            UsedNote(
-                id=note.id,
-                patient_id=note.given_patient_id,
-                text_sha256=sha256(note.text.encode(errors="replace")),
-            )
-            for note in sorted(notes, key=lambda note: note.line)
-        )
+        used = tuple(map(UsedNote.of, sorted(notes, key=lambda note: note.line)))
         ends = (ancestry[0], ancestry[-1]) if len(ancestry) > 1 else (ancestry[0],)
         record = TrainingRecord(
             time=datetime.now(UTC), checkpoint=child, ancestors=ends, threads=threads, notes=used
         )
         write_atomically(self._trainings / f"{child.id}.json", record.canonical(), private=True)
 
+    def training(self, checkpoint: str) -> TrainingRecord:
+        """Return the record of the checkpoint with this id, which the node trained."""
+        path = self._trainings / f"{checkpoint}.json"
+        return TrainingRecord.parse(path.read_bytes(), path)
+
     def trainings(self) -> list[TrainingRecord]:
         """Return the record of each checkpoint that the node trained, oldest first."""
-        paths = self._trainings.glob("*.json")
-        records = (TrainingRecord.parse(path.read_bytes(), path) for path in paths)
+        records = (self.training(path.stem) for path in self._trainings.glob("*.json"))
         return sorted(records, key=lambda record: record.time)
 
     def find_training(self, ref: str) -> TrainingRecord:

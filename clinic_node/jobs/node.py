@@ -1,5 +1,6 @@
 """The entry for every job, whether Flower or gRPC brought it: `Node.run_job`."""
 
+import logging
 import time
 import traceback
 from collections.abc import Sequence
@@ -8,13 +9,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from clinic_node.checkpoints import model_files
-from clinic_node.notes import ClinicNotes
+from clinic_node.first_rules import reading_warnings
+from clinic_node.notes import ClinicNotes, labelled_notes
 from clinic_node.privacy.disclosure import quotable_failure, require_frozen_backbone
 from clinic_node.settings import NodeSettings
 from clinic_node.state import NodeState
 from protocol.errors import RefusedError
 from protocol.jobs.offer import Files, JobOffer, MissingFiles
 from protocol.jobs.results import Evaluation, Failure, Result, Training
+from protocol.logs import log_event
 from protocol.signing.chain import SignedCheckpoint, chain_fault
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.errors import InputError
@@ -71,7 +74,9 @@ class Node:
         self.state.prepare()
         for content in files:
             self.state.files.put(content)
-        notes = ClinicNotes.read(self.settings, self.state.labels_of(offer.parent), offer.job.study)
+        labels = self.state.labels_of(offer.parent)
+        notes = ClinicNotes.read(self.settings, labels, offer.job.study)
+        self._record_job(offer, notes, labels)
         if saved := self.state.saved_result(offer.job.id):
             with suppress(RefusedError):  # If one of its files is damaged, compute it again.
                 return saved, self._new_files(saved, offer)
@@ -100,11 +105,12 @@ class Node:
             )
         texts = {note.text for note in notes.all}
         sizes = {s: (len(part), sum(n.length for n in part)) for s, part in notes.splits.items()}
+        warnings = notes.file.warnings() if notes.file else []
         return DataSizes(
             notes=len(texts),
             characters=sum(map(len, texts)),
             encoded_bytes=self.state.encoded_bytes(),
-            warnings=notes.warnings,
+            warnings=warnings + reading_warnings(notes.file, self.settings, labels),
             most_encoded_bytes=self.settings.max_cache_gb * 1e9,
             splits=sizes,
         )
@@ -137,6 +143,18 @@ class Node:
                 f"The chain of the checkpoint {offer.parent.name} does not verify: {fault}. "
                 "Nothing was trained. Have the operator run `sponge audit verify`."
             )
+
+    def _record_job(self, offer: JobOffer, notes: ClinicNotes, labels: LabelSpace) -> None:
+        """Record which notes the job uses, and log what the hospital should know of them."""
+        if self.settings.simulated:
+            return  # A simulation has no review, and gives the researcher its warnings itself.
+        warnings = reading_warnings(notes.file, self.settings, labels)
+        for warning in warnings:
+            log_event("notes_warning", logging.WARNING, job=offer.job.id, text=warning)
+        # Dev notes calibrate a trained checkpoint, and choose the heads of a scored one.
+        splits = ("dev", "train" if offer.job.kind == "train" else "test")
+        used = labelled_notes(note for note in notes.all if note.split in splits)
+        self.state.record_job(offer, used, warnings)
 
     def _compute(
         self, offer: JobOffer, notes: ClinicNotes, progress: Progress

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 from clinic_node.pilot.folder import NodeFolder
+from clinic_node.pilot.release_gate import ReleaseGate
 from clinic_node.pilot.running_job import RunningJob, seconds_since
 from clinic_node.privacy import approval
 from clinic_node.privacy.approval import Decision, PendingRelease
@@ -34,6 +35,7 @@ class Agent:
     def __init__(self, folder: NodeFolder, client: Client) -> None:
         self._folder = folder
         self._client = client
+        self._gate = ReleaseGate(folder)
         self._clinic = client.credentials.identity.name
         self._authority = public_key_of(client.credentials.parsed_authority)
         self._running: RunningJob | None = None
@@ -99,7 +101,7 @@ class Agent:
             self._folder.egress_log.add("certificate renewed")
         for pending in self._folder.outbox.pending():
             decision = self._folder.outbox.decision(pending)
-            verdict = approval.release_verdict(decision, self._folder.settings)
+            verdict = self._gate.check(pending, decision)
             if verdict == "released" and pending.job not in self._stuck:
                 try:
                     self._upload(pending, decision)
@@ -206,7 +208,7 @@ class Agent:
         # The running job is read first: if it ends meanwhile, it is then found in the outbox.
         jobs = {running.id: running.progress()} if (running := self._running) else {}
         for pending in folder.outbox.pending():
-            verdict = approval.release_verdict(folder.outbox.decision(pending), folder.settings)
+            verdict = self._gate.last_verdict(pending)
             jobs[pending.job] = JobProgress(
                 job=pending.job,
                 phase=_PHASE_OF_VERDICT[verdict],

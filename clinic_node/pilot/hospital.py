@@ -3,21 +3,20 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from clinic_node.pilot.agent import Agent
 from clinic_node.pilot.checks import NodeChecks
+from clinic_node.pilot.desk import ApprovalDesk, Review
 from clinic_node.pilot.folder import NodeFolder
-from clinic_node.privacy.approval import PendingRelease, Verdict, release_verdict
-from clinic_node.privacy.leakage import Leakage, audit_leakage, stored_leakage
+from clinic_node.privacy.leakage import Leakage, audit_leakage
 from clinic_node.settings import HospitalSettings
-from protocol.checkpoints.manifest import FileRef
 from protocol.config.validation import validate_settings
 from protocol.config.yaml_file import write_settings
 from protocol.errors import RefusedError
 from protocol.files import StrPath, folder_lock
-from protocol.jobs.results import Result, trained_checkpoint
 from protocol.rpc.credentials import proxy_for
 from protocol.rpc.diagnostics import CheckResult
 from protocol.rpc.enrolment import enrol, read_token
@@ -25,20 +24,6 @@ from protocol.signing.certificates import fingerprint
 from protocol.study.clinic import DataSettings
 from sponge_core.data.read_options import PATH_OPTIONS, ReadOptions
 from sponge_core.progress import Progress, silent
-
-
-@dataclass(frozen=True)
-class Review:
-    """A waiting result. On release `result`, `files` and `pulled` leave, and `leakage` stays."""
-
-    job: str
-    study: str
-    title: str
-    verdict: Verdict | None
-    result: Result
-    files: tuple[FileRef, ...]
-    pulled: int
-    leakage: Leakage | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +57,10 @@ class HospitalNode:
 
     def __init__(self, folder: StrPath) -> None:
         self._folder = NodeFolder(Path(folder))
+
+    @cached_property
+    def _desk(self) -> ApprovalDesk:
+        return ApprovalDesk(self._folder)
 
     @classmethod
     def init(
@@ -136,19 +125,19 @@ class HospitalNode:
 
     def review(self) -> list[Review]:
         """Return every result that has not left, oldest first."""
-        self._folder.require_node()
-        return [self._review(pending) for pending in self._folder.outbox.pending()]
+        return self._desk.show()
 
     def release(self, job: str, *, by: str | None = None) -> Review:
         """Approve the result of `job`, an id or its start. The running node then sends it.
 
-        The name `by`, or else the user's login name, goes with it into the coordinator's ledger.
+        The result must be as `review` last showed it, with any change in its notes. The name `by`,
+        or else the user's login name, goes with it into the coordinator's ledger.
         """
-        return self._decide(job, "released", by)
+        return self._desk.release(job, by)
 
     def reject(self, job: str) -> Review:
         """Keep the result of `job` at the node. The coordinator learns only of the rejection."""
-        return self._decide(job, "rejected")
+        return self._desk.reject(job)
 
     def log(self) -> list[dict[str, Any]]:
         """Return the log of all that has left the node, oldest first."""
@@ -163,27 +152,11 @@ class HospitalNode:
         for training in state.trainings() if ref is None else [state.find_training(ref)]:
             child, time = training.checkpoint, training.time.isoformat(timespec="seconds")
             sent = automatic or bool(child.job and child.job.id in sent_jobs)
-            uses += [NoteUse(child.id, child.name, time, sent, **dict(n)) for n in training.notes]
+            uses += [
+                NoteUse(child.id, child.name, time, sent, n.id, n.patient_id, n.text_sha256)
+                for n in training.notes
+            ]
         return uses
-
-    def _review(self, pending: PendingRelease) -> Review:
-        folder, child = self._folder, trained_checkpoint(pending.result)
-        verdict = release_verdict(folder.outbox.decision(pending), folder.settings)
-        leakage = stored_leakage(folder.state, child) if child else None
-        would_leave = (pending.result, pending.files, pending.pulled)
-        return Review(pending.job, pending.study, pending.title, verdict, *would_leave, leakage)
-
-    def _decide(self, job: str, verdict: Verdict, by: str | None = None) -> Review:
-        self._folder.require_node()
-        outbox = self._folder.outbox
-        matches = [held for held in outbox.pending() if job and held.job.startswith(job.lower())]
-        if len(matches) != 1:
-            raise RefusedError(
-                f"{len(matches)} waiting results have a job that starts with '{job}'. Copy one id "
-                f"from `sponge node review {self._folder.path}`."
-            )
-        outbox.decide(matches[0], verdict, by)
-        return self._review(matches[0])
 
 
 def audit_privacy(node: StrPath, ref: str = "latest", *, progress: Progress = silent) -> Leakage:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from clinic_node.pilot.hospital import Review
+from clinic_node.pilot.desk import Review
 from clinic_node.privacy.leakage import Leakage
 from protocol.jobs.results import METRICS, Analysis, Evaluation, Training
 from sponge_core.text_tables import fraction, table_lines
@@ -27,6 +27,7 @@ def review_lines(review: Review, node: Path) -> Iterator[str]:
     result, outcome = review.result, review.result.outcome
     state = review.verdict or "awaiting approval"
     yield f"Job {review.job[:12]}, study '{review.study}': {review.title} ({state})"
+    yield from (f"Warning: {warning}" for warning in review.warnings)
     files = [("the result, as JSON", len(result.canonical()), result.digest)]
     if isinstance(outcome, Training):
         for file in review.files:

@@ -1,7 +1,8 @@
 """What may leave a node, and when.
 
-A job's result leaves once it is released. In a pilot, the hospital releases it by hand unless it
-has set `release: automatic`; in a simulation, release is automatic. A result holds only:
+A job's result leaves once it is released. In a pilot, the hospital sees it and releases it by hand,
+unless it has set `release: automatic`. Either way it waits if its notes have since been removed or
+changed (`changed_notes.py`). In a simulation, release is automatic. A result holds only:
 
 - From training, two files of weights: the model's input layers and the clinic's own head. With
   them go the rounded number of notes, each epoch's loss, and how often each subnetwork was chosen.

@@ -12,11 +12,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import AwareDatetime, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue
 
+from clinic_node.privacy.changed_notes import NoteChange
 from clinic_node.settings import HospitalSettings
 from clinic_node.state import read_record
 from protocol.checkpoints.manifest import FileRef
+from protocol.config.validation import is_unset
 from protocol.errors import RefusedError
 from protocol.files import append_line, write_atomically
 from protocol.jobs.offer import Assignment, StuckReason
@@ -53,6 +55,30 @@ class Decision(Record):
     verdict: Verdict
     by: Approver
     time: AwareDatetime
+    despite: Digest | None = Field(None, exclude_if=is_unset)
+    """The digest of the change in the result's notes that the person was shown, if any."""
+
+
+class Shown(Record):
+    """What a job's last review showed: the digests of its result and of any change in its notes."""
+
+    format_version: Literal[1] = 1
+    result: Digest | None = None
+    change: Digest | None = None
+    printed_for: tuple[str, ...] = ()
+    """The login names of the users for whom the command printed this very result."""
+
+    def reason_to_withhold(
+        self, pending: PendingRelease, change: NoteChange | None, user: str | None = None
+    ) -> str | None:
+        """Return why a result may not be released, or None if it is as shown, to `user` if any."""
+        if self.result is None:
+            return "It has not been shown yet."
+        if self.result != pending.result.digest:
+            return "It has been computed again since it was shown."
+        if change and change.digest != self.change:
+            return change.sentence
+        return "It has not been shown to you." if user and user not in self.printed_for else None
 
 
 def reason_to_decline(assignment: Assignment, settings: HospitalSettings) -> StuckReason | None:
@@ -76,11 +102,18 @@ def reason_not_to_train(epochs: int | None, settings: HospitalSettings) -> Stuck
     return "epochs" if epochs is None or epochs > settings.max_epochs else None
 
 
-def release_verdict(decision: Decision | None, settings: HospitalSettings) -> Verdict | None:
-    """Return a result's verdict, or None while it waits. A rejection beats automatic release."""
-    if decision:
-        return decision.verdict
-    return "released" if settings.release == "automatic" else None
+def release_verdict(
+    decision: Decision | None, settings: HospitalSettings, change: NoteChange | None = None
+) -> Verdict | None:
+    """Return a result's verdict, or None while it waits. A rejection beats automatic release.
+
+    After a `change` in the result's notes, only a person who was shown that change can release it.
+    """
+    if decision and decision.verdict == "rejected":
+        return "rejected"
+    if change:
+        return "released" if decision and decision.despite == change.digest else None
+    return "released" if decision or settings.release == "automatic" else None
 
 
 class EgressLog:
@@ -120,6 +153,7 @@ class Outbox:
     def __init__(self, folder: Path, egress_log: EgressLog) -> None:
         self._results = folder / "outbox"
         self._decisions = folder / "decisions"
+        self._shown = folder / "shown"
         self._egress_log = egress_log
         self._parsed: dict[tuple[Path, int], PendingRelease] = {}
 
@@ -141,14 +175,43 @@ class Outbox:
         self._parsed = parsed
         return sorted(parsed.values(), key=lambda pending: pending.taken)
 
-    def decide(self, pending: PendingRelease, verdict: Verdict, by: str | None = None) -> None:
+    def shown(self, pending: PendingRelease) -> Shown:
+        """Return what was last shown of the result's job."""
+        return read_record(Shown, self._shown / f"{pending.job}.json") or Shown()
+
+    def mark_shown(
+        self, pending: PendingRelease, change: NoteChange | None, user: str | None
+    ) -> None:
+        """Record that a result was shown with this `change`, and printed for `user` if any."""
+        earlier, digest = self.shown(pending), pending.result.digest
+        users = {*(earlier.printed_for if earlier.result == digest else ()), user}
+        shown = Shown(
+            result=digest,
+            change=change.digest if change else None,
+            printed_for=tuple(sorted(filter(None, users))),
+        )
+        if shown != earlier:
+            write_atomically(self._shown / f"{pending.job}.json", shown.canonical())
+
+    def decide(
+        self,
+        pending: PendingRelease,
+        verdict: Verdict,
+        by: str | None = None,
+        despite: NoteChange | None = None,
+    ) -> None:
         """Store a verdict in the name `by`, which defaults to the user's login name."""
         if verdict == "rejected" and pending.job in self._egress_log.sent_jobs():
             raise RefusedError("That result was released and has begun to leave. It is too late.")
-        by = _login_name() if by is None else by.strip()
-        now = datetime.now(UTC)
+        by = login_name() if by is None else by.strip()
         try:
-            decision = Decision(result=pending.result.digest, verdict=verdict, by=by, time=now)
+            decision = Decision(
+                result=pending.result.digest,
+                verdict=verdict,
+                by=by,
+                time=datetime.now(UTC),
+                despite=despite.digest if despite else None,
+            )
         except ValueError:
             raise RefusedError("--by must be a name of 1 to 100 characters, on one line.") from None
         write_atomically(self._decisions / f"{pending.job}.json", decision.canonical())
@@ -159,7 +222,8 @@ class Outbox:
         return decision if decision and decision.result == pending.result.digest else None
 
 
-def _login_name() -> str:
+def login_name() -> str:
+    """Return the name of the person at the command line, even under `sudo`."""
     with suppress(KeyError, OSError):
         return os.environ.get("SUDO_USER") or getpass.getuser()
     return f"uid {os.getuid()}"

@@ -1,7 +1,10 @@
 """The `sponge node` commands, which a hospital runs on the machine that holds its notes."""
 
+import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option
 
@@ -9,6 +12,9 @@ from deploy import api
 from deploy.cli import options
 from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, Token, command_group
 from deploy.cli.printing import as_a_service, print_exported, print_json, print_table
+
+if TYPE_CHECKING:
+    from clinic_node.pilot.desk import ApprovalDesk, Review
 
 app = command_group("Run a hospital's node, and decide what leaves it.")
 
@@ -23,9 +29,14 @@ _EPOCHS = "The most epochs that a job may ask for. By default 20."
 _PROXY = "The proxy for reaching the coordinator, or none. By default, the one in HTTPS_PROXY."
 _BY = "The approver's name, which goes into the coordinator's ledger. By default, your login name."
 _RECORD_REF = "List only this checkpoint, which the node trained. By default, all of them."
+_RELEASE_ALL = (
+    "Release every undecided result that `sponge node review` has shown you. If it has shown you "
+    "none, show them instead."
+)
+_REJECT_ALL = "Reject every result that awaits a decision."
+_JSON_HINT = "`sponge node review --json` gives each result whole, as it would be sent."
 
 Jobs = Annotated[list[str] | None, Argument(metavar="[JOB]...", help=_JOBS)]
-AllJobs = Annotated[bool, Option("--all", help="Decide on every result that awaits a decision.")]
 
 
 @app.command()
@@ -105,36 +116,39 @@ def run(folder: Node) -> None:
 @app.command()
 def review(folder: Node, as_json: Json = False) -> None:
     """Show the results that have not left yet, with all that each would send."""
-    from clinic_node.pilot.review_text import review_json, review_lines
-
-    waiting = api.ClinicNode(folder).review()
-    if as_json:
-        print_json([review_json(result) for result in waiting])
-        return
-    for result in waiting:
-        print(*review_lines(result, folder), "", sep="\n")
-    print("--json gives each result whole, as it would be sent." if waiting else "Nothing waits.")
+    _desk(folder).show(partial(_print_reviews, folder=folder, as_json=as_json))
 
 
 @app.command()
 def release(
     folder: Node,
     jobs: Jobs = None,
-    all_jobs: AllJobs = False,
+    all_jobs: Annotated[bool, Option("--all", help=_RELEASE_ALL)] = False,
     by: Annotated[str | None, Option(metavar="NAME", help=_BY)] = None,
 ) -> None:
-    """Approve results, so that the running node sends them."""
-    node = api.ClinicNode(folder)
-    for job in _select_jobs(node, jobs, all_jobs):
-        print(f"Released: {node.release(job, by=by).title}")
+    """Approve results that `sponge node review` has shown, so that the running node sends them."""
+    _require_jobs_or_all(jobs, all_jobs)
+    desk = _desk(folder)
+    released = (
+        (desk.release(job, by) for job in jobs)
+        if jobs
+        else desk.release_all(by, partial(_print_reviews, folder=folder))
+    )
+    for result in released:
+        print(f"Released: {result.title}")
 
 
 @app.command()
-def reject(folder: Node, jobs: Jobs = None, all_jobs: AllJobs = False) -> None:
+def reject(
+    folder: Node,
+    jobs: Jobs = None,
+    all_jobs: Annotated[bool, Option("--all", help=_REJECT_ALL)] = False,
+) -> None:
     """Keep results at the node. You can still release them later."""
-    node = api.ClinicNode(folder)
-    for job in _select_jobs(node, jobs, all_jobs):
-        print(f"Rejected: {node.reject(job).title}")
+    _require_jobs_or_all(jobs, all_jobs)
+    desk = _desk(folder)
+    for job in jobs or desk.undecided():
+        print(f"Rejected: {desk.reject(job).title}")
 
 
 @app.command()
@@ -184,7 +198,26 @@ def export(
     print_exported(api.ClinicNode(folder).export(out, study=study, ref=ref), out)
 
 
-def _select_jobs(node: "api.ClinicNode", jobs: list[str] | None, all_jobs: bool) -> list[str]:
+def _require_jobs_or_all(jobs: list[str] | None, all_jobs: bool) -> None:
     if bool(jobs) == all_jobs:
         raise BadParameter("name the jobs, or give --all.")
-    return jobs or [result.job for result in node.review() if result.verdict is None]
+
+
+def _desk(folder: Path) -> "ApprovalDesk":
+    from clinic_node.pilot.desk import ApprovalDesk
+    from clinic_node.pilot.folder import NodeFolder
+
+    return ApprovalDesk(NodeFolder(folder))
+
+
+def _print_reviews(waiting: Sequence["Review"], folder: Path, as_json: bool = False) -> None:
+    from clinic_node.pilot.review_text import review_json, review_lines
+
+    if as_json:
+        print_json([review_json(result) for result in waiting])
+    else:
+        for result in waiting:
+            print(*review_lines(result, folder), "", sep="\n")
+        print(_JSON_HINT if waiting else "Nothing waits.")
+    # A result counts as shown only if its text could be written.
+    sys.stdout.flush()

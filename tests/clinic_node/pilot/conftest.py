@@ -1,9 +1,10 @@
-"""A study of the one clinic `south`, and a way to edit its node's settings."""
+"""A study of the one clinic `south`, a way to edit its node's settings, and a node with results."""
 
 import pytest
 import yaml
 
 import sponge
+from tests.support.copied_node import CopiedNode
 from tests.support.studies import write_study
 
 
@@ -22,3 +23,9 @@ def change(live):
         return sponge.ClinicNode(file.parent)
 
     return edit
+
+
+@pytest.fixture
+def south(tmp_path, finished):
+    """A copy of the node `south` of the finished study, as a hospital's node with its own notes."""
+    return CopiedNode(finished, "south", tmp_path)
