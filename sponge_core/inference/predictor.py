@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, suggestion
@@ -18,7 +19,7 @@ from sponge_core.evaluation.probabilities import probabilities
 from sponge_core.files import StrPath
 from sponge_core.model.files import Calibration, ModelFiles
 from sponge_core.progress import Progress, silent
-from sponge_core.reading_rules import FIRST_RULES
+from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
 
 if TYPE_CHECKING:
@@ -74,18 +75,16 @@ class Predictor:
 
         return Sponge.from_files(self.files, self.backbone)
 
-    def open_notes(self, path: Path, options: ReadOptions, split: str | None) -> NoteFile:
-        """Open the notes to predict. Their codes are read only if `split` must be made of them."""
-        file = NoteFile(path, options, labelled=False, keep_texts=False)
-        if split is None or file.split_is_given or self.files.labels.rules != FIRST_RULES:
-            return file
-        try:
-            # The first rules split a file by its codes, and the same codes give the same split.
-            return NoteFile(path, options, self.files.labels, keep_texts=False)
-        except InputError as error:
-            raise InputError(
-                f"{file.source.name} has no split column, so --split needs its codes. {error}"
-            ) from None
+    def open_notes(
+        self, path: Path, options: ReadOptions, split: str | None, labelled: bool = False
+    ) -> NoteFile:
+        """Open notes by today's reading rules, unless only the model's own give its `split`."""
+        labels = self.files.labels
+        if split is not None and labels.rules == FIRST_RULES:
+            file = NoteFile(path, options, labelled=False, keep_texts=False)
+            if not file.split_is_given:
+                return _split_by_first_rules(path, options, labels, file.source.name)
+        return NoteFile(path, options, labels.with_rules(CURRENT_RULES), labelled, keep_texts=False)
 
     def logits(
         self, file: NoteFile, notes: Sequence[Note], progress: Progress
@@ -100,6 +99,24 @@ class Predictor:
                 yield note, self.calibration.scaled(scores.logits.cpu().numpy())
             else:
                 yield note, None
+
+
+def _split_by_first_rules(
+    path: Path, options: ReadOptions, labels: LabelSpace, name: str
+) -> NoteFile:
+    """Open notes as a study of the first reading rules did, which split a file by its codes."""
+    try:
+        file = NoteFile(path, options, labels, keep_texts=False)
+    except InputError as error:
+        raise InputError(
+            f"{name} has no split column, so --split needs its codes. {error}"
+        ) from None
+    _log.warning(
+        "%s is read and split by the earlier rules that this model's study used. They give the "
+        "study's split only if no note has been added or removed since.",
+        name,
+    )
+    return file
 
 
 def choose_head(files: ModelFiles, head: str | None, clinic: str | None) -> str | None:
@@ -196,7 +213,7 @@ def evaluate(
         raise InputError(f"--threshold is {threshold}. Give a probability between 0 and 1.")
     predictor = Predictor(Path(model), head, clinic, backbone)
     labels = predictor.files.labels
-    file = NoteFile(Path(notes), ReadOptions.of(**reading), labels, keep_texts=False)
+    file = predictor.open_notes(Path(notes), ReadOptions.of(**reading), split, labelled=True)
     relevant = [note for note in file.notes if not split or note.split in (None, split)]
     for warning in file.warnings(relevant):
         _log.warning(warning)

@@ -1,6 +1,7 @@
 """Commit ba9e523 runs this, in a process of its own, for `test_release_code.py`.
 
-Its nodes first work for a newer coordinator. Then it runs the same study all by itself.
+It starts a study, whose coordinator is then upgraded while its nodes are not. At last it runs the
+same study all by itself.
 """
 
 import gc
@@ -9,7 +10,9 @@ import sys
 from pathlib import Path
 
 from coordinator.pilot.upkeep import Publisher
-from user import enrolled, take_turns, whole_study
+from user import enrolled, new_coordinator, take_turns, wait_until, whole_study
+
+import deploy
 
 PACKAGES = ("sponge_core", "protocol", "clinic_node", "coordinator", "deploy")
 
@@ -17,7 +20,12 @@ if __name__ == "__main__":
     gc.set_threshold(50_000)
     # Nothing reads this coordinator's reports or its MLflow store, which are slow to make.
     Publisher.reports = Publisher.mlflow = lambda _self: None
-    study, backbone, tokens = sys.argv[1], sys.argv[2], json.loads(Path("tokens.json").read_text())
+    study, backbone, *clinics = sys.argv[1:]
+    with (coordinator := new_coordinator("mixed")).serve():
+        deploy.Operator("mixed").submit(study, threads=1)
+        tokens = {clinic: coordinator.invite(clinic) for clinic in clinics}
+    Path("submitted").touch()
+    wait_until(Path("needed.json").exists, "the newer coordinator")
     nodes = {name: enrolled(f"old-{name}", name, token, backbone) for name, token in tokens.items()}
     failed = [step.check for node in nodes.values() for step in node.check() if not step.passed]
     take_turns(nodes, lambda: json.loads(Path("needed.json").read_text()))

@@ -15,8 +15,11 @@ from types import SimpleNamespace
 import pytest
 
 import deploy
+from sponge_core.data.notes import NoteFile
+from sponge_core.model.files import ModelFiles
 from tests.stored.release import BACKBONE, HERE, unpack
-from tests.stored.user import edit, needed, new_coordinator, wait_until, weights_of, whole_study
+from tests.stored.user import edit, needed, wait_until, weights_of, whole_study
+from tests.support.studies import write_notes
 
 CLINICS = ("south", "north")
 
@@ -41,29 +44,26 @@ def old(tmp_path_factory, without_publishing):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         study = edit("study/pilot.yaml", to="study/both.yaml", name="two versions", seed=7)
-        coordinator, operator = new_coordinator("mixed"), deploy.Operator("mixed")
-        Path("tokens.json").write_text(json.dumps({c: coordinator.invite(c) for c in CLINICS}))
         # With a cache of its own, it must build its own genesis.
         environment = os.environ | {"PYTHONPATH": str(source), "SPONGE_CACHE": f"{folder}/cache"}
-        command = [sys.executable, source / "released_program.py", study, BACKBONE]
-        process = None
+        command = [sys.executable, source / "released_program.py", study, BACKBONE, *CLINICS]
+        with Path("old.log").open("wb") as log:
+            process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+
+        def has_written(name):
+            assert process.poll() in (None, 0), Path("old.log").read_text()
+            return Path(name).exists()
+
         try:
-            with coordinator.serve(), Path("old.log").open("wb") as log:
-                operator.submit(study, threads=1)
-                tell(needed(operator))
-                process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
-
-                def done():
-                    tell(needed(operator))
-                    return process.poll() is not None or Path("exported").exists()
-
-                wait_until(done, "the released nodes")
+            wait_until(lambda: has_written("submitted"), "the released operator")
+            coordinator, operator = deploy.Coordinator("mixed"), deploy.Operator("mixed")
+            with coordinator.serve():
+                wait_until(lambda: tell(needed(operator)) or has_written("exported"), "its nodes")
                 state = operator.status()[0].state
             assert process.wait(300) == 0, Path("old.log").read_text()
         finally:
-            if process:
-                process.kill()
-                process.wait()
+            process.kill()
+            process.wait()
         answers = json.loads(Path("answers.json").read_text())
         assert answers["files"]
         assert [file for file in answers["files"] if not Path(file).is_relative_to(source)] == []
@@ -71,7 +71,7 @@ def old(tmp_path_factory, without_publishing):
         yield SimpleNamespace(study=study, state=state, ca=coordinator.fingerprint, **answers)
 
 
-def test_released_nodes_finish_a_study_of_todays_coordinator(old):
+def test_released_nodes_finish_their_study_with_todays_coordinator(old):
     assert (old.failed_checks, old.state) == ([], "finished")
     assert weights_of("mixed") == old.weights
     receipts = [f"old-{clinic}" for clinic in CLINICS]
@@ -83,8 +83,13 @@ def test_released_nodes_finish_a_study_of_todays_coordinator(old):
     )
 
 
-def test_the_same_study_and_seed_give_the_same_weights(old):
+def test_the_same_study_seed_and_splits_give_the_same_weights(old):
     """Both train here and now, since the last bits of a weight depend on the processor."""
     assert {"", "south", "north", "south/north"} == set(old.weights)
     assert len(set(old.weights.values())) == 4
+    labels = ModelFiles.load(Path("old-model")).labels
+    for path in (Path(f"study/{clinic}.jsonl") for clinic in CLINICS):
+        splits = {note.id: note.split for note in NoteFile(path, labels=labels).notes}
+        records = map(json.loads, path.read_text("utf-8").splitlines())
+        write_notes(path, [record | {"split": splits[record["id"]]} for record in records])
     assert whole_study("all-new", old.study, CLINICS, BACKBONE) == old.weights

@@ -1,5 +1,6 @@
 """What commit ba9e523 wrote opens whole, answers as it did, and goes on to its end."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import deploy
 from tests.stored import answers
 from tests.stored.release import PILOT
 from tests.stored.user import needed, take_turns
+from tests.support.studies import write_notes
 
 
 def near(expected):
@@ -47,6 +49,22 @@ def test_a_model_answers_as_it_did(release):
     assert (predictions := answers.predictions("model")) == near(release["predictions"])
     deploy.export("run", "latest", "again")
     assert answers.predictions("again") == predictions
+
+
+def test_a_model_reads_by_todays_rules_except_to_find_its_studys_split(release, cli):
+    def held_out(path):
+        answer = cli("predict", "model", path, "--split", "test", "--top", 1, "--out", "-")
+        ids = {row["id"] for row in csv.DictReader(answer.out.splitlines())}
+        return ids, "earlier rules" in answer.err
+
+    records = [*map(json.loads, Path("study/north.jsonl").read_text("utf-8").splitlines())]
+    given = write_notes(Path("given.jsonl"), [records[0] | {"split": "test"}])
+    assert held_out("study/north.jsonl") == ({k.split()[0] for k in release["predictions"]}, True)
+    assert held_out(given) == ({records[0]["id"]}, False)
+
+    marked_up = [r | {"text": f"<html><body><p>{r['text']}</p></body></html>"} for r in records]
+    plain = deploy.evaluate("model", "study/north.jsonl")
+    assert deploy.evaluate("model", write_notes(Path("html.jsonl"), marked_up)) == plain
 
 
 def test_a_version_in_mlflow_loads_through_deploy_pyfunc(release):

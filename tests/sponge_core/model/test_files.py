@@ -31,7 +31,7 @@ def test_a_newer_model_folder_asks_for_an_upgrade(tmp_path):
 
 def test_a_model_refuses_another_backbone_and_other_shapes(model, tmp_path):
     files = model.to_files()
-    with pytest.raises(InputError, match="was trained on"):
+    with pytest.raises(InputError, match="not the one that the model needs: it has the weights"):
         Sponge.from_files(files, str(write_backbone(tmp_path / "other", seed=1)))
     with pytest.raises(InputError, match="shapes"):
         Sponge.from_files(replace(files, inputs=files.whitening))
