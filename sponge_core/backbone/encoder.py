@@ -1,11 +1,11 @@
 """From a text to its `Encoding`: all of the model's work on it that training does not change."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,8 @@ from sponge_core.tensor_files import tensors_to_bytes
 
 # A small label space has too few tokens to span every dimension; noise there must not be blown up.
 _VARIANCE_FLOOR = 0.1
+# A note with more tokens is long. Running the whole backbone takes far more memory for each token.
+_MOST_CACHED_TOKENS, _MOST_UNCACHED_TOKENS = 32_768, 8_192
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,11 @@ class Encoding:
 
     `state` `[tokens, hidden]` is what the lowest adapter takes in. `fixed` `[tokens, dimensions]`
     is the share of the whitened features that comes from layers below the adapters. `windows` gives
-    each window's length, counting the special token at either end. If no layer is cached, `state`
-    is the tokens' ids, and `fixed` has no columns.
+    each window's length, counting the special token at either end. If no layer is cached, or the
+    note is long, `state` is the tokens' ids, and `fixed` has no columns.
     """
+
+    SECTION_TOKENS: ClassVar[int] = 1024
 
     state: Tensor
     fixed: Tensor
@@ -53,6 +57,22 @@ class Encoding:
         is_text = torch.ones(len(self.state), dtype=torch.bool)
         is_text[lengths.cumsum(0) - lengths] = is_text[lengths.cumsum(0) - 1] = False
         return is_text.nonzero()[:, 0]
+
+    def sections(self, tokens: Tensor) -> Iterator[tuple["Encoding", Tensor]]:
+        """Yield the windows that hold the positions `tokens`, about `SECTION_TOKENS` at a time.
+
+        With each section come the positions of those tokens in it.
+        """
+        lengths = torch.tensor(self.windows)
+        ends = lengths.cumsum(0)
+        is_wanted = torch.zeros(len(self.state), dtype=torch.bool).index_fill_(0, tokens, True)
+        needed = torch.bucketize(tokens.contiguous(), ends, right=True).unique_consecutive()
+        section_of = (lengths[needed].cumsum(0) - 1) // self.SECTION_TOKENS
+        for windows in needed.split(section_of.unique(return_counts=True)[1].tolist()):
+            places = torch.cat([torch.arange(ends[w] - lengths[w], ends[w]) for w in windows])
+            sizes = tuple(lengths[windows].tolist())
+            section = Encoding(self.state[places], self.fixed[places], sizes)
+            yield section, is_wanted[places].nonzero()[:, 0]
 
 
 class Whitening(nn.Module):
@@ -117,23 +137,38 @@ class Encoder:
         return hashlib.sha256(key).hexdigest()
 
     def note(self, text: str) -> Encoding:
-        """Encode a note, cut into windows."""
-        return self._encode(self.tokenizer.windows_of_note(text))
+        """Encode a note, cut into windows. A long one stays token ids, to `complete` later."""
+        windows = self.tokenizer.windows_of_note(text)
+        return ids if self.is_long(ids := _token_ids(windows)) else self._encode(windows)
+
+    def is_long(self, encoding: Encoding) -> bool:
+        """Return whether a note has too many tokens to go through the model at once."""
+        most = _MOST_UNCACHED_TOKENS if self.whitening is None else _MOST_CACHED_TOKENS
+        return len(encoding.state) > most
+
+    def complete(self, encoding: Encoding) -> Encoding:
+        """Run the cached layers on an encoding that is still token ids."""
+        if encoding.state.is_floating_point():
+            return encoding
+        return self._encode([ids.tolist() for ids in encoding.state.split(encoding.windows)])
 
     def titles(self, titles: Sequence[str]) -> Encoding:
         """Encode titles, as one window each."""
         return self._encode(self.tokenizer.windows_of_titles(titles))
 
     def _encode(self, windows: Sequence[Window]) -> Encoding:
-        lengths = tuple(map(len, windows))
         if self.whitening is None:
-            ids = torch.tensor([*chain(*windows)], dtype=torch.int32)
-            return Encoding(ids, torch.empty(len(ids), 0), lengths)
+            return _token_ids(windows)
         states, fixed = [], []
         for embeddings, middle, state in self.layers.run(windows):
             states.append(state.half().cpu())
             fixed.append(self.whitening.lower(embeddings, middle).half().cpu())
-        return Encoding(torch.cat(states), torch.cat(fixed), lengths)
+        return Encoding(torch.cat(states), torch.cat(fixed), tuple(map(len, windows)))
+
+
+def _token_ids(windows: Sequence[Window]) -> Encoding:
+    ids = torch.tensor([*chain(*windows)], dtype=torch.int32)
+    return Encoding(ids, torch.empty(len(ids), 0), tuple(map(len, windows)))
 
 
 def _norm_and_join(*layers: Tensor) -> Tensor:

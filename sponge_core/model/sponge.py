@@ -24,6 +24,7 @@ from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.titles import Titles
 from sponge_core.model.files import ModelFiles
 from sponge_core.model.heads.base import Head, to_logits
+from sponge_core.model.long_notes import LongNote
 from sponge_core.model.methods import get_method
 from sponge_core.model.routing import draw_outputs, draw_subnetwork, rank_subnetworks, voting_tokens
 from sponge_core.model.settings import ModelSettings
@@ -46,6 +47,7 @@ class NoteInput:
         self.routing_sample: Tensor | None = None
         self.token_vectors: dict[int, Tensor] = {}
         self.distances: dict[tuple[Head, int], Tensor] = {}
+        self.long: LongNote | None = None
 
 
 class TrainingChoices(NamedTuple):
@@ -116,19 +118,24 @@ class Sponge:
                 subnetwork = draw_subnetwork(ranking, training.exploration, training.random)
 
         # 2. That subnetwork turns each token into a vector ψ: `[tokens, width]`.
-        if training or subnetwork not in note.token_vectors:
+        long = self._as_long(note)  # A long note takes steps 2 and 3 one section at a time.
+        if not long and (training or subnetwork not in note.token_vectors):
             with torch.set_grad_enabled(training is not None):
                 vectors = self.inputs.token_vectors(note.encoding, note.tokens, subnetwork)
             note.token_vectors[subnetwork] = vectors
 
         # 3. Each head applies its lens, and measures each prototype's distance: `[Γ, categories]`.
         for head in heads:
-            if training or (head, subnetwork) not in note.distances:
+            if not training and (head, subnetwork) in note.distances:
+                continue
+            if long:
+                measured = long.distances(head, subnetwork)
+            else:
                 with torch.set_grad_enabled(training is not None):
                     psi = head.apply_lens(note.token_vectors[subnetwork])
                 with torch.no_grad():
                     measured = head.distances(psi[None], head.every_category)[0]
-                note.distances[head, subnetwork] = measured
+            note.distances[head, subnetwork] = measured
         head_distances = [note.distances[head, subnetwork] for head in heads]
         distances = torch.cat(head_distances)
 
@@ -140,7 +147,8 @@ class Sponge:
             categories = training.loss_categories(to_logits(nearest, head.bias, head.scale))
             outputs = draw_outputs(distances, training.exploration, training.random)[categories]
             # Step 3 kept no gradients of the distances, so the winners' are measured again.
-            logits = head(psi, head.rows(outputs, categories))
+            rows = head.rows(outputs, categories)
+            logits = long.training_logits(head, subnetwork, rows) if long else head(psi, rows)
         else:
             logits = self._join_heads(heads, head_distances, nearest)
         return NoteScores(logits, categories, subnetwork, outputs, distances)
@@ -154,7 +162,9 @@ class Sponge:
         """
         if len(self.inputs) == 1:
             return [0]
-        if note.routing_sample is None:
+        if note.routing_sample is None and (long := self._as_long(note)):
+            note.routing_sample = long.routing_sample()
+        elif note.routing_sample is None:
             tokens = voting_tokens(note.tokens, self.settings.voters)
             note.routing_sample = self.inputs.all_token_vectors(note.encoding, tokens)
             if not self.settings.voters:  # The sample is then the whole note.
@@ -163,6 +173,19 @@ class Sponge:
         voting = heads[-1].voters(samples[-1], self.settings.voters)
         distances = [head.distances(psi, voting) for head, psi in zip(heads, samples, strict=True)]
         return rank_subnetworks(torch.cat(distances, dim=1))
+
+    @torch.no_grad()
+    def saliency(self, note: NoteInput, head: Head, subnetwork: int, row: int) -> Tensor:
+        """Return how much each token speaks for a row of `head`, after `forward` on the note."""
+        if long := self._as_long(note):
+            return long.saliency(head, subnetwork, row)
+        return head.saliency(head.apply_lens(note.token_vectors[subnetwork]), row)
+
+    def _as_long(self, note: NoteInput) -> LongNote | None:
+        """Return the reader of a note that is too long to go through the model at once."""
+        if note.long is None and self.encoder.is_long(note.encoding):
+            note.long = LongNote(self.inputs, note.encoding, note.tokens)
+        return note.long
 
     @torch.no_grad()
     def _join_heads(

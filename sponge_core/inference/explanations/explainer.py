@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from sponge_core.backbone.encoder import Encoding
@@ -43,7 +42,7 @@ class NoteEvidence:
         scorer = NoteScorer(model, encoding or model.encoder.note(text))
         self.scores = scorer.score(head)
         self.logits: NDArray[np.float32] = self.scores.logits.cpu().numpy()
-        self._token_vectors = scorer.note.token_vectors[self.scores.subnetwork]
+        self._note = scorer.note
 
     @cached_property
     def words(self) -> list[Span]:
@@ -60,13 +59,12 @@ class NoteEvidence:
         place, output = divmod(int(self.scores.outputs[category]), self._model.settings.prototypes)
         return self._head_names[place], output
 
-    @torch.no_grad()
     def highlights(self, category: int) -> list[Highlight]:
         """Return the words that speak most for `category` in the subnetwork that won it."""
         name, output = self.winner(category)
         head = self._model.heads[name]
         row = output * len(head.bias) + category
-        saliency = head.saliency(head.apply_lens(self._token_vectors), row)
+        saliency = self._model.saliency(self._note, head, self.scores.subnetwork, row)
         return choose_highlights(self.words, self._tokens, saliency.tolist())
 
     @cached_property
@@ -173,7 +171,8 @@ def probability_drops(
         (category,) = note.likeliest(1)
         chosen = [(word.start, word.end) for word in note.highlights(category)]
         drawn = [note.words[n] for n in random.permutation(len(note.words))[: len(chosen)]]
-        after = (NoteEvidence(model, mask_words(text, spans), head) for spans in (chosen, drawn))
-        chances = probabilities(np.array([version.logits[category] for version in (note, *after)]))
+        masked = (mask_words(text, spans) for spans in (chosen, drawn))
+        after = [NoteEvidence(model, version, head).logits[category] for version in masked]
+        chances = probabilities(np.array([note.logits[category], *after]))
         drops[row] = chances[0] - chances[1:]
     return drops

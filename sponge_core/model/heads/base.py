@@ -1,6 +1,7 @@
 """The base class of heads, which methods from other packages subclass too."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -55,6 +56,18 @@ class Head(nn.Module, ABC):
             (gradient,) = torch.autograd.grad(distance.sum(), vectors)
         return (-gradient * psi).sum(dim=1).clamp(min=0)
 
+    def pool(self, psi: Tensor, rows: Tensor) -> Tensor:
+        """Return what `distance_of_pools` needs of one section of a long note: by default all ψ."""
+        return psi
+
+    def distance_of_pools(self, pools: Iterable[Tensor], rows: Tensor) -> Tensor:
+        """Return a long note's distances `[rows]`, from the `pool` of each of its sections."""
+        return self.distance(torch.cat([*pools])[None], rows)[0]
+
+    def saliency_of_sections(self, sections: Iterable[Tensor], row: int) -> Tensor:
+        """Return the `saliency` of a long note's tokens, from each section's ψ."""
+        return self.saliency(torch.cat([*sections]), row)
+
     def voters(self, psi: Tensor, count: int) -> Tensor:
         """Return the categories that vote for the input subnetwork: about `count`, or all."""
         return self.every_category
@@ -99,8 +112,11 @@ class Head(nn.Module, ABC):
 
     def forward(self, psi: Tensor, rows: Tensor) -> Tensor:
         """Return the uncalibrated logits of `rows` alone, from ψ `[tokens, width]`."""
-        bias = self.bias.index_select(0, rows % len(self.bias))
-        return to_logits(self.distance(psi[None], rows)[0], bias, self.scale)
+        return self.logits(self.distance(psi[None], rows)[0], rows)
+
+    def logits(self, distance: Tensor, rows: Tensor) -> Tensor:
+        """Return the uncalibrated logits of `rows`, from their distances."""
+        return to_logits(distance, self.bias.index_select(0, rows % len(self.bias)), self.scale)
 
 
 def to_logits(distance: Tensor, bias: Tensor, scale: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The head of the fine-tuning and adapter baselines."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -33,3 +35,16 @@ class LinearHead(Head):
     def saliency(self, psi: Tensor, row: int) -> Tensor:
         """Return each token's product with the weights of `row`, where it is positive."""
         return (psi @ self.weight[row]).clamp(min=0)
+
+    def pool(self, psi: Tensor, rows: Tensor) -> Tensor:
+        """Return `[1 + width]`: the number of a section's tokens, and their sum."""
+        return functional.pad(psi, (1, 0), value=1).sum(dim=0)
+
+    def distance_of_pools(self, pools: Iterable[Tensor], rows: Tensor) -> Tensor:
+        """Return the distances of the mean token of all sections."""
+        total = torch.stack([*pools]).sum(dim=0)
+        return self.distance((total[1:] / total[0])[None, None], rows)[0]
+
+    def saliency_of_sections(self, sections: Iterable[Tensor], row: int) -> Tensor:
+        """Return the saliency of each section's tokens, which depends on no other section."""
+        return torch.cat([self.saliency(psi, row) for psi in sections])

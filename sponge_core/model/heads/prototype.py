@@ -1,5 +1,8 @@
 """The head that scores by the distance to prototypes, in SPONGE and in the baseline S-Proto."""
 
+from collections.abc import Iterable
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -41,6 +44,22 @@ class PrototypeHead(Head):
         """Return the attention that `row` pays to each token."""
         return torch.softmax(self.sharpness * (psi @ self.attention[row]), dim=0)
 
+    def pool(self, psi: Tensor, rows: Tensor) -> Tensor:
+        """Return `[rows, 1 + width]`: the log of the sum of a section's attention, and its v."""
+        fit = self.sharpness * self.attention.index_select(0, rows) @ psi.T
+        return torch.cat([fit.logsumexp(dim=1, keepdim=True), fit.softmax(dim=1) @ psi], dim=1)
+
+    def distance_of_pools(self, pools: Iterable[Tensor], rows: Tensor) -> Tensor:
+        """Return ‖u − v‖, where v is the sections' mean, weighted by their sums of attention."""
+        offsets = reduce(_join_pools, pools)[:, 1:] - self.prototypes.index_select(0, rows)
+        distances: Tensor = torch.linalg.vector_norm(offsets, dim=-1)
+        return distances
+
+    def saliency_of_sections(self, sections: Iterable[Tensor], row: int) -> Tensor:
+        """Return the attention that `row` pays to each token of all sections."""
+        fit = torch.cat([psi @ self.attention[row] for psi in sections])
+        return torch.softmax(self.sharpness * fit, dim=0)
+
     def voters(self, psi: Tensor, count: int) -> Tensor:
         """Return the `count` categories whose attention fits some token best, or all for 0."""
         if not count:
@@ -48,3 +67,9 @@ class PrototypeHead(Head):
         fit = self.attention @ psi.mean(dim=0).T  # `[rows, tokens]`, averaged over subnetworks.
         best = fit.amax(dim=1).view(self.outputs, -1).amax(dim=0)
         return best.argsort(descending=True, stable=True)[:count]
+
+
+def _join_pools(first: Tensor, second: Tensor) -> Tensor:
+    share = torch.sigmoid(second[:, :1] - first[:, :1])
+    total = torch.logaddexp(first[:, :1], second[:, :1])
+    return torch.cat([total, first[:, 1:].lerp(second[:, 1:], share)], dim=1)
