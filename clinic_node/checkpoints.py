@@ -49,6 +49,7 @@ def genesis_checkpoint(
     pin, is_first_format = model.backbone_pin, model.labels.rules == FIRST_RULES
     if is_first_format:
         pin = Pin(pin.weights, {})
+        inherits = inherits and inherits.model_copy(update={"earlier": ()})
     manifest = Manifest(
         format_version=1 if is_first_format else 2,
         parents=(),

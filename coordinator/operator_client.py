@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Self
 
 from coordinator.identity.local_operator import local_operator_credentials
+from coordinator.links import LINKS_FILE
+from coordinator.planning.history import History
 from coordinator.planning.lookup import arms_named_by
 from coordinator.registry import ledger
-from coordinator.registry.ledger import LedgerRow
+from coordinator.registry.ledger import LedgerRow, RegistryState
+from coordinator.registry.replay import BrokenLedgerError, state_after
 from coordinator.run_folder import RunFolder
 from coordinator.server.interceptor import CALLS_A_SECOND
 from coordinator.server.job_queue import Leases
 from coordinator.server.status import status_of
+from coordinator.withdrawal import Withdrawal, follow_earlier_runs, preview
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.checkpoints.store import FileStore
 from protocol.errors import RefusedError, RunError
@@ -49,9 +53,11 @@ class StudyOperator:
 
     def status(self, study: str | None = None) -> list[StudyStatus]:
         """Return the progress and open jobs of each arm of `study`, or of every study."""
+        if self._run.is_simulation or (self._run.path / LINKS_FILE).exists():
+            follow_earlier_runs(self._run)
         if self._run.is_simulation:
             arms = arms_named_by(self._run.histories(), self._run.history(study))
-            return [status_of(arm, Leases(0)) for arm in arms]
+            return [_with_stop(status_of(arm, Leases(0))) for arm in arms]
         with connect(self._run.path) as client:
             return study_statuses(client, study)
 
@@ -69,6 +75,14 @@ class StudyOperator:
             raise RefusedError("--job is empty. Give a job's id, or leave it out to skip them all.")
         return self._steer(Steering(study=study, action="skip", clinic=clinic, job=job or ""))
 
+    def preview_withdrawal(self, study: str | None, clinic: str) -> Withdrawal:
+        """Return what `withdraw` would take with it, in this study and in later ones.
+
+        Nothing is changed. `study` may be None if there is only one.
+        """
+        request = Steering(study=study or "", action="withdraw", clinic=clinic)
+        return preview(self._histories(), request, self._run if self._is_at_the_run else None)
+
     def ledger(self) -> list[LedgerEntry]:
         """Return the ledger's entries, once their hashes check. `audit_verify` checks the rest."""
         if self._run.is_simulation:
@@ -79,6 +93,26 @@ class StudyOperator:
         if broken := ledger.first_broken(rows):
             raise RunError(f"The ledger's chain breaks at entry {broken}.")
         return [LedgerEntry.model_validate_json(row.entry) for row in rows]
+
+    @property
+    def _is_at_the_run(self) -> bool:
+        """Whether the folder holds the registry, and not just a member's key."""
+        return self._run.is_simulation or self._run.settings_file.exists()
+
+    def _histories(self) -> list[History]:
+        """Return every study's history, from the folder or else from the coordinator's ledger."""
+        if self._is_at_the_run:
+            return self._run.histories()
+        with connect(self._run.path) as client:
+
+            def read(digest: str) -> bytes:
+                return b"".join(file_chunks(client, digest))
+
+            rows, source = list(ledger_rows(client)), "The coordinator's ledger"
+            try:
+                return list(state_after(RegistryState(), rows, read, source).histories.values())
+            except BrokenLedgerError as error:
+                raise RunError(f"{source} is damaged: {error}.") from None
 
     def _steer(self, steering: Steering) -> StudyStatus:
         with connect(self._run.path) as client:
@@ -119,7 +153,14 @@ def send_study(
 def study_statuses(client: Client, study: str | None) -> list[StudyStatus]:
     """Return the status of one study and its arms, or of all studies."""
     reply = client.stub.Status(wire.StudyQuery(study=study or ""))
-    return [StudyStatus.parse(status, "The coordinator's answer") for status in reply.studies]
+    statuses = (StudyStatus.parse(status, "The coordinator's answer") for status in reply.studies)
+    return [_with_stop(status) for status in statuses]
+
+
+def _with_stop(status: StudyStatus) -> StudyStatus:
+    """Give a stopped study its state, which is not sent, since earlier releases do not know it."""
+    has_stopped = any(change.is_stop for change in status.changes)
+    return status.model_copy(update={"state": "stopped"}) if has_stopped else status
 
 
 def ledger_rows(client: Client) -> Iterator[LedgerRow]:

@@ -20,7 +20,7 @@ _TITLES = "the titles of its labels and ontologies"
 
 
 class FormatMarker(Record):
-    """The content of the file that marks a run folder or a bundle, and gives its format."""
+    """The content of the file that marks a run folder, and gives its format."""
 
     format_version: Literal[1] = 1
 

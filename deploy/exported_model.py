@@ -13,9 +13,12 @@ from clinic_node.checkpoints import genesis_checkpoint, model_files
 from clinic_node.pilot.folder import NodeFolder
 from coordinator.audit.evidence import VerificationError
 from coordinator.audit.verify import ExportedModel, Provenance
+from coordinator.links import add_links
+from coordinator.origins import origins_of
 from coordinator.planning.lookup import find_checkpoint
 from coordinator.registry.lineage import Checkpoint
 from coordinator.run_folder import RunFolder
+from coordinator.withdrawal import follow_earlier_runs
 from coordinator.workflows import describe_checkpoint
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import FileStore
@@ -44,11 +47,13 @@ def export(run: StrPath, ref: str, out: StrPath, *, study: str | None = None) ->
     `study` names the study or arm, if the run folder has several.
     """
     folder = RunFolder(Path(run))
+    follow_earlier_runs(folder, [folder.history(study)])
     arm, manifest = find_checkpoint(folder.histories(), folder.history(study).name, ref)
     model = model_files(manifest, folder.registry.files.get)
     model = _add_clinic_choices(model, arm.best_heads(manifest), arm.calibrations(manifest))
     authority = folder.registry.state().authority
     _save(model, Path(out), manifest, arm.chain(manifest), authority, arm.status_of(manifest))
+    add_links(Path(out), [folder.path, *origins_of(folder, arm).folders])
     return describe_checkpoint(arm, manifest)
 
 
@@ -131,6 +136,14 @@ def read_exported(folder: Path) -> ExportedModel:
         ) from None
     manifest = folder / _MANIFEST
     return ExportedModel(contents, file_digest(manifest) if manifest.is_file() else None)
+
+
+def signed_id(folder: Path) -> str | None:
+    """Return the id of the checkpoint that a model's chain leads to, if it has a chain."""
+    if not (path := folder / _PROVENANCE).is_file():
+        return None
+    chain = Provenance.parse(path.read_bytes(), path).chain
+    return chain[-1].entry.checkpoint if chain else None
 
 
 def read_provenance(folder: Path) -> Provenance:

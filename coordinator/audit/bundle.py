@@ -6,25 +6,26 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from pydantic import ConfigDict, TypeAdapter
 
-from coordinator.audit.evidence import VerificationError
+from coordinator.audit.evidence import Snapshot, VerificationError
 from coordinator.audit.signatures import TrustAnchors
 from coordinator.audit.verify import Verification, verify
+from coordinator.audit.withdrawals import Withdrawals
 from coordinator.planning.history import FinishedJob
 from coordinator.registry.ledger import LONGEST_RECORD, LedgerRow
-from coordinator.run_folder import FormatMarker
-from protocol.checkpoints.manifest import Manifest
+from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.errors import RefusedError, RunError
 from protocol.files import fsync_path, temporary_folder_beside
 from protocol.jobs.results import trained_checkpoint
 from protocol.rpc.limits import LARGEST_FILE
 from protocol.signing.ledger import LedgerEntry
-from protocol.study.sequences import contributors
+from protocol.study.sequences import ClinicSequence
 
 LARGEST_BUNDLE = 2**38
 MOST_MEMBERS = 2_000_000
@@ -40,15 +41,26 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Unicod
 _ROW = TypeAdapter(LedgerRow, config=ConfigDict(strict=True))
 
 
-def write_bundle(rows: Iterable[LedgerRow], fetch: Fetch, out: Path) -> Verification:
-    """Write a bundle without withdrawn checkpoints' weights. Write nothing unless it verifies."""
-    if out.is_dir() or (out.exists() and not _is_bundle(out)):
+class _Made(NamedTuple):
+    """A checkpoint's entry and sequence, and those of its files that its parent lacks."""
+
+    entry: LedgerEntry
+    sequence: ClinicSequence
+    files: tuple[FileRef, ...]
+
+
+def write_bundle(rows: Iterable[LedgerRow], fetch: Fetch, out: Path, now: datetime) -> Verification:
+    """Write a bundle without withdrawn checkpoints' weights. Write nothing unless it verifies.
+
+    `now` is the coordinator's time, from before the first of `rows` is read.
+    """
+    if (out.exists() or out.is_symlink()) and not (out.is_file() and _is_bundle(out)):
         raise RefusedError(f"{out} exists, and is not an earlier bundle. Name another file.")
     with temporary_folder_beside(out) as work:
         with zipfile.ZipFile(work / "bundle", "w") as archive:
-            archive.writestr(_MARKER, FormatMarker().canonical())
             with archive.open(_LEDGER, "w", force_zip64=True) as stream:
-                digests = _write_ledger(rows, stream, fetch)
+                entries, digests = _write_ledger(rows, stream, fetch)
+            archive.writestr(_MARKER, Snapshot(entries=entries, time=now).canonical())
             for digest in digests:
                 with archive.open(f"files/{digest}", "w") as stream:
                     stream.writelines(fetch(digest))
@@ -61,42 +73,48 @@ def write_bundle(rows: Iterable[LedgerRow], fetch: Fetch, out: Path) -> Verifica
     return verification
 
 
-def _write_ledger(rows: Iterable[LedgerRow], stream: IO[bytes], fetch: Fetch) -> Iterable[str]:
-    """Write the rows, and return the digests of the files that the bundle must hold, each once."""
-    geneses, children, withdrawn = [], [], set()
+def _write_ledger(
+    rows: Iterable[LedgerRow], stream: IO[bytes], fetch: Fetch
+) -> tuple[int, Iterable[str]]:
+    """Write the rows. Return their number, and the digest of each file that the bundle needs."""
+
+    def read_manifest(digest: str) -> Manifest:
+        return Manifest.parse(b"".join(fetch(digest)), f"The manifest {digest}")
+
+    count, made, withdrawals = 0, list[_Made](), Withdrawals(read_manifest)
     for row in rows:
         stream.write(json.dumps(row._asdict(), ensure_ascii=False).encode() + b"\n")
-        try:
-            entry = LedgerEntry.model_validate_json(row.entry)
-            child = Manifest.parse(row.record, "") if entry.event == "average" else None
-            if entry.event == "train":
-                child = trained_checkpoint(FinishedJob.parse(row.record, "").result)
-        except ValueError:
-            continue  # Verifying the finished archive will report this row.
-        if child:
-            new_files = [child.inputs.sha256, child.heads[-1].file.sha256]
-            children.append((entry, contributors(child.sequence), new_files))
-        elif entry.event == "study":
-            geneses.append(entry.checkpoint)
-        elif entry.event == "withdraw":
-            withdrawn.add((entry.study, entry.clinic))
+        count += 1
+        if not (entry := withdrawals.note(row)):
+            continue
+        if entry.event == "study":
+            made.append(_Made(entry, (), read_manifest(entry.checkpoint).files))
+        elif child := _child_in(entry, row):
+            made.append(_Made(entry, child.sequence, (child.inputs, child.heads[-1].file)))
 
-    digests = list(geneses)
-    for genesis in geneses:
-        manifest = Manifest.parse(b"".join(fetch(genesis)), f"The manifest {genesis}")
-        digests += [file.sha256 for file in manifest.files]
-    for entry, clinics, new_files in children:
+    digests = []
+    for entry, sequence, new_files in made:
         digests.append(entry.checkpoint)  # A withdrawn checkpoint keeps only its manifest.
-        if not any((entry.study, clinic) in withdrawn for clinic in clinics):
-            digests += new_files
-    return dict.fromkeys(digests)
+        if not withdrawals.cause(entry.study, sequence):
+            digests += [file.sha256 for file in new_files]
+    return count, dict.fromkeys(digests)
+
+
+def _child_in(entry: LedgerEntry, row: LedgerRow) -> Manifest | None:
+    with suppress(ValueError):  # Verifying the finished archive will report a broken row.
+        if entry.event == "train":
+            return trained_checkpoint(FinishedJob.parse(row.record, "").result)
+        if entry.event == "average":
+            return Manifest.parse(row.record, "")
+    return None
 
 
 class BundleEvidence:
     """The ledger and files in an open bundle."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
+    def __init__(self, archive: zipfile.ZipFile, snapshot: Snapshot) -> None:
         self._archive = archive
+        self.snapshot: Snapshot | None = snapshot
 
     def rows(self) -> Iterator[LedgerRow]:
         """Yield the ledger's rows, which are one line of JSON each."""
@@ -149,8 +167,8 @@ def open_bundle(path: Path) -> Iterator[BundleEvidence]:
             _require_plain_names(archive, path)
             _require_within_limits(archive.infolist(), path.stat().st_size)
             with archive.open(_MARKER) as marker:
-                FormatMarker.parse(marker.read(4096), path)
-            yield BundleEvidence(archive)
+                snapshot = Snapshot.parse(marker.read(4096), path)
+            yield BundleEvidence(archive, snapshot)
     except _OversizedError as error:
         raise RefusedError(f"The bundle {path} is oversized: {error}.") from None
     except (*_DAMAGE, OSError) as error:
@@ -200,6 +218,7 @@ def _require_within_limits(members: list[zipfile.ZipInfo], archive_size: int) ->
 def _is_bundle(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return _MARKER in archive.NameToInfo
+            names = archive.namelist()
     except _DAMAGE:
         return False
+    return {_MARKER, _LEDGER} <= set(names) and all(map(_NAMES.fullmatch, names))

@@ -3,9 +3,10 @@
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from typing import IO, Protocol
+from typing import IO, Literal, Protocol
 
 import numpy as np
+from pydantic import AwareDatetime
 from sqlalchemy import func, select
 
 from coordinator.registry.acceptance import raw_header
@@ -14,6 +15,7 @@ from coordinator.registry.ledger import LedgerRow, count_records
 from coordinator.run_folder import RunFolder
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.errors import RunError
+from protocol.records import Record
 
 _BYTES_AT_ONCE = 2**20
 _ROUNDING = 1e-5
@@ -24,8 +26,20 @@ class VerificationError(Exception):
     """A check of an audit failed. The message says which, and why."""
 
 
+class Snapshot(Record):
+    """The content of `bundle.json`: how long the ledger was, and when. Format 1 says neither."""
+
+    format_version: Literal[1, 2] = 2
+    entries: int | None = None
+    time: AwareDatetime | None = None
+    """When the bundle was begun, by the coordinator's clock."""
+
+
 class Evidence(Protocol):
     """A ledger and the files that it names, in a run folder or in a bundle."""
+
+    snapshot: Snapshot | None
+    """What a bundle says of itself. None for a run folder, whose ledger is the current one."""
 
     def rows(self) -> Iterator[LedgerRow]:
         """Yield the ledger's rows as they are stored."""
@@ -42,6 +56,8 @@ class Evidence(Protocol):
 
 class RunEvidence:
     """The ledger and files of a run folder, read without the registry's own checks."""
+
+    snapshot: Snapshot | None = None
 
     def __init__(self, run: RunFolder) -> None:
         run.require_run()

@@ -8,27 +8,27 @@ A ledger *row* holds an *entry* (which event, by whom), its hash and signature, 
 4. Each of its files has the size and digest in the manifest. An average is its parents' mean.
 5. The next entry is its *release*: the signature of its maker, by the key enrolled just then.
 
-A withdrawn clinic's weights may be missing, and entries from before Sponge signed give a warning.
+Withdrawn weights may be missing, and entries from before Sponge signed give a warning.
 Nothing here proves honest training, or that the schedule and the judges' scores were obeyed.
 
-`signatures.py` checks the keys and `evidence.py` the files. `verify.py` is the entry point, and can
-also check an exported model with no ledger. Apart from audits, the coordinator checks each result
-on arrival (`registry/acceptance.py`), and a node each parent (`protocol/signing/chain.py`).
+`signatures.py` checks the keys and `evidence.py` the files. `withdrawals.py` follows a withdrawal
+to later studies, and `earlier.py` to other ledgers. `verify.py` is the entry point, and can also
+check an exported model with no ledger. Apart from audits, the coordinator checks each result on
+arrival (`registry/acceptance.py`), and a node each parent (`protocol/signing/chain.py`).
 """
 
-from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import attrgetter
 
 from coordinator.audit.evidence import Evidence, VerificationError, file_fault, is_mean
 from coordinator.audit.signatures import SignatureVerifier, TrustAnchors
+from coordinator.audit.withdrawals import Withdrawals
 from coordinator.planning.history import FinishedJob
 from coordinator.registry import ledger
 from coordinator.registry.acceptance import genesis_fault
 from coordinator.registry.ledger import Adoption, AuthorityRecord, LedgerRow, Membership
-from protocol.checkpoints.manifest import FileRef, Manifest, average_fault, child_fault
+from protocol.checkpoints.manifest import FileRef, Inheritance, Manifest, average_fault, child_fault
 from protocol.config.validation import Model
 from protocol.jobs.results import trained_checkpoint
 from protocol.records import sha256, short_id
@@ -46,11 +46,19 @@ _AFTER_WITHDRAWAL = "it comes after the withdrawal of a clinic that shaped it"
 class VerifiedStudy:
     """What is verified of a study so far. To save memory, manifests are read again when needed."""
 
+    id: str
     definition: Study
+    inherits: Inheritance | None
     checkpoints: set[str] = field(default_factory=set)
     jobs: set[tuple[str, str, str]] = field(default_factory=set)
     withdrawn: set[str] = field(default_factory=set)
     held: set[ClinicSequence] = field(default_factory=set)
+    marks: list[Amendment] = field(default_factory=list)
+    stop_recorded: bool = False
+
+    def may_use(self, sequence: ClinicSequence) -> bool:
+        """Return whether no entry so far has withdrawn the study, or a clinic of `sequence`."""
+        return not self.stop_recorded and self.withdrawn.isdisjoint(contributors(sequence))
 
 
 class LedgerVerifier:
@@ -68,13 +76,14 @@ class LedgerVerifier:
         self.entries = 0
         self._unreleased: tuple[LedgerEntry, str] | None = None
         """The entry whose release must come next, and the digest that the release must approve."""
-        self._ever_withdrawn: defaultdict[str, set[str]] = defaultdict(set)
         self._manifest = lru_cache(maxsize=64)(self._read_manifest)
+        self.withdrawals = Withdrawals(self._manifest)
 
     def run(self) -> None:
         """Verify the whole ledger, and raise `VerificationError` at the first fault."""
         self.signatures.check_receipts()
-        self._note_withdrawals()
+        for row in self.evidence.rows():  # Looks ahead, since withdrawn weights may be deleted.
+            self.withdrawals.note(row)
         previous = None
         for row in self.evidence.rows():
             where = f"Entry {self.entries + 1}"
@@ -86,21 +95,12 @@ class LedgerVerifier:
                 raise VerificationError(f"{where} of the ledger is broken: {fault}.") from None
             self.entries += 1
             previous = row
-        self.signatures.check_end(self.entries)
+        self.signatures.check_end(self.entries, self.evidence.snapshot)
         if self._unreleased:
             raise VerificationError(
                 f"The ledger was cut short: entry {self.entries} lacks its release."
             )
         self.evidence.check_no_surplus(self.file_sizes)
-
-    def _note_withdrawals(self) -> None:
-        """Look ahead for withdrawn clinics, since their checkpoints' weights may be deleted."""
-        for row in self.evidence.rows():
-            if '"withdraw"' in row.entry:
-                with suppress(ValueError):
-                    entry = LedgerEntry.model_validate_json(row.entry)
-                    if entry.event == "withdraw" and entry.clinic:
-                        self._ever_withdrawn[entry.study].add(entry.clinic)
 
     def _check_entry(self, entry: LedgerEntry, row: LedgerRow) -> None:
         """Check an entry's record and signature, and then the rules for its kind of event."""
@@ -133,7 +133,7 @@ class LedgerVerifier:
         _require(entry.study not in self.studies, "its study is in the ledger twice")
         genesis = self._manifest(entry.checkpoint)
         _raise_if(genesis_fault(submission, genesis))
-        self.studies[entry.study] = VerifiedStudy(submission.study)
+        self.studies[entry.study] = VerifiedStudy(entry.study, submission.study, genesis.inherits)
         self._check_files(entry, genesis)
         self._expect_release(entry, entry.study)
 
@@ -153,8 +153,7 @@ class LedgerVerifier:
         _require(job.settings == definition.model, unplanned)
         _require(job.seed == job_seed(definition.seed, parent.weights, job.clinic), unplanned)
         _require(definition.analyses or not job.analyse, unplanned)
-        clinics = contributors((*parent.sequence, job.clinic))
-        _require(study.withdrawn.isdisjoint(clinics), _AFTER_WITHDRAWAL)
+        _require(study.may_use((*parent.sequence, job.clinic)), _AFTER_WITHDRAWAL)
         if child:
             _raise_if(child_fault(job, parent, child))
             self._check_files(entry, child)
@@ -168,7 +167,7 @@ class LedgerVerifier:
         _require(study.checkpoints.issuperset(child.parents), "its parents are not in the study")
         parents = [self._manifest(parent) for parent in child.parents]
         _raise_if(average_fault(parents, child))
-        _require(study.withdrawn.isdisjoint(contributors(child.sequence)), _AFTER_WITHDRAWAL)
+        _require(study.may_use(child.sequence), _AFTER_WITHDRAWAL)
         self._check_files(entry, child)
         # The mean cannot be checked once a withdrawal has deleted some of the weights.
         if all(file.sha256 in self.file_sizes for m in (*parents, child) for file in m.files):
@@ -183,8 +182,13 @@ class LedgerVerifier:
             return
         amendment = _parse(Amendment, row)
         _require(amendment.action == entry.event and amendment.clinic == entry.clinic, _MISMATCH)
-        if amendment.action == "withdraw":
+        if amendment.is_stop:
+            _require(study.inherits, "it withdraws a genesis that no clinic has shaped")
+            study.stop_recorded = True
+        elif amendment.action == "withdraw":
             study.withdrawn.add(str(amendment.clinic))
+        elif amendment.action == "mark":
+            study.marks.append(amendment)
         elif amendment.action == "hold" and amendment.sequence:
             study.held.add(amendment.sequence)
         elif amendment.action in ("pass", "admit"):
@@ -194,7 +198,7 @@ class LedgerVerifier:
         """Check each file of a checkpoint that is not checked yet, and add it to its study."""
         manifest_file = FileRef.of(manifest.canonical())
         _require(manifest_file.sha256 == entry.checkpoint, "its manifest is not in canonical form")
-        withdrawn = self._ever_withdrawn[entry.study].intersection(contributors(manifest.sequence))
+        withdrawn = self.withdrawals.cause(entry.study, manifest.sequence)
         heads = [f"head '{head.name}'" for head in manifest.heads]
         parts = ("manifest", "labels", "titles", "whitening", "inputs", *heads)
         for part, file in zip(parts, (manifest_file, *manifest.files), strict=True):

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 
-from coordinator.audit.evidence import VerificationError
+from coordinator.audit.evidence import Snapshot, VerificationError
 from coordinator.registry.ledger import LedgerRow
 from protocol.signing.certificates import fingerprint
 from protocol.signing.chain import KnownKeys
@@ -64,7 +65,7 @@ class SignatureVerifier:
             self._receipts[receipt.position].append(receipt)
 
     def check_receipts(self) -> None:
-        """Raise `VerificationError` for a receipt whose own signature is not valid."""
+        """Raise `VerificationError` for a receipt that is forged, or contradicts another."""
         if forged := [receipt.position for receipt in self.trust.receipts if not receipt.is_valid]:
             raise VerificationError(f"The receipt for entry {forged[0]} has no valid signature.")
 
@@ -113,13 +114,16 @@ class SignatureVerifier:
             raise ValueError("it is from before Sponge signed, so no clinic's key can prove it")
         self._unsigned_entries += 1
 
-    def check_end(self, entries: int) -> None:
+    def check_end(self, entries: int, snapshot: Snapshot | None) -> None:
         """Raise `VerificationError` unless the ledger had all that the auditor brought."""
-        if (furthest := max(self._receipts, default=0)) > entries:
-            raise VerificationError(
-                f"The ledger was cut short: it has {entries} entries, and a receipt is for entry "
-                f"{furthest}."
-            )
+        if fault := self._length_fault(entries, snapshot):
+            raise VerificationError(f"The ledger was cut short: it has {entries} entries, {fault}.")
+        for position, receipts in sorted(self._receipts.items()):
+            if len({receipt.hash for receipt in receipts}) > 1:
+                raise VerificationError(
+                    f"Two receipts show different entries at {position}, so the ledger was "
+                    "rewritten."
+                )
         if self._authority_key is None and (self.trust.authority or self.trust.receipts):
             raise VerificationError("The ledger is not signed by any authority.")
         if strangers := sorted(self.trust.pins.keys() - self._enrolled_keys.keys()):
@@ -127,16 +131,53 @@ class SignatureVerifier:
                 f"A fingerprint was given for '{strangers[0]}', whom the ledger never enrolled."
             )
 
-    def warnings(self, entries: int) -> list[str]:
+    def _length_fault(self, entries: int, snapshot: Snapshot | None) -> str | None:
+        """Return what shows that entries are missing. A ledger may have grown since its bundle."""
+        later = [receipt for receipt in self.trust.receipts if receipt.position > entries]
+        if snapshot is None:
+            furthest = max((receipt.position for receipt in later), default=None)
+            return f"and a receipt is for entry {furthest}" if furthest else None
+        if (snapshot.entries or 0) > entries:
+            return f"and the bundle was written with {snapshot.entries}"
+        for receipt in later:
+            if receipt.time and snapshot.time and receipt.time < snapshot.time:
+                return (
+                    f"and a receipt is for entry {receipt.position}, which was made at "
+                    f"{_utc(receipt.time)}, before the bundle"
+                )
+        return None
+
+    def warnings(self, entries: int, snapshot: Snapshot | None) -> list[str]:
         """Return what a ledger of this many entries leaves unproven, although it has passed."""
         gaps = self.trust.warnings(self.signers)
         if not self._receipts:
             gaps.append("No --receipt was given, so the ledger may have been cut short or redone.")
+        elif snapshot and max(self._receipts) > entries:
+            gaps.append(self._uncovered(entries, snapshot))
         elif later := entries - max(self._receipts):
             gaps.append(f"Entries that are later than every receipt: {later}.")
         if count := self._unsigned_entries:
             gaps.append(f"Entries from before Sponge signed, which no maker vouches for: {count}.")
         return gaps
+
+    def _uncovered(self, entries: int, snapshot: Snapshot) -> str:
+        """Say what a bundle proves if receipts go past its end, and what it does not."""
+        last_checked = max((p for p in self._receipts if p <= entries), default=0)
+        confirmed = f"entries 1 to {last_checked}" if last_checked else "none of its entries"
+        newer = (receipt for receipt in self.trust.receipts if receipt.position > entries)
+        if snapshot.time and all(receipt.time for receipt in newer):
+            age = f"Those are newer than the bundle, which gives its time as {_utc(snapshot.time)}"
+        else:
+            age = "With no times to compare, an older bundle cannot be told from a shortened one"
+        return (
+            f"The bundle ends at entry {entries}, and receipts go on to entry "
+            f"{max(self._receipts)}. {age}. Receipts confirm {confirmed}. Nothing after entry "
+            f"{entries} is covered, such as a withdrawal: ask for a new bundle."
+        )
+
+
+def _utc(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%F %T} UTC"
 
 
 def _is_signed(row: LedgerRow, authority_key: str) -> bool:

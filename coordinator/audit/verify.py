@@ -4,9 +4,10 @@
 signed ancestry is checked as a node would, by `protocol/signing/chain.py`.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from coordinator.audit.earlier import EarlierLedgers, Findings
 from coordinator.audit.evidence import Evidence, VerificationError
 from coordinator.audit.ledger_verifier import LedgerVerifier, VerifiedStudy
 from coordinator.audit.signatures import TrustAnchors
@@ -19,7 +20,7 @@ from protocol.signing.chain import SignedCheckpoint, chain_fault
 
 @dataclass(frozen=True)
 class Verification:
-    """The outcome of an audit: what was verified, or in `broken` the first fault."""
+    """The outcome of an audit: what was verified, or in `broken` why it failed."""
 
     ok: bool
     broken: str | None = None
@@ -53,21 +54,26 @@ class ExportedModel(NamedTuple):
 
 
 def verify(
-    evidence: Evidence, trust: TrustAnchors, model: ExportedModel | None = None
+    evidence: Evidence,
+    trust: TrustAnchors,
+    model: ExportedModel | None = None,
+    earlier: EarlierLedgers | None = None,
 ) -> Verification:
-    """Verify a ledger and its files, and find which of its checkpoints `model` is."""
+    """Verify a ledger and its files, and find which of its checkpoints `model` is.
+
+    A ledger that has withdrawals is sound. A `model` that is withdrawn fails.
+    """
     verifier = LedgerVerifier(evidence, trust, model.contents if model else None)
-    study = checkpoint = None
     try:
         verifier.run()
-        if model:
-            study, checkpoint = _identify(model, verifier.matches)
+        earlier = earlier or EarlierLedgers()
+        earlier.verify_given()
+        match = _identify(model, verifier.matches) if model else None
+        stops, gaps = _check_inheritance(verifier, earlier)
     except VerificationError as error:
         return Verification(ok=False, broken=str(error), entries=verifier.entries)
-    warnings = verifier.signatures.warnings(verifier.entries)
-    if checkpoint and checkpoint.status != "accepted":
-        warnings.insert(0, f"This model's checkpoint is {checkpoint.status}. Do not use it.")
-    return Verification(
+    marks = [f"{s.definition.name}: {mark}" for s in verifier.studies.values() for mark in s.marks]
+    verification = Verification(
         ok=True,
         entries=verifier.entries,
         checkpoints=sum(len(verified.checkpoints) for verified in verifier.studies.values()),
@@ -75,16 +81,25 @@ def verify(
         bytes=sum(verifier.file_sizes.values()),
         authority=verifier.signatures.authority_fingerprint,
         signers=dict(verifier.signatures.signers),
-        model=checkpoint,
-        study=study,
-        warnings=warnings,
+        warnings=[
+            *gaps,
+            *marks,
+            *verifier.signatures.warnings(verifier.entries, evidence.snapshot),
+        ],
     )
+    if not match:
+        return verification
+    study, manifest = match
+    cause = verifier.withdrawals.cause(study.id, manifest.sequence) or stops.get(study.id)
+    status = "withdrawn" if cause else checkpoint_status(manifest.sequence, set(), study.held)
+    checkpoint = Checkpoint.of(manifest, status)
+    return _with_model(replace(verification, study=study.definition.name), checkpoint, cause)
 
 
 def verify_exported_model(
-    model: ExportedModel, provenance: Provenance, trust: TrustAnchors
+    model: ExportedModel, provenance: Provenance, trust: TrustAnchors, earlier: EarlierLedgers
 ) -> Verification:
-    """Verify a model by the signed ancestry that was exported with it."""
+    """Verify a model by its signed ancestry. It fails if an `earlier` ledger has withdrawn it."""
     chain = provenance.chain
     try:
         authority, key = trust.check_authority(provenance.authority)
@@ -101,23 +116,62 @@ def verify_exported_model(
             keys = signers.setdefault(step.manifest.clinic, [])
             if step.signature and step.signature.signer not in keys:
                 keys.append(step.signature.signer)
-    status_unknown = "Only its run or a bundle can show whether it was held or withdrawn since."
-    return Verification(
+    gaps = ["Only its run or a bundle can show whether it was held or withdrawn since."]
+    if inherits := manifest.inherits:
+        gaps.append(
+            f"Its chain begins at a genesis that was grown from {short_id(inherits.checkpoint)} of "
+            "an earlier study. Only that study's run or bundle can prove who shaped that."
+        )
+    verification = Verification(
         ok=True,
         checkpoints=len(chain),
         files=len(manifest.files),
         bytes=manifest.size,
         authority=authority,
         signers=signers,
-        model=Checkpoint.of(manifest, "unknown"),
-        warnings=[*trust.warnings(signers), status_unknown],
+        warnings=[*trust.warnings(signers), *gaps],
+    )
+    earlier.verify_given()
+    cause = earlier.withdrawal_of(manifest)
+    checkpoint = Checkpoint.of(manifest, "withdrawn" if cause else "unknown")
+    return _with_model(verification, checkpoint, cause)
+
+
+def _check_inheritance(
+    verifier: LedgerVerifier, earlier: EarlierLedgers
+) -> tuple[dict[str, str], list[str]]:
+    """Return why each study has stopped that has, by id, and what to warn of earlier studies."""
+    stops, warnings = {}, []
+    for study in verifier.studies.values():
+        found = earlier.check(study.inherits, verifier) if study.inherits else Findings(None, [])
+        if cause := verifier.withdrawals.stop(study.id) or found.withdrawal:
+            stops[study.id] = cause
+            name = study.definition.name
+            warnings.append(f"All checkpoints of the study '{name}' are withdrawn: {cause}.")
+        else:
+            warnings += found.warnings
+    return stops, list(dict.fromkeys(warnings))
+
+
+def _with_model(verification: Verification, model: Checkpoint, cause: str | None) -> Verification:
+    """Add the checkpoint that a model is. The audit fails if that is withdrawn, for `cause`."""
+    barred = model.status in ("held", "withdrawn")
+    warning = [f"This model's checkpoint is {model.status}. Do not use it."] if barred else []
+    study = f" of the study '{verification.study}'" if verification.study else ""
+    name = f"the checkpoint {model.sequence or 'genesis'}{study}"
+    return replace(
+        verification,
+        ok=not cause,
+        broken=cause and f"The model is {name}, which is withdrawn: {cause}. Do not use it.",
+        model=model,
+        warnings=[*warning, *verification.warnings],
     )
 
 
 def _identify(
     model: ExportedModel, matches: list[tuple[VerifiedStudy, Manifest]]
-) -> tuple[str, Checkpoint]:
-    """Return the study's name and the checkpoint that `model` claims, of those with its files."""
+) -> tuple[VerifiedStudy, Manifest]:
+    """Return the study and the checkpoint that `model` claims, of those with its files."""
     if not matches:
         raise VerificationError(
             f"The model, with the weights {short_id(model.contents.weights)}, is no checkpoint of "
@@ -125,8 +179,7 @@ def _identify(
         )
     for study, manifest in matches:
         if model.claimed_id in (None, manifest.id):
-            status = checkpoint_status(manifest.sequence, study.withdrawn, study.held)
-            return study.definition.name, Checkpoint.of(manifest, status)
+            return study, manifest
     raise VerificationError(
         f"The model has the weights of the checkpoint {matches[0][1].name}, but another's "
         "manifest.json: that was changed, or the model is from another study."

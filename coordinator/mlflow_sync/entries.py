@@ -151,7 +151,8 @@ def _job_entry(done: FinishedJob, parent: Manifest, history: History) -> RunEntr
         for score in outcome.scores:
             metrics |= _metrics(score, score.split, score.reading)
         clinics = contributors((*parent.sequence, job.clinic))
-        status = "accepted" if history.plan.withdrawn.isdisjoint(clinics) else "withdrawn"
+        stands = history.plan.withdrawn.isdisjoint(clinics) and not history.stopped
+        status = "accepted" if stands else "withdrawn"
     return RunEntry(
         key=job.id,
         name=name[:250],

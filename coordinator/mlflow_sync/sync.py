@@ -112,7 +112,7 @@ class StudySync:
             run = self.client.create_run(self.experiment, start, {KEY_TAG: entry.key}, entry.name)
         version, artifacts = self._version_of(run), None
         self.unmatched_runs.pop(run.info.run_id, None)
-        note = " ".join(map(self._link_to, entry.parents)) or _origin_of(self.history.genesis)
+        note = " ".join(map(self._link_to, entry.parents)) or self._origin()
         if entry.checkpoint:
             self.unmatched_versions.pop(str(version.version) if version else "", None)
             picture = f"get-artifact?path={PICTURE}&run_uuid={run.info.run_id}"
@@ -135,6 +135,20 @@ class StudySync:
         if synced.version:
             name = f"[{name}](#/models/{quote(self.name)}/versions/{synced.version.version})"
         return f"Parent: {name}, [its run](#/experiments/{self.experiment}/runs/{synced.run_id})."
+
+    def _origin(self) -> str:
+        """Say what the genesis was made from, with a link to an earlier study in this store."""
+        if not (inherits := self.history.genesis.inherits):
+            return "Made from public terminology alone."
+        query = f"tags.`sponge.checkpoint` = '{inherits.checkpoint}'"
+        study = "an earlier study"
+        for version in self.client.search_model_versions(query, 1, ["creation_timestamp"]):
+            page = f"#/models/{quote(version.name)}/versions/{version.version}"
+            study = f"the earlier study [{escape_markdown(version.name)}]({page})"
+        origin = f"Grown from the checkpoint {inherits.checkpoint} of {study}."
+        if cause := self.history.stopped:
+            return f"{origin} The study has stopped: {escape_markdown(cause)}."
+        return origin
 
     def _mark_unmatched(self) -> Iterator[Discrepancy]:
         """Mark the versions and runs that the ledger lacks. As someone's work, they are kept."""
@@ -165,7 +179,7 @@ class StudySync:
         aliases = {alias: str(number) for alias, number in model.aliases.items()}
         actual, last_set = aliases.pop(_FINAL_ALIAS, None), model.tags.get(_FINAL_TAG)
         latest = (number for number, manifest in versions.items() if manifest is history.latest)
-        final = next(latest, None) if history.complete else None
+        final = next(latest, None) if history.complete and not history.stopped else None
         if actual != final:
             if last_set not in (None, str(actual)):
                 what = f"the alias {_FINAL_ALIAS}"
@@ -179,12 +193,6 @@ class StudySync:
         for alias, number in aliases.items():
             if number in versions and history.status_of(versions[number]) == "withdrawn":
                 client.delete_registered_model_alias(self.name, alias)
-
-
-def _origin_of(genesis: Manifest) -> str:
-    if genesis.inherits:
-        return f"Grown from the checkpoint {genesis.inherits.checkpoint} of an earlier study."
-    return "Made from public terminology alone."
 
 
 def _sponge_tags(tags: dict[str, str]) -> dict[str, str]:

@@ -21,6 +21,7 @@ from protocol.study.sequences import ClinicSequence, ancestors, contributors, is
 from protocol.study.study import Amendment, Submission
 
 CheckpointStatus = Literal["accepted", "unjudged", "held", "withdrawn"]
+START_AGAIN = "Export `latest` of the earlier study, and start a new study from that model."
 
 
 class FinishedJob(Record):
@@ -110,6 +111,29 @@ class History:
             checkpoint_events=checkpoint_events,
         )
 
+    def assuming(self, amendments: Iterable[Amendment]) -> Self:
+        """Return the history with the plan that `amendments` give, though they are not recorded."""
+        plan = self.plan
+        for amendment in amendments:
+            plan = plan.amended(amendment, self.stored)
+        return replace(self, plan=plan)
+
+    def stopped_because(self, cause: str) -> Self:
+        """Return the history of the stopped study, whether or not the ledger records the stop."""
+        return self.assuming([Amendment.stop(cause)])
+
+    @property
+    def stopped(self) -> str | None:
+        """Why the study has stopped, if its genesis descends from a withdrawn checkpoint."""
+        return self.plan.stopped
+
+    def require_not_stopped(self) -> None:
+        """Refuse to go on with a study whose genesis is withdrawn."""
+        if self.stopped:
+            raise RefusedError(
+                f"The study '{self.name}' has stopped: {self.stopped}. {START_AGAIN}"
+            )
+
     @cached_property
     def id(self) -> str:
         """The study's id, which is the digest of its submission."""
@@ -133,6 +157,8 @@ class History:
     @property
     def clinics(self) -> tuple[str, ...]:
         """The clinics that are not withdrawn. The node that holds pooled notes is no clinic."""
+        if self.stopped:
+            return ()
         excluded = self.plan.withdrawn | ({POOL} if self.plan.pooled else set())
         return tuple(name for name in self.submission.clinics if name not in excluded)
 
@@ -190,14 +216,15 @@ class History:
 
     @cached_property
     def changes(self) -> tuple[Amendment, ...]:
-        """The amendments worth reporting: skips, moves, withdrawals, holds and absent judges."""
+        """The amendments worth reporting: skips, moves, withdrawals, holds, marks and absences."""
         held = {change.sequence for change in self.amendments if change.action == "hold"}
-        return tuple(
+        changes = tuple(
             change
             for change in self.amendments
             if change.clinic
             and (change.action != "pass" or change.absent or change.sequence in held)
         )
+        return (*changes, Amendment.stop(self.stopped)) if self.stopped else changes
 
     @property
     def genesis(self) -> Manifest:
@@ -222,8 +249,36 @@ class History:
     @cached_property
     def checkpoints(self) -> dict[ClinicSequence, Manifest]:
         """The checkpoints that no withdrawn clinic has shaped, in the plan's order."""
+        if self.stopped:
+            return {}
         gone, manifests = self.plan.withdrawn, self.all_checkpoints.items()
         return {s: m for s, m in manifests if not gone or gone.isdisjoint(contributors(s))}
+
+    @cached_property
+    def withdrawn_checkpoints(self) -> dict[str, str]:
+        """A sentence on why each withdrawn checkpoint is, by id. It may be an earlier study's."""
+        gone = (stored for s, stored in self.stored.items() if s not in self.checkpoints)
+        return {stored.id: self._why_withdrawn(stored.manifest) for stored in gone}
+
+    def withdrawn_with(self, checkpoint: Manifest) -> str | None:
+        """Return a clinic that trained the checkpoint in this study and has withdrawn, if any."""
+        return min(
+            self.plan.withdrawn.intersection(contributors(checkpoint.sequence)), default=None
+        )
+
+    def _why_withdrawn(self, checkpoint: Manifest) -> str:
+        if self.stopped:
+            return (
+                f"The checkpoint {checkpoint.name} was withdrawn with all of the study "
+                f"'{self.name}': {self.stopped}."
+            )
+        clinic = self.withdrawn_with(checkpoint)
+        return f"The checkpoint {checkpoint.name} was withdrawn with clinic '{clinic}'."
+
+    def checkpoint_with_id(self, checkpoint: str) -> Manifest | None:
+        """Return the study's checkpoint with this whole id, withdrawn or not, if it has one."""
+        sequence = self._sequences_by_id.get(checkpoint)
+        return None if sequence is None else self.stored[sequence].manifest
 
     @cached_property
     def _sequences_by_id(self) -> dict[str, ClinicSequence]:
@@ -237,6 +292,8 @@ class History:
 
     def status_of(self, checkpoint: Manifest) -> CheckpointStatus:
         """Return whether a checkpoint is accepted, unjudged, held or withdrawn."""
+        if self.stopped:
+            return "withdrawn"
         status = checkpoint_status(checkpoint.sequence, self.plan.withdrawn, self.plan.held)
         waits = status == "accepted" and checkpoint.sequence in self.unjudged
         return "unjudged" if waits else status
@@ -250,12 +307,9 @@ class History:
             raise RefusedError(f"{len(matches)} checkpoints' ids start with '{ref}'. Type more.")
         if not matches:
             raise RefusedError(f"This run has no checkpoint '{ref}'. {suggestion(ref, named)}")
-        withdrawn = self.plan.withdrawn.intersection(contributors(matches[0].sequence))
-        if withdrawn and not withdrawn_too:
-            raise RefusedError(
-                f"The checkpoint {matches[0].name} was withdrawn with clinic '{min(withdrawn)}', "
-                "and is no longer served. Use `latest`."
-            )
+        if matches[0].sequence not in self.checkpoints and not withdrawn_too:
+            advice = START_AGAIN if self.stopped else "It is no longer served. Use `latest`."
+            raise RefusedError(f"{self._why_withdrawn(matches[0])} {advice}")
         return matches[0]
 
     def ancestry(self, checkpoint: Manifest) -> list[Manifest]:
@@ -295,6 +349,7 @@ class History:
             for finished in self.jobs
             if isinstance(finished.result.outcome, Evaluation)
             and finished.job.clinic not in self.plan.withdrawn
+            and not self.stopped
         }
 
     @property

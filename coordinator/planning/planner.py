@@ -107,6 +107,8 @@ class Plan:
     skipped_evaluations: frozenset[Task] = frozenset()
     held: frozenset[ClinicSequence] = frozenset()
     withdrawn: frozenset[str] = frozenset()
+    stopped: str | None = None
+    """Why the genesis is withdrawn, if it is. No clinic and no turn is then left."""
 
     @classmethod
     def of(cls, submission: Submission) -> Self:
@@ -177,10 +179,12 @@ class Plan:
     ) -> Self:
         """Return the plan after `amendment`. A skip or a move keeps the existing `checkpoints`."""
         clinic, job, sequence = amendment.clinic, amendment.job, amendment.sequence
+        if amendment.is_stop:
+            return replace(self, clinics=(), stopped=amendment.cause)._change_orders(lambda _: ())
         if sequence:  # Judges hold or pass a checkpoint, or an operator admits a held one.
             held = self.held | {sequence} if amendment.action == "hold" else self.held - {sequence}
             return self if held == self.held else replace(self, held=held)._prune(checkpoints)
-        if clinic is None:  # The study is paused or resumed.
+        if clinic is None or amendment.action == "mark":  # A pause, a resumption or a doubt.
             return self
         if job is None:  # A clinic is skipped for good, or withdrawn.
             clinics = tuple(name for name in self.clinics if name != clinic)

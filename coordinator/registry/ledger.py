@@ -186,6 +186,11 @@ def read_rows(connection: Connection, after: int = 0, limit: int | None = None) 
     return [LedgerRow(*row) for row in connection.execute(query)]
 
 
+def hash_at(connection: Connection, position: int) -> str | None:
+    """Return the hash of the entry at `position`, or None if there is no such entry."""
+    return connection.scalar(select(LEDGER.c.hash).where(LEDGER.c.position == position))
+
+
 def count_records(connection: Connection, after: int = 0) -> int:
     """Count the records past the position `after`. A sound ledger has one for each entry."""
     counts = (select(func.count()).where(c.table.c.position > after) for c in _RECORD_COLUMNS)

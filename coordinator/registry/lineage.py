@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Self
 
 from protocol.checkpoints.manifest import Manifest
@@ -26,7 +25,13 @@ class Checkpoint:
     status: str = "accepted"
     """One of `accepted`, `unjudged`, `held` and `withdrawn`."""
     study: str | None = None
-    """The name of the checkpoint's study, unless that is the first arm of its study file."""
+    """The name of the checkpoint's study, unless that is the first arm of the study in question."""
+    contributors: tuple[str, ...] = ()
+    """Every clinic that shaped the checkpoint, in its study or in an earlier one."""
+    inherits: str | None = None
+    """The id of the earlier study's checkpoint that this study's genesis was grown from."""
+    inherited: tuple[str, ...] = ()
+    """The clinics that shaped that earlier checkpoint."""
 
     @classmethod
     def of(cls, manifest: Manifest, status: str = "accepted", study: str | None = None) -> Self:
@@ -41,20 +46,40 @@ class Checkpoint:
             bytes=manifest.size,
             status=status,
             study=study,
+            contributors=manifest.contributors,
+            inherits=manifest.inherits.checkpoint if manifest.inherits else None,
+            inherited=manifest.inherits.clinics if manifest.inherits else (),
         )
+
+    @property
+    def origin(self) -> str:
+        """A sentence that names the clinics that shaped the checkpoint, inherited ones too."""
+        shaped = f"Shaped by {', '.join(self.contributors) or 'no clinic'}."
+        return f"{shaped} Its genesis was {_grown_from(self)}." if self.inherits else shaped
 
 
 def lineage_tree(checkpoints: Sequence[Checkpoint]) -> str:
     """Draw each checkpoint on a line under its last parent, which must be listed before it."""
-    arms = groupby(checkpoints, lambda checkpoint: checkpoint.study)
-    return "\n\n".join(_tree(study, list(arm)) for study, arm in arms)
+    studies: list[list[Checkpoint]] = []
+    for checkpoint in checkpoints:
+        if not checkpoint.parents:
+            studies.append([])
+        studies[-1].append(checkpoint)
+    return "\n\n".join(map(_tree, studies))
 
 
-def _tree(study: str | None, checkpoints: Sequence[Checkpoint]) -> str:
+def _grown_from(checkpoint: Checkpoint) -> str:
+    earlier, clinics = short_id(checkpoint.inherits or ""), ", ".join(checkpoint.inherited)
+    return f"grown from {earlier} of an earlier study, shaped by {clinics or 'no clinic'}"
+
+
+def _tree(checkpoints: Sequence[Checkpoint]) -> str:
     children = defaultdict(list)
     for checkpoint in checkpoints[1:]:
         children[checkpoint.parents[-1]].append(checkpoint)
-    lines = [f"{study}:"] if study else []
+    lines = [f"{checkpoints[0].study}:"] if checkpoints[0].study else []
+    if checkpoints[0].inherits:
+        lines.append(f"({_grown_from(checkpoints[0])})")
     stack = [(checkpoints[0], "", "")]
     while stack:
         checkpoint, prefix, indent = stack.pop()

@@ -4,15 +4,18 @@ A result goes one way: `acceptance.py` checks it, its files are stored, and then
 its entry in one transaction. `replay.py` reads the ledger back into each study's history.
 """
 
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from coordinator.planning.history import FinishedJob, History
+from coordinator.planning.history import START_AGAIN, FinishedJob, History
+from coordinator.planning.inheritance import find_source, inherited_withdrawal, with_stops
 from coordinator.planning.judging import judgements_due
 from coordinator.registry.acceptance import StagedFiles, require_acceptable, require_sound_genesis
 from coordinator.registry.authority import AUTHORITY_FILE, Authority
@@ -57,10 +60,12 @@ class Registry:
     ) -> None:
         """Check and record a study that an operator or the authority signed, unless it is known."""
         require_sound_genesis(submission, genesis, staged, release)
-        if _is_recorded(submission, self.state()):
+        _require_sound_inheritance(submission, genesis, state := self.state())
+        if _is_recorded(submission, state):
             return
         self._store(genesis, staged)
         with self.writing() as ledger:
+            _require_sound_inheritance(submission, genesis, ledger.state)
             if _is_recorded(submission, ledger.state):
                 return
             first_arms = (h.name for h in ledger.state.histories.values() if not h.submission.arm)
@@ -95,6 +100,22 @@ class Registry:
         """Record the amendments that `decide` returns. The history cannot change meanwhile."""
         self._record_amendments(study, decide)
         self.judge_and_average(study)
+
+    def stop(self, study: str, cause: str) -> None:
+        """Stop a study that descends from a withdrawn checkpoint, and record why, once.
+
+        A copy of a run that is read-only, or lacks the authority's key, stops it in memory only.
+        """
+        if (self._keys / AUTHORITY_FILE).exists() and os.access(self.files.folder, os.W_OK):
+            stop = [Amendment.stop(cause)]
+            self._record_amendments(
+                study, lambda h: [] if any(a.is_stop for a in h.amendments) else stop
+            )
+            return
+        with self._lock:
+            histories = self.histories()
+            stopped = histories | {study: histories[study].stopped_because(cause)}
+            self._state = replace(self._state, histories=with_stops(stopped))
 
     def judge_and_average(self, study: str) -> None:
         """Record each judgement that awaits no judge, and then each average that is due."""
@@ -219,6 +240,23 @@ def _check_or_enrol_key(ledger: LedgerWriter, name: str, role: str, release: Rel
         ledger.record_enrolment(name, role, release.signer)
 
 
+def _require_sound_inheritance(
+    submission: Submission, genesis: Manifest, state: RegistryState
+) -> None:
+    """Refuse a genesis that the ledger shows to be withdrawn, or to hide one of its clinics."""
+    refused, histories = (
+        f"The study '{submission.study.name}' was refused",
+        state.histories.values(),
+    )
+    if cause := inherited_withdrawal(histories, genesis.inherits):
+        raise RefusedError(f"{refused}: {cause}. {START_AGAIN}")
+    source = genesis.inherits and find_source(histories, genesis.inherits.checkpoint)
+    if genesis.inherits and source and not genesis.inherits.describes(source.checkpoint):
+        raise RefusedError(
+            f"{refused}: its genesis does not name the clinics that shaped {source}."
+        )
+
+
 def _is_recorded(submission: Submission, state: RegistryState) -> bool:
     """Return whether the ledger has this very study. Refuse if another study has its name."""
     if submission.digest in state.histories:
@@ -237,6 +275,7 @@ def _is_wanted(offer: JobOffer, state: RegistryState) -> bool:
     job, history = offer.job, state.histories[offer.job.study]
     if job.id in history.results:
         return False
+    history.require_not_stopped()
     if job.id not in history.ready_by_id(job.clinic):
         raise RefusedError(
             f"The result of clinic '{job.clinic}' was refused: its job was skipped, moved or "

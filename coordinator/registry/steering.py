@@ -1,5 +1,7 @@
 """Turns an operator's request to pause, resume, skip, withdraw or admit into amendments."""
 
+from collections.abc import Callable, Collection
+
 from coordinator.planning.history import History
 from coordinator.planning.judging import judgements_without
 from coordinator.planning.lookup import all_arms_of, arms_named_by, find_checkpoint, find_study
@@ -11,17 +13,40 @@ from protocol.study.study import Amendment
 
 
 def steer(registry: Registry, operator: str, request: Steering) -> None:
-    """Record a request in each arm that it applies to. It is refused only if all arms refuse it."""
-    histories = registry.histories().values()
+    """Record a request in each arm that it applies to, and the stop of any study that it causes."""
+    cause = f"decided by '{operator}'"
+    _in_each_arm(
+        registry.histories().values(),
+        request,
+        lambda arm: registry.amend(arm.id, lambda history: _amendments(history, request, cause)),
+    )
+    for history in registry.histories().values():
+        if history.stopped:
+            registry.stop(history.id, history.stopped)
+
+
+def arms_after(histories: Collection[History], request: Steering) -> list[History]:
+    """Return the arms that a request applies to, as it would leave them. Nothing is recorded."""
+    arms: list[History] = []
+    _in_each_arm(
+        histories, request, lambda arm: arms.append(arm.assuming(_amendments(arm, request, "")))
+    )
+    return arms
+
+
+def _in_each_arm(
+    histories: Collection[History], request: Steering, apply: Callable[[History], None]
+) -> None:
+    """Apply a request to each of its arms. It is refused only if all arms refuse it."""
     if request.action == "admit":
         arms = [find_checkpoint(histories, request.study, request.ref)[0]]
     else:
         study = find_study(histories, request.study)
         arms = (all_arms_of if request.action == "withdraw" else arms_named_by)(histories, study)
-    cause, refusals = f"decided by '{operator}'", []
+    refusals = []
     for arm in arms:
         try:
-            registry.amend(arm.id, lambda history: _amendments(history, request, cause))
+            apply(arm)
         except RefusedError as refusal:
             refusals.append(refusal)
     if len(refusals) == len(arms):
@@ -34,6 +59,9 @@ def _amendments(history: History, request: Steering, cause: str) -> list[Amendme
     if request.action in ("skip", "withdraw") and request.clinic not in clinics:
         hint = suggestion(request.clinic, clinics)
         raise RefusedError(f"The study has no clinic '{request.clinic}'. {hint}")
+    # A clinic can still withdraw from a stopped study, which puts its wish on record.
+    if request.action != "withdraw":
+        history.require_not_stopped()
     match request.action:
         case "pause" if history.complete and not history.paused:
             raise RefusedError(f"The study '{name}' is finished. There is nothing to pause.")

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
+from coordinator.origins import Origins
 from coordinator.planning.history import History
 from coordinator.report import charts
 from coordinator.report.charts import lineage_graph
@@ -22,7 +23,7 @@ _Figures = Iterator[tuple[str, str, Figure]]
 """Figures, each after its name in the template and its description for screen readers."""
 
 
-def report_html(arms: Sequence[History], tables: Sequence[Table]) -> bytes:
+def report_html(arms: Sequence[History], tables: Sequence[Table], origins: Origins) -> bytes:
     """Render a study's report. The tables cover all its arms, and everything else the first."""
     history, tables = arms[0], [table for table in tables if table.rows]
     with charts.report_style():
@@ -44,6 +45,7 @@ def report_html(arms: Sequence[History], tables: Sequence[Table]) -> bytes:
         gains=gains(history, arms),
         tables=tables,
         figures=figures,
+        origins=origins,
     )
     return page.encode()
 

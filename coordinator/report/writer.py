@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from coordinator.origins import origins_of
 from coordinator.planning.history import History
 from coordinator.planning.lookup import all_arms_of
 from coordinator.run_folder import RunFolder
@@ -24,7 +25,8 @@ def write_report(run: RunFolder, history: History) -> Path:
     if run.settings_file.exists():
         folders.append(run.path / "studies" / arms[0].submission.study.slug)
     tables = tables_of(arms)
-    files = {run.results.name: results_json(arms), run.report.name: report_html(arms, tables)}
+    page = report_html(arms, tables, origins_of(run, arms[0]))
+    files = {run.results.name: results_json(arms), run.report.name: page}
     for folder in folders:
         for table in tables:
             for suffix, export in ((".csv", table.to_csv), (".tex", table.to_latex)):

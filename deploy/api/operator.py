@@ -3,8 +3,11 @@
 import logging
 from pathlib import Path
 
+from coordinator.links import add_links, link_both_ways
 from coordinator.operator_client import StudyOperator, connect, send_study, study_statuses
+from coordinator.origins import Origins
 from coordinator.registry.lineage import Checkpoint
+from coordinator.withdrawal import follow_earlier_runs, stop_later_runs
 from protocol.errors import RefusedError
 from protocol.files import StrPath
 from protocol.jobs.status import StudyStatus
@@ -44,6 +47,8 @@ class Operator(StudyOperator):
         with connect(self._run.path) as client:
             if (role := client.credentials.identity.role) != "operator":
                 raise RefusedError(f"Only an operator can submit, and this is the role {role}.")
+            earlier = file.earlier
+            origins = earlier.origins(self._run.path, self._histories()) if earlier else Origins()
             submitted = {status.name: status.id for status in study_statuses(client, None)}
             arms = [PreparedStudy.of(arm, threads) for arm in file.arms]
             for arm in arms:
@@ -51,8 +56,10 @@ class Operator(StudyOperator):
                     raise RefusedError(
                         f"A different study is called '{arm.name}' already. Rename this one."
                     )
-            for warning in file.warnings:
+            for warning in file.warnings(origins):
                 logging.getLogger("sponge").warning(warning)
+            if self._is_at_the_run:
+                link_both_ways(self._run.path, origins.folders)
             for arm in arms:
                 if arm.name not in submitted:
                     send_study(client, self._signer(), arm.submission, *arm.genesis(progress))
@@ -63,6 +70,7 @@ class Operator(StudyOperator):
     ) -> StudyStatus:
         """Stop serving every checkpoint that the clinic shaped, and train the rest without it.
 
+        Later studies that descend from those checkpoints stop: `preview_withdrawal` lists them.
         Copies that were pulled already cannot be called back. `study` may be None if there is only
         one. A simulation is trained at once, on `engine`.
         """
@@ -83,11 +91,19 @@ class Operator(StudyOperator):
         from deploy.exported_model import download_model
 
         with connect(self._run.path) as client:
-            return download_model(client, study, ref, Path(out))
+            if self._is_at_the_run:
+                follow_earlier_runs(self._run, [self._run.history(study)])
+            checkpoint = download_model(client, study, ref, Path(out))
+        if self._is_at_the_run:
+            add_links(Path(out), [self._run.path])
+        return checkpoint
 
     def _replan(self, steering: Steering, engine: str, progress: Progress) -> StudyStatus:
         if not self._run.is_simulation:
-            return self._steer(steering)
+            status = self._steer(steering)
+            if steering.action == "withdraw" and self._is_at_the_run:
+                stop_later_runs(self._run)
+            return status
         from deploy.simulation.launch import steer_simulation
 
         steer_simulation(self._run, steering, engine, progress)

@@ -23,7 +23,11 @@ _RECEIPT = (
 )
 _CA = "The fingerprint that the coordinator's certificate authority must have."
 _CLINIC = "The fingerprint that a clinic's signing key must have. Repeat it for each key."
-_MODEL = "Also say which checkpoint this exported model is, and if it was held or withdrawn."
+_MODEL = "Also say which checkpoint this exported model is. A withdrawn one fails the check."
+_EARLIER = (
+    "The run folder or bundle of an earlier study whose model this study started from, to check "
+    "that it was not withdrawn there. Repeat it for more studies."
+)
 _REF = "The checkpoint to attack: one that this node trained, or genesis."
 
 
@@ -34,16 +38,19 @@ def verify(
     ca: Annotated[str | None, Option(metavar="FINGERPRINT", help=_CA)] = None,
     clinic: Annotated[list[str] | None, Option(metavar="NAME=FINGERPRINT", help=_CLINIC)] = None,
     model: Annotated[Path | None, Option("--model", metavar="MODEL", help=_MODEL)] = None,
+    earlier: Annotated[list[Path] | None, Option(metavar="RUN|BUNDLE", help=_EARLIER)] = None,
     as_json: Json = False,
 ) -> None:
-    """Check every file, signature and ledger entry. The first broken one gives exit status 1."""
+    """Check every file, signature and ledger entry. A fault or a withdrawn model gives status 1."""
     keys: dict[str, list[str]] = {}
     for pair in clinic or ():
         name, _, fingerprint = pair.rpartition("=")
         if not name:
             raise BadParameter("write each --clinic as NAME=FINGERPRINT.")
         keys.setdefault(name.strip(), []).append(fingerprint)
-    result = api.audit_verify(target, receipts=receipt or (), ca=ca, clinics=keys, model=model)
+    result = api.audit_verify(
+        target, receipts=receipt or (), ca=ca, clinics=keys, model=model, earlier=earlier or ()
+    )
     if as_json:
         print_json(asdict(result))
     elif result.ok:
@@ -101,6 +108,7 @@ def _print_verified(result: "Verification") -> None:
     if model := result.model:
         study = f" of the study '{result.study}'" if result.study else ""
         print(f"The model is the checkpoint {model.sequence or 'genesis'}{study}, id {model.id}")
+        print(model.origin)
     rows = [(name, key) for name, keys in result.signers.items() for key in keys]
     if result.authority:
         print_table([("signer", "fingerprint"), ("the authority", result.authority), *rows], left=2)

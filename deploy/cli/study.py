@@ -1,16 +1,24 @@
 """The `sponge study` commands, for a pilot's operator and auditors."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Exit, Option, confirm
 
 from deploy import api
 from deploy.cli import options
 from deploy.cli.options import Engine, Json, MemberFolder, ModelOut, Ref, Study
-from deploy.cli.printing import print_exported, print_json, print_table, showing_progress
+from deploy.cli.printing import (
+    print_exported,
+    print_json,
+    print_table,
+    print_warnings,
+    showing_progress,
+)
 
 if TYPE_CHECKING:
+    from coordinator.withdrawal import Withdrawal
     from protocol.jobs.status import StudyStatus
 
 app = options.command_group("Submit studies to a pilot's coordinator, and steer them.")
@@ -19,6 +27,9 @@ _OPTIONAL_NAME = "NAME is the study's name, which is needed only if there are se
 _WITHDRAW = f"{_OPTIONAL_NAME} CLINIC is the clinic that withdraws."
 _ADMIT = f"{_OPTIONAL_NAME} REF is the checkpoint: its id, or a sequence such as es/en."
 _JOB = "Skip only the job with this id, as `sponge study status` shows it."
+_DRY_RUN = "Only list what the withdrawal would take with it."
+_YES = "Do not ask first. Away from a terminal, nothing is asked anyway."
+_MOST_NAMES = 20
 Name = Annotated[str, Argument(metavar="NAME", help="The study's name.")]
 
 
@@ -84,15 +95,28 @@ def withdraw(
     folder: MemberFolder,
     names: Annotated[list[str], Argument(metavar="[NAME] CLINIC", help=_WITHDRAW)],
     engine: Engine = "flower",
+    dry_run: Annotated[bool, Option("--dry-run", help=_DRY_RUN)] = False,
+    yes: Annotated[bool, Option("--yes", help=_YES)] = False,
 ) -> None:
     """Take a clinic's notes out of a study. This cannot be undone.
 
     Every checkpoint that the clinic shaped stops being served, and the rest of the chain is trained
-    again without it. On a simulation's run folder, that training happens at once.
+    again without it. On a simulation's run folder, that training happens at once. Later studies
+    that started from those checkpoints stop. All this is listed first.
     """
     study, clinic = _study_and_subject(names)
+    operator = api.Operator(folder)
+    withdrawal = operator.preview_withdrawal(study, clinic)
+    _print_withdrawal(withdrawal)
+    if dry_run:
+        print("Nothing was changed.")
+        return
+    asks = withdrawal.losses and not yes and sys.stdin.isatty() and sys.stdout.isatty()
+    if asks and not confirm(f"Withdraw '{clinic}' for good?"):
+        print("Nothing was changed.")
+        raise Exit(1)
     with showing_progress() as progress:
-        replanned = api.Operator(folder).withdraw(study, clinic, engine=engine, progress=progress)
+        replanned = operator.withdraw(study, clinic, engine=engine, progress=progress)
     _print_status(replanned)
     print("Copies that were already pulled or exported cannot be called back.")
 
@@ -149,9 +173,27 @@ def _study_and_subject(names: list[str]) -> tuple[str | None, str]:
     return names[0] if len(names) == 2 else None, names[-1]
 
 
+def _print_withdrawal(withdrawal: "Withdrawal") -> None:
+    if withdrawal.losses:
+        print(f"Withdrawing '{withdrawal.clinic}' takes its scores and votes with it, and:")
+    else:
+        print(f"Clinic '{withdrawal.clinic}' has been withdrawn already.")
+    for loss in withdrawal.losses:
+        names, more = loss.checkpoints[:_MOST_NAMES], len(loss.checkpoints) - _MOST_NAMES
+        lost = (", ".join(names) or "no checkpoint") + (f" and {more} more" if more > 0 else "")
+        place = f" in {loss.folder}" if loss.folder else ""
+        rest = f"Training jobs left afterwards: {loss.trainings}."
+        if loss.stops:
+            rest = "This study descends from a withdrawn checkpoint, and stops."
+        print(f"- From '{loss.study}'{place}: {lost}. {rest}")
+    print(flush=True)
+    print_warnings(withdrawal.warnings)
+
+
 def _print_status(study: "StudyStatus") -> None:
     done = f"{study.jobs_done} of {study.jobs_planned} jobs done"
-    print(f"{study.name}: {study.state}, {done}, latest checkpoint {study.latest}")
+    progress = "" if study.state == "stopped" else f", {done}, latest checkpoint {study.latest}"
+    print(f"{study.name}: {study.state}{progress}")
     for change in study.changes:
         print(change)
     groups = {

@@ -11,6 +11,7 @@ from coordinator.mlflow_sync.targets import syncing_in_background
 from coordinator.registry.steering import steer
 from coordinator.report.writer import write_report
 from coordinator.run_folder import RunFolder
+from coordinator.withdrawal import follow_earlier_runs, stop_later_runs
 from deploy.errors import BAD_INPUT, FAILED_RUN
 from deploy.simulation.engines.flower_engine import run_on_flower
 from deploy.simulation.engines.grpc_engine import run_on_grpc
@@ -108,5 +109,8 @@ def steer_simulation(run: RunFolder, steering: Steering, engine: str, progress: 
     require_engine(engine)
     run.history(steering.study)  # Refuses an unknown study before the folder is locked.
     with run.locked():
+        follow_earlier_runs(run, about=())
         steer(run.registry, LOCAL_OPERATOR, steering)
+        if steering.action == "withdraw":
+            stop_later_runs(run)
         run_to_end(run, engine, progress)

@@ -1,13 +1,14 @@
 """Checks a study file and its clinics' notes before a simulation, without writing anything."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from clinic_node.checkpoints import pin_of
 from clinic_node.jobs.node import DataSizes, Node
 from clinic_node.settings import NodeSettings
+from coordinator.origins import Origins
 from coordinator.planning.history import History
 from coordinator.run_folder import RunFolder
 from deploy.errors import BAD_INPUT
@@ -30,12 +31,17 @@ class PreparedSimulation:
     sizes: dict[str, DataSizes]
     """The size of each clinic's notes and cache."""
     warnings: list[str]
+    earlier_runs: list[Path] = field(default_factory=list)
+    """The run folders of the studies that `genesis.model` descends from, where they were found."""
 
     @classmethod
     def prepare(cls, study: Path, run: RunFolder, seed: int | None, threads: int | None) -> Self:
         """Read and check the study file `study`, to start it in `run` or to resume it there."""
         earlier = run.earlier_history()
+        if earlier:
+            earlier.require_not_stopped()
         file = StudyFile.read(study, seed, earlier)
+        origins = file.earlier.origins(run.path) if file.earlier else Origins()
         if not earlier or file.others:
             file.require_few_enough_jobs()
         if earlier and threads is None:
@@ -50,7 +56,9 @@ class PreparedSimulation:
         backbone = str(arms[0].builder.backbone.files.folder.absolute())
         nodes = [node.model_copy(update={"backbone": backbone}) for node in nodes]
         warnings = [f"Clinic '{c}': {w}" for c, notes in sizes.items() for w in notes.warnings]
-        simulation = cls(run, arms, nodes, sizes, file.warnings + warnings)
+        simulation = cls(
+            run, arms, nodes, sizes, file.warnings(origins) + warnings, origins.folders
+        )
         if withdrawn and len(simulation.submitted_arms()) < len(arms):
             raise RefusedError(
                 f"A clinic has withdrawn from {run.path}, so no method or seed can be added there. "

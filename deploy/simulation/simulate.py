@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coordinator.identity.local_operator import LOCAL_OPERATOR
+from coordinator.links import link_both_ways
 from coordinator.registry.lineage import Checkpoint
 from coordinator.report.gains import Gain, gains
 from coordinator.run_folder import RunFolder
 from coordinator.settings import check_mlflow_url
+from coordinator.withdrawal import follow_earlier_runs
 from deploy.simulation.engines.placement import Placement
 from deploy.simulation.forecast import require_space
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
@@ -59,6 +61,8 @@ def simulate(
     if mlflow is not None:
         check_mlflow_url(mlflow)
     run = RunFolder(Path(out))
+    if run.is_simulation:
+        follow_earlier_runs(run, about=())
     simulation = PreparedSimulation.prepare(Path(study), run, seed, threads)
     if not ray_address:
         from sponge_core.backbone.hardware import gpu_count
@@ -69,12 +73,15 @@ def simulate(
     require_space(simulation)
     simulation.warn()
     with run.locked():
+        link_both_ways(run.path, simulation.earlier_runs)
         _submit_new_arms(simulation, progress)
         if mlflow:
             run.save_mlflow_server(mlflow)
         set_up_nodes(run, simulation.nodes)
         run_to_end(run, engine, progress, keep_messages, placement)
+    follow_earlier_runs(run, about=())
     arms, first = run.histories(), run.history()
+    first.require_not_stopped()
     for arm in arms:
         prefix = f"{arm.name}: " if arm.submission.arm else ""
         for change in arm.changes:

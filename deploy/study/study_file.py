@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
-from clinic_node.checkpoints import genesis_checkpoint
+from coordinator.origins import Origins
 from coordinator.planning.history import History
 from coordinator.planning.planner import Plan
 from deploy.study.arms import split_into_arms
-from protocol.checkpoints.manifest import Inheritance, Manifest
+from deploy.study.earlier_model import EarlierModel
 from protocol.config.yaml_file import YamlFile, resolve_path
 from protocol.errors import RefusedError
 from protocol.study.clinic import Clinic, DataSettings
@@ -22,54 +22,11 @@ from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.titles import Titles
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
-from sponge_core.model.files import ModelFiles
-from sponge_core.model.settings import FINE_TUNING_ONLY, ModelSettings
+from sponge_core.model.settings import ModelSettings
 from sponge_core.tables.reader import TABLE_SUFFIXES
 from sponge_core.term_normalization.files import read_term_model_info
 
-_MAY_CHANGE = FINE_TUNING_ONLY | {
-    *("backbone", "batch_size", "warmup_steps", "token_dropout", "shortlist", "exploration"),
-    *("synonyms", "titles_per_language", "start"),
-}
 AnySchedule = TypeVar("AnySchedule", bound=Schedule)
-
-
-@dataclass(frozen=True)
-class EarlierModel:
-    """An exported model that replaces a new genesis, with the clinics that shaped it."""
-
-    files: ModelFiles
-    inheritance: Inheritance
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        """Load the model in `folder`, and check that its manifest describes it."""
-        files, path = ModelFiles.load(folder), folder / "manifest.json"
-        manifest = Manifest.parse(path.read_bytes(), path) if path.is_file() else None
-        if not (manifest and manifest.same_model_as(genesis_checkpoint(files)[0])):
-            raise RefusedError(f"{path} is missing, or is another model's. Export the model again.")
-        inheritance = Inheritance(
-            checkpoint=manifest.id,
-            clinics=manifest.contributors,
-            model_labelled=manifest.model_labelled,
-        )
-        return cls(files, inheritance)
-
-    def inherited_settings(self) -> dict[str, object]:
-        """Return the settings that a new study takes over. The schedule sets `proximal`."""
-        return {"recipe": 1, **self.files.settings.model_dump(exclude={"proximal"})}
-
-    def fault(self, settings: ModelSettings, labels: LabelSpace) -> str | None:
-        """Return why a study with these settings and labels cannot start from the model, if so."""
-        old = self.files.labels
-        if (old.name, old.code_map) != (labels.name, labels.code_map):
-            return f"its labels come from {old.code_map}, and the study's from {labels.code_map}"
-        if lost := [category for category in old.titles if category not in labels.titles]:
-            return f"it has {len(lost)} categories that labels lacks, such as {lost[0]}. Add them"
-        for key, value in self.files.settings:
-            if key not in _MAY_CHANGE and getattr(settings, key) != value:
-                return f"it has {key}: {value}, which cannot change. Remove model.{key}"
-        return None
 
 
 @dataclass(frozen=True)
@@ -227,13 +184,13 @@ class StudyFile:
         }
         return study.model_copy(update=changes)
 
-    @property
-    def warnings(self) -> list[str]:
-        """A warning for each training clinic that the schedule leaves out."""
+    def warnings(self, origins: Origins) -> list[str]:
+        """Warn of the earlier model, with its `origins`, and of clinics that never get a turn."""
         study = self.study
+        warnings = self.earlier.warnings(study.name, self.labels, origins) if self.earlier else []
         if study.schedule.kind == "pooled":
-            return []
-        return [
+            return warnings
+        return warnings + [
             f"Clinic '{name}' is not in schedule.order, so the fleet does not learn from it. "
             "Add it there, or give it role: evaluate."
             for name in study.trainers

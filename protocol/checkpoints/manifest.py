@@ -57,6 +57,27 @@ class Inheritance(Record):
     checkpoint: Digest
     clinics: tuple[ClinicName, ...]
     model_labelled: tuple[ClinicName, ...] = Field((), exclude_if=is_empty)
+    earlier: tuple[Digest, ...] = Field((), exclude_if=is_empty)
+    """The checkpoints that the earlier studies started from, nearest first. Format 1 has none."""
+
+    @classmethod
+    def of(cls, model: "Manifest") -> Self:
+        """Return what a genesis inherits if it is grown from the checkpoint `model`."""
+        return cls(
+            checkpoint=model.id,
+            clinics=model.contributors,
+            model_labelled=model.model_labelled,
+            earlier=model.inherits.checkpoints if model.inherits else (),
+        )
+
+    @property
+    def checkpoints(self) -> tuple[str, ...]:
+        """The id of each checkpoint by which one study led to the next, nearest first."""
+        return (self.checkpoint, *self.earlier)
+
+    def describes(self, model: "Manifest") -> bool:
+        """Return whether this names all the clinics that shaped the checkpoint `model`."""
+        return (self.clinics, self.model_labelled) == (model.contributors, model.model_labelled)
 
 
 class BackbonePin(Record):

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,7 +12,7 @@ from protocol.config.validation import is_unset
 from protocol.errors import RefusedError
 from protocol.files import append_line
 from protocol.logs import log_event
-from protocol.records import Digest, Record
+from protocol.records import Digest, Record, canonical_json
 from protocol.signing.signatures import Signature, Signer
 from protocol.study.study import Action
 
@@ -54,12 +55,19 @@ class Receipt(Record):
     position: int = Field(ge=1)
     hash: Digest
     signature: Signature
+    time: AwareDatetime | None = Field(None, exclude=True)
+    """When the entry was made, by the coordinator's clock. It is not signed, and travels beside the
+    receipt, since earlier releases refuse a receipt with this key."""
 
     @classmethod
     def of(cls, entry: LedgerEntry, signer: Signer) -> Self:
         """Sign a receipt for `entry`."""
         signature = signer.sign("entry", f"{entry.position} {entry.digest}")
         return cls(position=entry.position, hash=entry.digest, signature=signature)
+
+    def dated(self, time: str) -> Self:
+        """Return the receipt with its entry's `time`, in ISO 8601. An empty one stands for none."""
+        return self.model_copy(update={"time": datetime.fromisoformat(time)}) if time else self
 
     @property
     def is_valid(self) -> bool:
@@ -89,7 +97,8 @@ class ReceiptLog:
             raise RefusedError("A receipt was refused: this node's coordinator did not sign it.")
         if last and receipt.position <= last.position:
             log_event("ledger_went_back", logging.WARNING, was=last.position, now=receipt.position)
-        append_line(self.path, receipt.canonical())
+        time = {"time": receipt.time.isoformat()} if receipt.time else {}
+        append_line(self.path, canonical_json(receipt.model_dump(mode="json") | time))
         self._last = receipt
 
     def read(self) -> list[Receipt]:
@@ -102,8 +111,8 @@ class ReceiptLog:
         with self.path.open("rb") as stream:
             for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):
                 line = line.removeprefix(b"\xef\xbb\xbf").strip()
-                # A power cut leaves the start of a line, which has none of the closing braces.
-                if line and not (line.startswith(b'{"') and b"}" not in line):
+                # A power cut leaves the start of a line, whose braces are not all closed.
+                if line and not (line.startswith(b'{"') and line.count(b"}") < line.count(b"{")):
                     receipts.append(Receipt.parse(line, f"{self.path}, line {number},"))
         if not receipts:
             raise RefusedError(f"{self.path} holds no receipt. Ask the node's hospital for a copy.")

@@ -22,7 +22,7 @@ MANY_CLINICS = 12
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Seeds = Annotated[tuple[Seed, ...], BeforeValidator(as_list), Field(min_length=1, max_length=100)]
 Comparisons = Annotated[tuple[Comparison, ...], BeforeValidator(as_list)]
-Action = Literal["pause", "resume", "skip", "later", "withdraw", "pass", "hold", "admit"]
+Action = Literal["pause", "resume", "skip", "later", "withdraw", "pass", "hold", "admit", "mark"]
 
 
 class Absence(Record):
@@ -225,11 +225,15 @@ def default_label(model: Mapping[str, object], schedule: Schedule) -> str:
 
 
 class Amendment(Record):
-    """One change to a running study, which the ledger records and the planner obeys."""
+    """One change to a running study, which the ledger records and the planner obeys.
+
+    A `mark` changes no plan. It records a doubt about a clinic's results.
+    """
 
     format_version: Literal[1] = 1
     action: Action
     clinic: str | None = None
+    """A withdrawal without a clinic is of the genesis, and stops the study."""
     job: Job | None = None
     """The job that is skipped or moved later. A skip without a job covers all the clinic's work."""
     cause: str
@@ -238,7 +242,19 @@ class Amendment(Record):
     absent: tuple[str, ...] = Field((), exclude_if=is_empty)
     """The judges that were not waited for."""
 
+    @classmethod
+    def stop(cls, cause: str) -> Self:
+        """Return the amendment that stops a study whose genesis descends from a withdrawn model."""
+        return cls(action="withdraw", cause=cause)
+
+    @property
+    def is_stop(self) -> bool:
+        """Whether the amendment withdraws the genesis, and so the whole study."""
+        return self.action == "withdraw" and self.clinic is None
+
     def __str__(self) -> str:
+        if self.is_stop:
+            return f"The study has stopped, and all its checkpoints are withdrawn: {self.cause}."
         if self.sequence:
             outcome = {"pass": "passed", "hold": "held"}.get(self.action, "admitted")
             text = f"Checkpoint {sequence_name(self.sequence)} was {outcome}: {self.cause}."
@@ -248,6 +264,8 @@ class Amendment(Record):
             return f"The study was {self.action}d: {self.cause}."
         if self.action == "withdraw":
             return f"Clinic '{self.clinic}' was withdrawn, with all that it shaped: {self.cause}."
+        if self.action == "mark":
+            return f"Clinic '{self.clinic}' is marked: {self.cause}."
         if self.job is None:
             return f"Clinic '{self.clinic}' was skipped for the rest of the study: {self.cause}."
         work = "A turn to train" if self.job.kind == "train" else "An evaluation"

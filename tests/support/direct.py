@@ -1,6 +1,7 @@
 """Runs a study in this process, with no transport between the registry and the nodes."""
 
 from clinic_node.pilot.folder import NodeFolder
+from coordinator.links import link_both_ways
 from coordinator.run_folder import RunFolder
 from deploy.simulation.launch import set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
@@ -27,6 +28,7 @@ class InProcessRun:
         for draft in simulation.arms:
             if draft.submission.study.name not in begun:
                 self.submit(draft)
+        link_both_ways(path, simulation.earlier_runs)
         settings = [
             node.model_copy(update={"folder": path / "nodes" / node.clinic})
             for node in simulation.nodes

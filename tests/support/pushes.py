@@ -45,8 +45,8 @@ class BlankRun:
             registry.accept(offer, result, staged, release, pulled=0)
 
     def finish(self):
-        """Push a result for each job of the first study, and return this run."""
-        while offers := self.history.ready():
+        """Push a result for each job of every study, and return this run."""
+        while offers := [offer for study in self.folder.histories() for offer in study.ready()]:
             self.accept(offers[0], *blank_result(offers[0]))
         return self
 

@@ -73,7 +73,7 @@ def _follow(client: Client, fleet: Fleet, nodes: dict[str, Process], progress: P
         if (finished := sum(arm.jobs_done for arm in arms)) != done:
             done = finished
             progress(JOBS_TASK, done, sum(arm.jobs_planned for arm in arms))
-        if all(arm.state.startswith("finished") for arm in arms):
+        if all(arm.state not in ("running", "paused") for arm in arms):
             return
         for job in jobs:
             if job.phase == "stuck" or nodes[job.clinic].poll() is not None:

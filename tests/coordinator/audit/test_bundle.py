@@ -55,7 +55,7 @@ def test_a_bad_bundle_is_refused_with_the_cause_and_nothing_is_written(
         ({link: b"../../outside"}, "link"),
         ({"notes.txt": b"x"}, "no part of a bundle"),
         ({f"files/{'0' * 64}": bytes(40_000_000)}, "oversized"),
-        ({"bundle.json": b'{"format_version":2}'}, "newer Sponge"),
+        ({"bundle.json": b'{"format_version":3}'}, "newer Sponge"),
     ]:
         cli("audit", "verify", packed_as(bad, files | more)).refused(cause)
     for content, cause in [(bundle.read_bytes()[:-100], "cut off"), (b"", "not a bundle")]:

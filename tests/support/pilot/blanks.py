@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import safetensors.numpy
 
-from protocol.checkpoints.manifest import BackbonePin, FileRef, HeadFile, LabelSpacePin, Manifest
+from protocol.checkpoints.manifest import (
+    BackbonePin,
+    FileRef,
+    HeadFile,
+    Inheritance,
+    LabelSpacePin,
+    Manifest,
+)
 from protocol.jobs.offer import Files, JobOffer
 from protocol.jobs.results import Evaluation, Result, Score, Training
 from protocol.study.study import Study, Submission
@@ -19,10 +26,14 @@ def blank_tensors(size: int, seed: Sequence[int]) -> bytes:
 
 
 def blank_study(
-    clinics: Sequence[str], head_bytes: int = 400, **keys: object
+    clinics: Sequence[str],
+    head_bytes: int = 400,
+    inherits: Inheritance | None = None,
+    **keys: object,
 ) -> tuple[Submission, Manifest, Files]:
     """Return the submission, genesis and files of a chain through `clinics`."""
     base = {"name": "blank", "model": {"epochs": 1}, "schedule": {"order": clinics}, "compare": []}
+    base["genesis"] = {"model": inherits.checkpoint} if inherits else {}
     study = Study.model_validate({**base, "clinics": {name: {} for name in clinics}, **keys})
     sizes = enumerate((40, 80, head_bytes))
     files = [b"{}", b"[]", *(blank_tensors(size, (study.seed, place)) for place, size in sizes)]
@@ -43,6 +54,7 @@ def blank_study(
         heads=(HeadFile(name="genesis", file=head),),
         software={},
         train_notes=None,
+        inherits=inherits,
     )
     submission = Submission(
         study=study, clinics=tuple(clinics), titles=titles.sha256, backbone=_NO_DIGEST, threads=1

@@ -1,0 +1,80 @@
+"""Traces a model back through the studies that it descends from, in any run folder at hand."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from coordinator.links import LINKS_FILE, RunFinder
+from coordinator.planning.history import History
+from coordinator.planning.inheritance import Source, find_source
+from coordinator.run_folder import RunFolder
+from protocol.checkpoints.manifest import Inheritance
+from protocol.errors import RefusedError, RunError
+from protocol.records import short_id
+
+
+@dataclass(frozen=True)
+class Origins:
+    """The checkpoints of earlier studies that a genesis descends from, nearest first."""
+
+    found: list[tuple[Source, Path | None]] = field(default_factory=list)
+    """Each with the run folder that has it, or None if the genesis's own registry does."""
+    missing: list[str] = field(default_factory=list)
+    """The ids of those that no ledger at hand has."""
+
+    @property
+    def sources(self) -> list[Source]:
+        """Each checkpoint that was found, once."""
+        return list({source.checkpoint.id: source for source, _ in self.found}.values())
+
+    @property
+    def folders(self) -> list[Path]:
+        """The other run folders in which a checkpoint was found."""
+        return list(dict.fromkeys(folder for _, folder in self.found if folder))
+
+    @property
+    def withdrawal(self) -> str | None:
+        """Why the genesis is withdrawn, or None if no ledger at hand says that it is."""
+        return next((source.withdrawal for source, _ in self.found if source.withdrawal), None)
+
+    def warnings(self, study: str, folder: Path) -> list[str]:
+        """Say what could not be checked for a study, whose run or model is in `folder`."""
+        return [
+            f"The study '{study}' descends from the checkpoint {short_id(checkpoint)}, whose run "
+            "folder was not found or cannot be read. Whether a clinic has withdrawn from it could "
+            f"not be checked. If you have that folder, add its path to {folder / LINKS_FILE}."
+            for checkpoint in self.missing
+        ]
+
+
+def trace(
+    inherits: Inheritance | None, near: Sequence[Path], own: Collection[History] = ()
+) -> Origins:
+    """Find what a genesis inherits: among its registry's `own` studies, or in runs `near` it."""
+    origins, finder = Origins(), RunFinder(near)
+    wanted = list(inherits.checkpoints) if inherits else []
+    for checkpoint in wanted:
+        at_home = find_source(own, checkpoint)
+        found = [(at_home, None)] if at_home else _find(finder.runs_with(checkpoint), checkpoint)
+        origins.found.extend(found)
+        if not found:
+            origins.missing.append(checkpoint)
+        # A manifest of format 1 names only the nearest checkpoint, which then names the next.
+        elif further := found[0][0].checkpoint.inherits:
+            wanted += [earlier for earlier in further.checkpoints if earlier not in wanted]
+    return origins
+
+
+def origins_of(run: RunFolder, history: History) -> Origins:
+    """Find the checkpoints that a study in a run folder descends from."""
+    return trace(history.genesis.inherits, [run.path], run.histories())
+
+
+def _find(runs: Iterable[RunFolder], checkpoint: str) -> list[tuple[Source, Path | None]]:
+    found: list[tuple[Source, Path | None]] = []
+    for run in runs:
+        with suppress(OSError, RefusedError, RunError):  # It is then reported as missing.
+            if source := find_source(run.histories(), checkpoint):
+                found.append((source, run.path))
+    return found
