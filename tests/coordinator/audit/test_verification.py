@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sponge
+from coordinator.links import LINKS_FILE
 from coordinator.planning.history import FinishedJob
 from protocol.signing.certificates import new_key
 from protocol.signing.ledger import LedgerEntry
@@ -193,7 +194,8 @@ def test_a_model_is_identified_by_its_run_or_by_itself(cli, copy, model, finishe
 @given(data=st.data())
 def test_a_changed_model_is_no_checkpoint(copy, model, tmp_path, data):
     changed = shutil.copytree(model, tmp_path / "changed", dirs_exist_ok=True)
-    names = sorted({path.name for path in model.iterdir()} - {"model.json", "provenance.json"})
+    unsigned = {"model.json", "provenance.json", LINKS_FILE}
+    names = sorted({path.name for path in model.iterdir()} - unsigned)
     path = changed / data.draw(st.sampled_from(names))
     path.write_bytes(flipped(path.read_bytes(), data.draw(st.integers(0, 10**6))))
     assert not sponge.audit_verify(changed).ok
