@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 
 from sponge_core.backbone.hardware import best_device
 from sponge_core.backbone.hub import BackboneFiles, find_backbone
@@ -89,7 +88,12 @@ def load_backbone(name: str, revision: str | None = None) -> Backbone:
 
 def load_pinned_backbone(name: str, pin: Pin, owner: str) -> Backbone:
     """Load the backbone `name`, and refuse it unless it is the one that `owner` was trained on."""
-    backbone = load_backbone(name, pin.revision)
+    try:
+        backbone = load_backbone(name, pin.revision)
+    except InputError:
+        # The pin can name the file that is at fault.
+        pin.require_match(find_backbone(name, pin.revision).pin, name, owner)
+        raise
     pin.require_match(backbone.files.pin, name, owner)
     return backbone
 
@@ -113,9 +117,9 @@ def _load(name: str, revision: str | None) -> Backbone:
         model = kind.from_pretrained(folder, use_safetensors=True, dtype=torch.float32, **options)
     except InputError:
         raise
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except Exception as error:  # The libraries raise many kinds, and `tokenizers` a bare one.
         raise InputError(
-            f"The backbone in {folder} is damaged ({type(error).__name__}). "
+            f"The backbone in {folder} is damaged or incomplete ({type(error).__name__}). "
             "Delete it, and download or copy it again."
         ) from error
     special_tokens = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id]

@@ -33,6 +33,7 @@ def swap_two_words(folder):
     ("damage", "fault"),
     [
         (swap_two_words, "its tokenizer.json differs"),
+        (lambda f: (f / "tokenizer.json").write_text("{}"), "its tokenizer.json differs"),
         (lambda f: (f / "tokenizer.json").unlink(), "it lacks tokenizer.json"),
         (lambda f: (f / "tokenizer_config.json").unlink(), "it lacks tokenizer_config.json"),
         (
