@@ -8,7 +8,7 @@ from typing import Self
 from clinic_node.records import LabelledNote
 from clinic_node.settings import NodeSettings
 from clinic_node.state import NodeState
-from protocol.errors import RefusedError
+from protocol.errors import NotesChangedError
 from protocol.records import sha256
 from protocol.study.clinic import Privacy
 from sponge_core.codes.labels import LabelSpace
@@ -40,7 +40,7 @@ class ClinicNotes:
             notes = cls(_usable_splits(file, settings), settings.privacy, file)
         pinned = NodeState(settings.folder).pinned_notes(study) if study else None
         if pinned and pinned != notes.fingerprint:
-            raise RefusedError(
+            raise NotesChangedError(
                 f"{settings.data}: the notes have changed since this study used them, or their "
                 "`privacy` settings have. Put them back as they were, or start a new study."
             )
@@ -50,6 +50,12 @@ class ClinicNotes:
     def all(self) -> list[Note]:
         """The notes of every split."""
         return [note for notes in self.splits.values() for note in notes]
+
+    @property
+    def ids_are_row_numbers(self) -> bool:
+        """Whether the notes are numbered from 1, so that an id may pass to another note."""
+        notes = self.file.notes if self.file else ()
+        return all(note.id == str(number) for number, note in enumerate(notes, start=1))
 
     @property
     def fingerprint(self) -> str:

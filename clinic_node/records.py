@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, ConfigDict, Field
 
 from protocol.checkpoints.manifest import Manifest
 from protocol.config.validation import is_unset
@@ -45,6 +45,15 @@ class TrainingRecord(Record):
     notes: tuple[UsedNote, ...]
 
 
+class TrainedCheckpoint(Record):
+    """The checkpoints of a `TrainingRecord`, which are far quicker to read than its notes."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    checkpoint: Manifest
+    ancestors: tuple[Manifest, ...]
+
+
 class LabelledNote(UsedNote):
     """A used note with its split and its categories."""
 
@@ -68,6 +77,16 @@ class JobRecord(Record):
     notes: Digest
     """The digest of the job's `NoteList`."""
     warnings: tuple[str, ...]
+
+
+class ExportRecord(Record):
+    """A checkpoint that the node saved as a model in the folder `out`."""
+
+    format_version: Literal[1] = 1
+    time: AwareDatetime
+    checkpoint: Manifest
+    study: Digest
+    out: str
 
 
 class PinnedNotes(Record):

@@ -1,16 +1,19 @@
 """What a node keeps in its private folder: files, finished results and records of notes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from clinic_node.records import (
+    ExportRecord,
     JobRecord,
     LabelledNote,
     NoteList,
     PinnedNotes,
+    TrainedCheckpoint,
     TrainingRecord,
     UsedNote,
 )
@@ -29,6 +32,13 @@ from sponge_core.data.notes import Note
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
+class SeenCheckpoint(NamedTuple):
+    """A checkpoint that a node has had, with the id of its study."""
+
+    manifest: Manifest
+    study: str | None
+
+
 class NodeState:
     """A node's private folder, in a simulation or in a pilot."""
 
@@ -43,6 +53,7 @@ class NodeState:
         self._results = folder / "results"
         self._pins = folder / "studies"
         self._jobs = folder / "jobs"
+        self._exports = folder / "exports"
         self._note_lists = FileStore(folder / "note-lists")
 
     def prepare(self) -> None:
@@ -119,24 +130,42 @@ class NodeState:
         records = (self.training(path.stem) for path in self._trainings.glob("*.json"))
         return sorted(records, key=lambda record: record.time)
 
+    def trained_ids(self) -> set[str]:
+        """Return the id of each checkpoint that the node has a training record of."""
+        return {path.stem for path in self._trainings.glob("*.json")}
+
+    def trained_checkpoints(self) -> list[Manifest]:
+        """Return each checkpoint that the node trained, without the cost of reading its notes."""
+        return [_checkpoints_in(path).checkpoint for path in self._trainings.glob("*.json")]
+
     def find_training(self, ref: str) -> TrainingRecord:
         """Return the record of the checkpoint named by its sequence, an id prefix, or `latest`."""
-        if not (records := self.trainings()):
-            raise RefusedError(
-                f"The node in {self.folder} has trained no checkpoint yet. Let it do a job."
-            )
-        if ref == "latest":
-            return records[-1]
-        matches = [record for record in records if record.checkpoint.name == ref]
-        if ref and not matches:
-            matches = [record for record in records if record.checkpoint.id.startswith(ref.lower())]
-        if len(matches) > 1:
-            ids = ", ".join(short_id(record.checkpoint.id) for record in matches)
-            raise RefusedError(f"'{ref}' fits several checkpoints. Give one id: {ids}.")
-        if not matches:
-            hint = suggestion(ref, dict.fromkeys(record.checkpoint.name for record in records))
-            raise RefusedError(f"This node trained no checkpoint '{ref}'. {hint}")
-        return matches[0]
+        names = {record.checkpoint.id: record.checkpoint.name for record in self.trainings()}
+        return self.training(find_checkpoint(ref, names))
+
+    def record_export(self, checkpoint: Manifest, study: str, out: Path) -> None:
+        """Record that a checkpoint was saved in `out`, in case it is withdrawn later."""
+        record = ExportRecord(
+            time=datetime.now(UTC), checkpoint=checkpoint, study=study, out=str(out.resolve())
+        )
+        write_atomically(self._exports / f"{record.digest}.json", record.canonical())
+
+    def exports(self) -> list[ExportRecord]:
+        """Return the record of each model that the node exported, oldest first."""
+        records = (read_record(ExportRecord, path) for path in self._exports.glob("*.json"))
+        return sorted(filter(None, records), key=lambda record: record.time)
+
+    def seen_checkpoints(self) -> dict[str, SeenCheckpoint]:
+        """Return by id the checkpoints that the node trained, trained on, scored or exported."""
+        seen = [SeenCheckpoint(export.checkpoint, export.study) for export in self.exports()]
+        jobs = (self.job_record(path.stem) for path in self._jobs.glob("*.json"))
+        seen += [SeenCheckpoint(record.parent, record.job.study) for record in jobs if record]
+        for path in self._trainings.glob("*.json"):
+            with suppress(RefusedError):
+                record = _checkpoints_in(path)
+                study = record.checkpoint.job.study if record.checkpoint.job else None
+                seen += [SeenCheckpoint(c, study) for c in (record.checkpoint, *record.ancestors)]
+        return {checkpoint.manifest.id: checkpoint for checkpoint in seen}
 
     def link_encodings(self, other: "NodeState") -> None:
         """Reuse another node's cached encodings through hard links, where the disk allows it."""
@@ -148,6 +177,32 @@ class NodeState:
     def encoded_bytes(self) -> int:
         """Return the size of the cached encodings."""
         return sum(path.stat().st_size for path in self.encodings.glob("*.safetensors"))
+
+
+def find_checkpoint(ref: str, names: Mapping[str, str]) -> str:
+    """Return the id that `ref` stands for, given the name of each trained checkpoint in order."""
+    if not names:
+        raise RefusedError(
+            "By its record, this node has trained no checkpoint yet. Let it do a job."
+        )
+    if ref == "latest":
+        return list(names)[-1]
+    matches = [checkpoint for checkpoint, name in names.items() if name == ref]
+    if ref and not matches:
+        matches = [checkpoint for checkpoint in names if checkpoint.startswith(ref.lower())]
+    if len(matches) > 1:
+        ids = ", ".join(map(short_id, matches))
+        raise RefusedError(f"'{ref}' fits several checkpoints. Give one id: {ids}.")
+    if not matches:
+        hint = suggestion(ref, dict.fromkeys(names.values()))
+        raise RefusedError(f"By its record, this node trained no checkpoint '{ref}'. {hint}")
+    return matches[0]
+
+
+@lru_cache(maxsize=1024)
+def _checkpoints_in(training: Path) -> TrainedCheckpoint:
+    """Read a training record's checkpoints. Its name is their digest, so they never change."""
+    return TrainedCheckpoint.parse(training.read_bytes(), training)
 
 
 def read_record(kind: type[AnyRecord], path: Path) -> AnyRecord | None:

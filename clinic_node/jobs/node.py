@@ -11,10 +11,11 @@ from datetime import UTC, datetime
 from clinic_node.checkpoints import model_files
 from clinic_node.first_rules import reading_warnings
 from clinic_node.notes import ClinicNotes, labelled_notes
+from clinic_node.overlap import overlap_warnings
 from clinic_node.privacy.disclosure import quotable_failure, require_frozen_backbone
 from clinic_node.settings import NodeSettings
 from clinic_node.state import NodeState
-from protocol.errors import RefusedError
+from protocol.errors import ChainError, RefusedError
 from protocol.jobs.offer import Files, JobOffer, MissingFiles
 from protocol.jobs.results import Evaluation, Failure, Result, Training
 from protocol.logs import log_event
@@ -139,7 +140,7 @@ class Node:
             raise RefusedError("This clinic only evaluates, and was given a job to train.")
         require_frozen_backbone(ModelSettings.from_stored(job.settings), settings.simulated)
         if fault := chain_fault(chain, job.parent, settings.authority, settings.peers):
-            raise RefusedError(
+            raise ChainError(
                 f"The chain of the checkpoint {offer.parent.name} does not verify: {fault}. "
                 "Nothing was trained. Have the operator run `sponge audit verify`."
             )
@@ -149,6 +150,8 @@ class Node:
         if self.settings.simulated:
             return  # A simulation has no review, and gives the researcher its warnings itself.
         warnings = reading_warnings(notes.file, self.settings, labels)
+        if offer.job.kind == "evaluate":
+            warnings += overlap_warnings(self.state, notes, offer.parent, offer.job.study)
         for warning in warnings:
             log_event("notes_warning", logging.WARNING, job=offer.job.id, text=warning)
         # Dev notes calibrate a trained checkpoint, and choose the heads of a scored one.

@@ -1,28 +1,42 @@
 """`sponge node check`: tests all that could stop a node, and gives a fix for each failure."""
 
 import json
+import logging
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 
 from clinic_node.checkpoints import pin_of
+from clinic_node.first_rules import first_label_spaces, reading_warnings
 from clinic_node.jobs.node import DataSizes
+from clinic_node.notes import ClinicNotes, read_file
+from clinic_node.overlap import overlap_warnings
 from clinic_node.pilot.folder import NodeFolder
+from clinic_node.pilot.ledger_view import LedgerView, unrecorded_warning
 from clinic_node.privacy.approval import reason_not_to_train
+from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError, TransportError
 from protocol.jobs.offer import ANY_STUDY, STUCK_REASONS, StudyRequirements
+from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import Client
 from protocol.rpc.diagnostics import CheckResult, diagnose_connection
+from protocol.rpc.listing import list_checkpoints
 from sponge_core.backbone.hub import find_backbone
 from sponge_core.codes.ccsr import CcsrMap, ccsr_map
 from sponge_core.codes.labels import CUSTOM_LABELS, LabelSpace, require_same_map
 from sponge_core.errors import InputError
 from sponge_core.model.settings import ModelSettings
+from sponge_core.reading_rules import FIRST_RULES
 
 _MOST_SKEW_SECONDS = 300
 _BYTES_FOR_CHECKPOINTS_AND_TITLES = 1_000_000_000
+
+
+class Notice(CheckResult):
+    """A finding that does not stop the node, but that the hospital should read."""
 
 
 class NodeChecks:
@@ -32,6 +46,7 @@ class NodeChecks:
         self.folder = folder
         self.settings = folder.settings
         self.studies: list[StudyRequirements] = []  # The running studies that the node accepts.
+        self.latest: dict[str, Manifest] = {}  # The latest checkpoint of each, by the study's id.
         self.hidden_size = 768
         self.sizes: DataSizes | None = None
 
@@ -54,6 +69,8 @@ class NodeChecks:
                 yield CheckResult(name, True, check())
             except (InputError, RefusedError) as error:
                 yield CheckResult(name, False, str(error))
+        yield from self._check_scored_notes()
+        yield from self._check_ledger()
 
     def _check_coordinator(self, client: Client) -> Iterator[CheckResult]:
         credentials = client.credentials
@@ -80,6 +97,33 @@ class NodeChecks:
         yield CheckResult("versions", True, f"{software}, with the same protocol")
         self.studies = [study for study in offered if self.settings.accepts(study.name)]
         yield self._check_studies([study.name for study in offered])
+        try:
+            self._ask_for_checkpoints(client)
+        except (RefusedError, TransportError, OSError) as error:
+            yield Notice("ledger", True, f"It could not be compared with the record. {error}")
+
+    def _ask_for_checkpoints(self, client: Client) -> None:
+        if (checkpoints := list_checkpoints(client)) is not None:
+            LedgerView.of(checkpoints).save(self.folder.state)
+        for study in self.studies:
+            reply = client.stub.Describe(wire.CheckpointQuery(study=study.name, ref="latest"))
+            self.latest[reply.study] = Manifest.parse(reply.manifest, "A checkpoint")
+
+    def _check_ledger(self) -> Iterator[Notice]:
+        """Report from the last view of the ledger, which is fresh if the coordinator answered."""
+        state = self.folder.state
+        if view := LedgerView.last(state):
+            yield from (Notice("withdrawn", True, text) for text in view.withdrawal_warnings(state))
+            if unrecorded := view.unrecorded(state):
+                yield Notice("record", True, unrecorded_warning(unrecorded))
+
+    def _check_scored_notes(self) -> Iterator[Notice]:
+        node = self.folder.node("any", threads=1)
+        for study in self.studies if self.sizes else ():
+            if latest := self.latest.get(study.id):
+                notes = ClinicNotes.read(node.settings, _labels_of(study, self.folder))
+                for warning in overlap_warnings(node.state, notes, latest, study.id):
+                    yield Notice("scored notes", True, f"In '{study.name}', {warning}")
 
     def _check_studies(self, offered: Sequence[str]) -> CheckResult:
         fix = f"If the hospital agrees, change {self.folder.settings_file}."
@@ -116,7 +160,7 @@ class NodeChecks:
         return f"{name}, weights {files.pin.weights[:12]}"
 
     def _check_label_space(self) -> str:
-        ccsr = self._ccsr()
+        ccsr = _ccsr(self.folder)
         for pin in (study.label_space for study in self.studies):
             if pin.code_map != CUSTOM_LABELS:
                 require_same_map(pin.version, pin.code_map, ccsr)
@@ -124,9 +168,19 @@ class NodeChecks:
 
     def _check_data(self) -> str:
         node = self.folder.node("any", threads=1)
-        by_study = [node.check(self._labels_of(study), study.id) for study in self.studies]
-        self.sizes = by_study[0] if by_study else node.check(LabelSpace.of_ccsr(None, self._ccsr()))
-        return " ".join([f"{self.sizes.notes} usable notes.", *self.sizes.warnings])
+        by_study = {s.name: node.check(_labels_of(s, self.folder), s.id) for s in self.studies}
+        readings = list(by_study.values()) or [
+            node.check(LabelSpace.of_ccsr(None, _ccsr(self.folder)))
+        ]
+        self.sizes = max(readings, key=lambda sizes: sizes.characters)
+        details = [
+            " ".join([f"{sizes.notes} usable notes.", *sizes.warnings]) for sizes in readings
+        ]
+        if len(set(details)) == 1:
+            return details[0]
+        return " ".join(
+            f"For '{name}': {text}" for name, text in zip(by_study, details, strict=True)
+        )
 
     def _check_disk(self) -> str:
         width = self.hidden_size + ModelSettings().dimensions
@@ -139,13 +193,33 @@ class NodeChecks:
             raise RefusedError(f"{space}. {fix}")
         return space
 
-    def _ccsr(self) -> CcsrMap:
-        name = self.settings.ccsr_file
-        return ccsr_map(self.folder.resolve(name) if name else None)
 
-    def _labels_of(self, study: StudyRequirements) -> LabelSpace:
-        if study.label_space.code_map == CUSTOM_LABELS:
-            labels = LabelSpace.of_custom(dict.fromkeys(study.categories or (), ""))
-        else:
-            labels = LabelSpace.of_ccsr(study.categories, self._ccsr())
-        return labels.with_rules(study.label_space.rules)
+def log_kept_readings(folder: NodeFolder, client: Client) -> None:
+    """Log where today's rules would read the notes otherwise than a running study does.
+
+    Each job says so too, and reports any fault, so a failure to find out is passed over here.
+    """
+    if folder.settings.simulated or not any(first_label_spaces(folder.state)):
+        return
+    settings = folder.node("any", threads=1).settings
+    with suppress(InputError, RefusedError, TransportError, OSError):
+        for content in client.stub.Hello(wire.Empty()).studies:
+            study = StudyRequirements.parse(content, "A study")
+            if folder.settings.accepts(study.name) and study.label_space.rules == FIRST_RULES:
+                labels = _labels_of(study, folder)
+                kept = read_file(settings, labels, keep_texts=False)
+                for warning in reading_warnings(kept, settings, labels):
+                    log_event("notes_warning", logging.WARNING, study=study.name, text=warning)
+
+
+def _ccsr(folder: NodeFolder) -> CcsrMap:
+    name = folder.settings.ccsr_file
+    return ccsr_map(folder.resolve(name) if name else None)
+
+
+def _labels_of(study: StudyRequirements, folder: NodeFolder) -> LabelSpace:
+    if study.label_space.code_map == CUSTOM_LABELS:
+        labels = LabelSpace.of_custom(dict.fromkeys(study.categories or (), ""))
+    else:
+        labels = LabelSpace.of_ccsr(study.categories, _ccsr(folder))
+    return labels.with_rules(study.label_space.rules)

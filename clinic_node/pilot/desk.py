@@ -19,7 +19,7 @@ _log = logging.getLogger("sponge")
 
 @dataclass(frozen=True)
 class Review:
-    """A waiting result. On release `result`, `files` and `pulled` leave, and the rest stays."""
+    """A waiting result. On release `result`, `files`, `pulled` and `seal` leave."""
 
     job: str
     study: str
@@ -29,6 +29,7 @@ class Review:
     files: tuple[FileRef, ...]
     pulled: int
     leakage: Leakage | None = None
+    seal: str | None = None
     warnings: tuple[str, ...] = ()
     """What to know before releasing: notes that have changed, or were scored after training."""
     notes_changed: bool = False
@@ -132,6 +133,7 @@ class ApprovalDesk:
             result=pending.result,
             files=pending.files,
             pulled=pending.pulled,
+            seal=pending.seal,
             leakage=stored_leakage(state, child) if child else None,
             warnings=(*([change.sentence] if change else ()), *(record.warnings if record else ())),
             notes_changed=change is not None,

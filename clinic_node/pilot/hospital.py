@@ -1,29 +1,41 @@
 """The `sponge node` commands, with which a hospital sets up, runs and oversees its node."""
 
+import logging
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from clinic_node.notes import ClinicNotes
+from clinic_node.overlap import overlap_warnings
 from clinic_node.pilot.agent import Agent
-from clinic_node.pilot.checks import NodeChecks
+from clinic_node.pilot.checks import NodeChecks, log_kept_readings
 from clinic_node.pilot.desk import ApprovalDesk, Review
 from clinic_node.pilot.folder import NodeFolder
+from clinic_node.pilot.ledger_view import TOO_OLD_TO_LIST, LedgerView
+from clinic_node.pilot.note_uses import Lookup, NoteUse, NoteUses
 from clinic_node.privacy.leakage import Leakage, audit_leakage
 from clinic_node.settings import HospitalSettings
+from protocol.checkpoints.manifest import Manifest
 from protocol.config.validation import validate_settings
 from protocol.config.yaml_file import write_settings
-from protocol.errors import RefusedError
+from protocol.errors import RefusedError, RunError
 from protocol.files import StrPath, folder_lock
 from protocol.rpc.credentials import proxy_for
 from protocol.rpc.diagnostics import CheckResult
 from protocol.rpc.enrolment import enrol, read_token
+from protocol.rpc.listing import ListedCheckpoint, list_checkpoints
 from protocol.signing.certificates import fingerprint
 from protocol.study.clinic import DataSettings
+from sponge_core.codes.labels import LabelSpace
 from sponge_core.data.read_options import PATH_OPTIONS, ReadOptions
+from sponge_core.errors import InputError
 from sponge_core.progress import Progress, silent
+
+_log = logging.getLogger("sponge")
 
 
 @dataclass(frozen=True)
@@ -36,20 +48,6 @@ class Enrolment:
     """The coordinator's fingerprint, which the operator can confirm by another channel."""
     signing_key: str
     """The fingerprint of the node's key, which an auditor should get from the hospital itself."""
-
-
-@dataclass(frozen=True, repr=False)
-class NoteUse:
-    """The use of one note in the training of one checkpoint."""
-
-    checkpoint: str
-    sequence: str
-    trained: str
-    sent: bool
-    """Whether the checkpoint has left the node, or leaves without approval."""
-    id: str
-    patient_id: str | None
-    text_sha256: str
 
 
 class HospitalNode:
@@ -121,6 +119,7 @@ class HospitalNode:
         with folder.client() as client, folder_lock(folder.path, already_running):
             folder.state.prepare()
             client.credentials.require_valid()
+            log_kept_readings(folder, client)
             Agent(folder, client).run(until)
 
     def review(self) -> list[Review]:
@@ -140,23 +139,62 @@ class HospitalNode:
         return self._desk.reject(job)
 
     def log(self) -> list[dict[str, Any]]:
-        """Return the log of all that has left the node, oldest first."""
+        """Return the log of all that has left the node, oldest first, and warn of withdrawals."""
         self._folder.require_node()
+        self._warn_of_withdrawals(LedgerView.last(self._folder.state))
         return self._folder.egress_log.entries()
 
-    def record(self, ref: str | None = None) -> list[NoteUse]:
-        """List the notes that went into each checkpoint trained here, or only into `ref`."""
-        automatic = self._folder.settings.release == "automatic"
-        state, sent_jobs = self._folder.state, self._folder.egress_log.sent_jobs()
-        uses = []
-        for training in state.trainings() if ref is None else [state.find_training(ref)]:
-            child, time = training.checkpoint, training.time.isoformat(timespec="seconds")
-            sent = automatic or bool(child.job and child.job.id in sent_jobs)
-            uses += [
-                NoteUse(child.id, child.name, time, sent, n.id, n.patient_id, n.text_sha256)
-                for n in training.notes
-            ]
-        return uses
+    def record(
+        self, ref: str | None = None, *, note: str | None = None, patient: str | None = None
+    ) -> list[NoteUse]:
+        """List the notes that went into each checkpoint trained here, or only into `ref`.
+
+        `note` and `patient` are ids to look for. The record is compared with the ledger, and a
+        checkpoint that it lacks is always listed, with `recorded` false.
+        """
+        self._folder.require_node()
+        view = self._ask_ledger(
+            "If this folder is an older copy, or a new one, its record may lack checkpoints, and "
+            "which notes and patients went into those is unknown."
+        )
+        self._warn_of_withdrawals(view)
+        uses, lookup = NoteUses(self._folder, view, ref), Lookup(note, patient)
+        for warning in uses.warnings(lookup):
+            _log.warning(warning)
+        return uses.find(lookup)
+
+    def _ask_ledger(self, consequence: str) -> LedgerView | None:
+        """Return a fresh view of the ledger, or warn with `consequence` and return the last."""
+        state = self._folder.state
+        try:
+            checkpoints, cause = self._list_checkpoints(), TOO_OLD_TO_LIST
+        except (RefusedError, RunError) as error:
+            checkpoints, cause = None, str(error)
+        if checkpoints is None:
+            last = LedgerView.last(state)
+            since = f" since {last.time:%Y-%m-%d %H:%M} UTC" if last else ""
+            _log.warning("The ledger could not be read%s. %s %s", since, consequence, cause)
+            return last
+        view = LedgerView.of(checkpoints)
+        with suppress(OSError):  # The answer holds even if the folder is a read-only copy.
+            view.save(state)
+        return view
+
+    def _list_checkpoints(self) -> list[ListedCheckpoint] | None:
+        with self._folder.client() as client:
+            return list_checkpoints(client)
+
+    def _warn_of_trained_notes(self, checkpoint: Manifest, study: str, labels: LabelSpace) -> None:
+        """Warn if `sponge evaluate` would score a checkpoint on notes that it was trained on."""
+        node = self._folder.node("any", threads=1)
+        with suppress(InputError):  # A model may be exported after the notes are gone.
+            notes = ClinicNotes.read(node.settings, labels)
+            for warning in overlap_warnings(node.state, notes, checkpoint, study):
+                _log.warning(warning)
+
+    def _warn_of_withdrawals(self, view: LedgerView | None) -> None:
+        for warning in view.withdrawal_warnings(self._folder.state) if view else ():
+            _log.warning(warning)
 
 
 def audit_privacy(node: StrPath, ref: str = "latest", *, progress: Progress = silent) -> Leakage:

@@ -40,6 +40,8 @@ def review_lines(review: Review, node: Path) -> Iterator[str]:
     else:
         yield from _evaluation_lines(outcome)
     yield f"Time taken: {result.seconds:.0f} s. Bytes pulled: {review.pulled}"
+    if review.seal:
+        yield f"Seal of all the notes at once, in which no note can be looked up: {review.seal}"
     yield "The name of whoever releases the result leaves too, with the time."
     if review.leakage:
         yield from leakage_lines(review.leakage)

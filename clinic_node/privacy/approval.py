@@ -31,7 +31,7 @@ Verdict = Literal["released", "rejected"]
 
 
 class PendingRelease(Record):
-    """A result that waits at the node. On release, `result`, `files` and `pulled` leave."""
+    """A result that waits at the node. On release `result`, `files`, `pulled` and `seal` leave."""
 
     format_version: Literal[1] = 1
     study: str
@@ -40,6 +40,8 @@ class PendingRelease(Record):
     result: Result
     files: tuple[FileRef, ...]
     pulled: int  # How many bytes the node downloaded for it.
+    seal: str | None = Field(None, exclude_if=is_unset)
+    """A short digest of all the study's notes at once, which shows if they are ever replaced."""
 
     @property
     def job(self) -> str:

@@ -75,7 +75,8 @@ class NoteWatch:
 
     def _compare_without_record(self, result: Result) -> NoteChange | None:
         """Compare a result of an earlier release, which recorded only the training notes."""
-        if child := trained_checkpoint(result):
+        child = trained_checkpoint(result)
+        if child and child.id in self._state.trained_ids():
             file = read_file(self._settings, self._state.labels_of(child))
             now = labelled_notes(note for note in file.notes if note.usable)
             used = self._state.training(child.id).notes

@@ -101,7 +101,14 @@ def check(folder: Node, as_json: Json = False) -> None:
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:
-        print_table([("ok" if f.passed else "FAILED", f.check, f.detail) for f in findings], left=3)
+        from clinic_node.pilot.checks import Notice
+
+        marks = [
+            "warning" if isinstance(f, Notice) else "ok" if f.passed else "FAILED" for f in findings
+        ]
+        print_table(
+            [(mark, f.check, f.detail) for mark, f in zip(marks, findings, strict=True)], left=3
+        )
     if not all(finding.passed for finding in findings):
         raise Exit(1)
 
@@ -175,16 +182,16 @@ def record(
     as_json: Json = False,
 ) -> None:
     """List which notes went into which checkpoint. The list has note ids: keep it private."""
-    uses = api.ClinicNode(folder).record(ref)
-    uses = [use for use in uses if note in (None, use.id) and patient in (None, use.patient_id)]
+    uses = api.ClinicNode(folder).record(ref, note=note, patient=patient)
     if as_json:
         print_json([vars(use) for use in uses])
         return
-    rows = [("checkpoint", "sequence", "trained", "sent", "note", "patient")]
+    rows = [("checkpoint", "sequence", "trained", "sent", "note", "patient", "status")]
     for use in uses:
-        checkpoint, sent = use.checkpoint[:12], "yes" if use.sent else "no"
-        rows.append((checkpoint, use.sequence, use.trained, sent, use.id, use.patient_id or ""))
-    print_table(rows, left=6)
+        about = (use.checkpoint[:12], use.sequence, use.trained, "yes" if use.sent else "no")
+        ids = (use.id, use.patient_id or "") if use.recorded else ("(unknown)", "(unknown)")
+        rows.append((*about, *ids, use.status or ""))
+    print_table(rows, left=7)
 
 
 @app.command()

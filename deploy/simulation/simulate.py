@@ -16,6 +16,7 @@ from deploy.simulation.engines.placement import Placement
 from deploy.simulation.forecast import require_space
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
+from deploy.simulation.scored_notes import scoring_warnings
 from protocol.files import StrPath
 from protocol.signing.signatures import Release
 from sponge_core.data.synthetic import synthesize
@@ -86,6 +87,8 @@ def simulate(
         prefix = f"{arm.name}: " if arm.submission.arm else ""
         for change in arm.changes:
             logging.getLogger("sponge").warning("%s%s", prefix, change)
+    for warning in scoring_warnings(run, simulation.nodes):
+        logging.getLogger("sponge").warning(warning)
     return Outcome(run.path, run.report, Checkpoint.of(first.latest), gains(first, arms))
 
 

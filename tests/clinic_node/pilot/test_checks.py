@@ -34,7 +34,7 @@ def test_check_passes_and_then_names_each_local_fault(
     fixes = {
         "clock": "NTP",
         "studies": "node.yaml",
-        "backbone": "Name a copy",
+        "backbone": "Name the copy",
         "data": "Check the path",
         "disk": "Free some space",
     }

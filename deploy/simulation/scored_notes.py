@@ -1,0 +1,92 @@
+"""Warns the researcher where a simulation scored notes that its checkpoints were trained on.
+
+In a pilot each node can compare only its own record. Here every node's record is at hand, and so
+are those of the earlier simulations that `genesis.model` descends from.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from clinic_node.notes import ClinicNotes
+from clinic_node.overlap import TrainedNotes
+from clinic_node.records import TrainingRecord
+from clinic_node.settings import NodeSettings
+from clinic_node.state import NodeState
+from coordinator.origins import origins_of
+from coordinator.run_folder import RunFolder
+from deploy.simulation.launch import node_folder
+from protocol.checkpoints.manifest import Manifest
+from protocol.errors import RefusedError
+from sponge_core.codes.labels import LabelSpace
+from sponge_core.errors import InputError
+
+_Trainers = dict[Path, str]
+"""A checkpoint's id for each node's folder. A run's notes are pinned, so one stands for all."""
+
+
+def scoring_warnings(run: RunFolder, nodes: Sequence[NodeSettings]) -> Iterator[str]:
+    """Warn of each clinic whose dev or test notes trained a checkpoint that it scored."""
+    labels = LabelSpace.model_validate_json(
+        run.registry.files.get(run.history().genesis.labels.sha256)
+    )
+    inherited, record_of = _inherited_trainers(run), cache(_record_of)
+    for node in nodes:
+        if (trainers := _trainers_of_scored(run, node.clinic)) is None:
+            continue
+        trained = TrainedNotes()
+        for folder, checkpoint in (inherited | trainers).items():
+            if record := record_of(folder, checkpoint):
+                trained.add(record, same_clinic=folder.name == node.clinic)
+            elif folder.name == node.clinic:
+                yield (
+                    f"Clinic '{node.clinic}': {folder} has no record of the notes that it trained "
+                    "on, so whether any of them were scored is unknown."
+                )
+        try:
+            found = " and ".join(trained.overlaps(ClinicNotes.read(node, labels)))
+        except InputError as error:  # The file was changed while the study ran.
+            yield f"Clinic '{node.clinic}': {error}"
+            continue
+        if found:
+            where = (
+                "in this study or the one that genesis.model is from"
+                if inherited
+                else "in this study"
+            )
+            yield (
+                f"Clinic '{node.clinic}': {found} were trained on {where}, by checkpoints that it "
+                "scored or their ancestors. Those scores are too high."
+            )
+
+
+def _trainers_of_scored(run: RunFolder, clinic: str) -> _Trainers | None:
+    """Return the nodes that trained what `clinic` has scored, or None if it has scored nothing."""
+    ancestries = [
+        arm.ancestry(checkpoint)
+        for arm in run.histories()
+        for checkpoint in arm.checkpoints.values()
+        if (checkpoint.id, clinic) in arm.evaluations
+    ]
+    return _trainers(run, [c for line in ancestries for c in line]) if ancestries else None
+
+
+def _inherited_trainers(run: RunFolder) -> _Trainers:
+    """Return the simulated nodes that trained the earlier models that the run's genesis is from."""
+    trainers: _Trainers = {}
+    for source, folder in origins_of(run, run.history()).found:
+        earlier = RunFolder(folder) if folder else run
+        trainers |= _trainers(earlier, source.history.ancestry(source.checkpoint))
+    return trainers
+
+
+def _trainers(run: RunFolder, checkpoints: Sequence[Manifest]) -> _Trainers:
+    last = {checkpoint.clinic: checkpoint for checkpoint in checkpoints}
+    return {node_folder(run, clinic): made.id for clinic, made in last.items() if clinic}
+
+
+def _record_of(node: Path, checkpoint: str) -> TrainingRecord | None:
+    try:
+        return NodeState(node).training(checkpoint)
+    except (OSError, RefusedError):
+        return None
