@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from sponge_core.terminal import one_line
+
 
 def table_lines(rows: Sequence[Sequence[object]], left: int = 1) -> Iterator[str]:
     """Yield a line for each row, with the first `left` columns aligned left and the rest right."""
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (

@@ -14,6 +14,7 @@ from deploy.cli import audit, coordinator, data, models, node, runs, study, term
 from deploy.cli.options import command_group
 from deploy.cli.printing import print_warnings
 from sponge_core.process import collect_garbage_less_often
+from sponge_core.terminal import EscapingStream
 
 app = command_group("Train a diagnosis model across clinics while every note stays at its clinic.")
 for command in (
@@ -59,6 +60,8 @@ def main() -> None:
     log.propagate = False
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # Ids, headers, names and reasons come from files and from other parties.
+    sys.stdout, sys.stderr = EscapingStream(sys.stdout), EscapingStream(sys.stderr)
     # Treat these signals as Ctrl-C, so that child processes are stopped on the way out.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:

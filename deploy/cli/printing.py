@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sponge_core.progress import Progress
+from sponge_core.terminal import one_line, printable, unescaped
 from sponge_core.text_tables import fraction, table_lines
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ def print_exported(checkpoint: "Checkpoint", out: Path) -> None:
 def print_warnings(warnings: Iterable[str]) -> None:
     """Print each warning on standard error."""
     for warning in warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        # Progress bars put a stream of their own in place, which would obey colour codes.
+        print(f"warning: {printable(warning)}", file=sys.stderr)
 
 
 @contextmanager
@@ -74,7 +76,7 @@ def _lines() -> Progress:
             line, printed[task] = f"{task}: {done}/{total}", now
         else:
             return
-        print(line, file=sys.stderr, flush=True)
+        print(one_line(line), file=sys.stderr, flush=True)
 
     return show
 
@@ -89,7 +91,7 @@ def _bars() -> Iterator[Progress]:
         rich.BarColumn(),
         rich.MofNCompleteColumn(),
         rich.TimeRemainingColumn(),
-        console=Console(stderr=True),
+        console=Console(file=unescaped(sys.stderr)),
         transient=True,
         redirect_stdout=False,
         refresh_per_second=4,
@@ -101,7 +103,7 @@ def _bars() -> Iterator[Progress]:
         # The bars start late, so that they do not draw over the model hub's download bars.
         bars.start()
         if task not in shown:
-            shown[task] = bars.add_task(task, total=total, completed=done)
+            shown[task] = bars.add_task(one_line(task), total=total, completed=done)
         bars.update(shown[task], completed=done, total=total)
         if done == total:
             bars.remove_task(shown.pop(task))

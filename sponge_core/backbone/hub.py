@@ -3,12 +3,14 @@
 import hashlib
 import logging
 import re
-from contextlib import suppress
+import sys
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from sponge_core.backbone.pin import FAST_TOKENIZER, VOCABULARIES, Pin, text_digests
 from sponge_core.errors import InputError
+from sponge_core.terminal import unescaped
 
 _WEIGHTS = "model*.safetensors"
 _TOKENIZER = (FAST_TOKENIZER, *VOCABULARIES)
@@ -84,7 +86,8 @@ def _snapshot(name: str, revision: str | None) -> Path:
             return folder
     try:
         patterns = [_WEIGHTS, *_CONFIGURATION]
-        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+        with redirect_stderr(unescaped(sys.stderr)):  # The hub draws its own progress bars.
+            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except (RepositoryNotFoundError, HFValidationError):
         raise InputError(
             f"The backbone '{name}' is neither a folder nor a model at the hub. Check its name."

@@ -20,7 +20,8 @@ from sponge_core.files import StrPath
 from sponge_core.model.files import Calibration, ModelFiles
 from sponge_core.progress import Progress, silent
 from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES
-from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
+from sponge_core.tables.replacing import require_table_output
+from sponge_core.tables.writing import write_table
 
 if TYPE_CHECKING:
     from sponge_core.model.sponge import Sponge
@@ -171,9 +172,10 @@ def predictions(
     """Check the notes and `out` at once, and return rows that are computed as they are taken."""
     if top is not None and top < 1:
         raise InputError(f"--top is {top}. Give 1 or more, or --all.")
+    options = ReadOptions.of(**reading)
     if out is not None:
-        require_writable(out, (".csv", *JSON_LINES), [notes])
-    file = predictor.open_notes(notes, ReadOptions.of(**reading), split)
+        require_table_output(out, Prediction._fields, [notes, *options.diagnoses])
+    file = predictor.open_notes(notes, options, split)
     for warning in file.format_warnings():
         _log.warning(warning)
     chosen = file.notes_in(split, usable=False)

@@ -4,20 +4,26 @@ import csv
 import gzip
 import io
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, cast
 
 from sponge_core.errors import InputError
 from sponge_core.files import atomic_write
+from sponge_core.terminal import EscapingStream
 
 STANDARD_OUTPUT = "-"
 JSON_LINES = (".jsonl", ".ndjson")
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ESCAPED = (
+    "Some values hold control characters, which are printed as escapes such as \\u001b. For the "
+    "exact values, give --out a file."
+)
 
 
 def _format_of(out: Path) -> str:
@@ -69,7 +75,10 @@ def _escape_formula(cell: object) -> object:
 @contextmanager
 def _open_output(out: Path, private: bool) -> Iterator[TextIO]:
     if str(out) == STANDARD_OUTPUT:
-        yield sys.stdout
+        screen = EscapingStream(sys.stdout)
+        yield cast(TextIO, screen)
+        if screen.has_escaped:
+            logging.getLogger("sponge").warning(_ESCAPED)
         return
     packed = out.suffix.lower() == ".gz"
     with (

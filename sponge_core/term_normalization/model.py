@@ -5,7 +5,7 @@ import logging
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import safetensors.torch
@@ -16,6 +16,7 @@ from sponge_core.progress import Progress, silent, track
 from sponge_core.tensor_files import tensors_to_bytes
 from sponge_core.term_normalization import scorer
 from sponge_core.term_normalization.accuracy import TOP_K, UNREACHABLE, Accuracy, threshold_for
+from sponge_core.term_normalization.answer import Answer
 from sponge_core.term_normalization.encoder import TermEncoder
 from sponge_core.term_normalization.files import TermFiles, TermModelInfo
 from sponge_core.term_normalization.ontology import Ontology, Term
@@ -28,18 +29,6 @@ from sponge_core.term_normalization.spelling import fold_spelling
 
 _BATCH = 512
 _DEFAULT_THRESHOLD = 0.5
-
-
-class Answer(NamedTuple):
-    """One ranked concept of a term. A term that gets no concept has one row, with the `reason`."""
-
-    term: str
-    code: str | None
-    title: str | None
-    score: float | None
-    rank: int | None
-    reason: str | None
-    id: str
 
 
 class TermModel:

@@ -11,8 +11,10 @@ from sponge_core.errors import InputError
 from sponge_core.files import StrPath, require_new_folder
 from sponge_core.progress import Progress, silent
 from sponge_core.split_names import SPLITS
-from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
+from sponge_core.tables.replacing import require_replaceable, require_table_output
+from sponge_core.tables.writing import write_table
 from sponge_core.term_normalization.accuracy import Accuracy
+from sponge_core.term_normalization.answer import Answer
 from sponge_core.term_normalization.files import TermFiles
 from sponge_core.term_normalization.ontology import Ontology
 from sponge_core.term_normalization.reader import Examples, TermReadOptions, TermRow, read_terms
@@ -20,9 +22,8 @@ from sponge_core.term_normalization.settings import TermSettings
 
 if TYPE_CHECKING:
     from sponge_core.term_normalization.comparison import Trial
-    from sponge_core.term_normalization.model import Answer
 
-StrPath = StrPath
+_TRIAL_COLUMNS = ("mode", "languages", "all", "seen", "unseen", "top_5")
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def normalize_terms(
     backbone: str | None = None,
     progress: Progress = silent,
     **reading: Any,
-) -> list["Answer"]:
+) -> list[Answer]:
     """Return the `top` concepts of each term. `terms` is a file, or a list of the terms."""
     if top < 1:
         raise InputError(f"--top is {top}. Give 1 or more.")
@@ -99,14 +100,14 @@ def normalize_terms(
         raise InputError(f"--threshold is {threshold}. Give a number from 0 to 1.")
     if out is not None:
         inputs = [Path(terms)] if isinstance(terms, str | PathLike) else []
-        require_writable(Path(out), (".csv", *JSON_LINES), inputs)
+        require_table_output(Path(out), Answer._fields, inputs)
     files, options = TermFiles.load(Path(model)), TermReadOptions.of(**reading)
     if isinstance(terms, str | PathLike):
         rows = read_terms(Path(terms), options)
     else:
         rows = [TermRow(number, term) for number, term in enumerate(terms, start=1)]
 
-    from sponge_core.term_normalization.model import Answer, TermModel
+    from sponge_core.term_normalization.model import TermModel
 
     threshold = files.info.threshold if threshold is None else threshold
     answers = list(TermModel(files, backbone).normalize(rows, top, threshold, progress))
@@ -166,7 +167,9 @@ def compare_terms(
 ) -> list["Trial"]:
     """Score every mode by language, and write `modes.csv` and `modes.png` to the folder `out`."""
     settings = TermSettings.of(backbone, form=form, pooling=pooling, epochs=epochs, seed=seed)
-    require_writable(table := Path(out, "modes.csv"), [".csv"], [Path(examples)])
+    table, plot = Path(out, "modes.csv"), Path(out, "modes.png")
+    require_table_output(table, _TRIAL_COLUMNS, [Path(examples)])
+    require_replaceable(plot, lambda _start: table.exists())
     options = TermReadOptions.of(**reading)
     terminology = _read_ontology(ontology, level, languages)
     labelled = Examples.read(Path(examples), options, terminology.concepts)
@@ -181,8 +184,8 @@ def compare_terms(
 
     trials = list(run_trials(settings, terminology, splits, progress))
     rows = [{"mode": t.mode, "languages": t.languages, **asdict(t.accuracy)} for t in trials]
-    write_table(table, ("mode", "languages", "all", "seen", "unseen", "top_5"), rows)
-    save_plot(trials, table.with_suffix(".png"))
+    write_table(table, _TRIAL_COLUMNS, rows)
+    save_plot(trials, plot)
     return trials
 
 

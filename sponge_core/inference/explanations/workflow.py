@@ -9,6 +9,7 @@ from sponge_core.errors import InputError
 from sponge_core.files import StrPath
 from sponge_core.inference.predictor import Predictor
 from sponge_core.progress import Progress, silent
+from sponge_core.tables.replacing import require_replaceable
 from sponge_core.tables.writing import require_writable
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 MOST_CHARACTERS = 50_000_000
 """The most text on a page, which repeats a note for each diagnosis. More stalls a browser."""
+_PAGE_TITLE = "<title>Sponge explanations</title>"
 
 
 def explain(
@@ -42,6 +44,7 @@ def explain(
         if not str(out).lower().endswith(".html"):
             raise InputError(f"{out}: the name must end in .html.")
         require_writable(Path(out), [".html"], [Path(notes)])
+        require_replaceable(Path(out), lambda start: _PAGE_TITLE in start.partition("<style>")[0])
     predictor = Predictor(Path(model), head, clinic, backbone)
     labels, options = predictor.files.labels, ReadOptions.of(**reading)
     file = predictor.open_notes(Path(notes), options, split)

@@ -109,9 +109,10 @@ def test_predict_needs_no_labels_and_keeps_every_note(cli, exported, tmp_path):
     ],
 )
 def test_a_mistake_leaves_the_earlier_output(cli, exported, north, tmp_path, options, words):
-    (out := tmp_path / "out.csv").write_text("earlier")
+    earlier = "id,code,title,probability,rank,reason\n1,,,,,empty note\n"
+    (out := tmp_path / "out.csv").write_text(earlier)
     cli("predict", exported, north, "--out", out, *options).refused(words)
-    assert out.read_text() == "earlier"
+    assert out.read_text() == earlier
 
 
 def test_a_wrong_path_is_refused(cli, finished, exported, north, tmp_path):
@@ -121,3 +122,31 @@ def test_a_wrong_path_is_refused(cli, finished, exported, north, tmp_path):
     cli("evaluate", finished.path, north).refused("is not a model", "sponge export")
     cli("export", finished.path, "genesis", "--out", exported).refused("already holds")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.csv.gz", "out.html"])
+def test_out_replaces_only_an_empty_file_or_an_earlier_result(cli, exported, tmp_path, name):
+    notes = write_notes(tmp_path / "notes.jsonl", [{"id": "1", "text": "gout"}])
+    out = tmp_path / name
+    command = ("explain" if name.endswith(".html") else "predict", exported, notes, "--out", out)
+    annotated = b"id,code,title,probability,rank,reason,checked by\n"
+    for content in (annotated, notes.read_bytes(), b"{broken", b"\x1f\x8b\x08", b"\n<html>"):
+        out.write_bytes(content)
+        cli(*command).refused(out, "not an earlier result")
+        assert out.read_bytes() == content
+    out.write_bytes(b"")
+    assert cli(*command, "--top", 2).status == 0
+    earlier = out.read_bytes()
+    assert cli(*command, "--top", 1).status == 0
+    assert b"" != out.read_bytes() != earlier
+
+
+def test_controls_are_escaped_on_the_screen_and_kept_in_a_file(cli, exported, tmp_path):
+    name = "a\x1b]0;title\x07\x9b2J\u202eb\rc"
+    notes = write_notes(tmp_path / "notes.jsonl", [{"id": name, "text": "gout"}])
+    answer = cli("predict", exported, notes, "--out", "-", "--top", 1)
+    (row,) = csv.DictReader(answer.out.splitlines())
+    assert row["id"] == r"a\u001b]0;title\u0007\u009b2J\u202eb\u000dc"
+    assert "give --out a file" in answer.err
+    assert "escapes" not in cli("predict", exported, notes, "--out", tmp_path / "out.csv").err
+    assert {row["id"] for row in rows_of(tmp_path / "out.csv")} == {name}

@@ -23,6 +23,7 @@ def test_a_model_abstains_below_the_threshold_of_dev(cli, train, tmp_path):
         *(("4", "1", ""), ("4", "2", "")),
     ]
     assert (answers[0]["title"], answers[4]["term"]) == ("Essential hypertension", "'=gout")
+    cli("terms", "normalize", model, terms, "--out", dev).refused(dev, "not an earlier result")
     scored = json.loads(cli("terms", "evaluate", model, dev, "--json").out)
     assert (scored["answered"], scored["right_when_answered"]) == (0.75, 1)
     assert scored["unseen_terms"] == 4
@@ -45,6 +46,10 @@ def test_one_command_compares_modes_by_language(cli, tables, backbone, tmp_path)
     (test := tmp_path / "test.csv").write_text("term,code\nhtn,I10\nGota,M10\nAsma,J45")
     start = ("terms", "compare", "--ontology", f"{tables / 'titles.tsv'}=en,es", "--level", 3)
     flags = ("--examples", tables / "examples.csv", "--test", test, "--backbone", backbone)
+    for other in (tmp_path / "modes.csv", tmp_path / "modes.png"):
+        other.write_text("someone else's")
+        cli(*start, *flags, "--out", tmp_path).refused(other, "not an earlier result")
+        other.unlink()
     assert cli(*start, *flags, "--out", tmp_path).status == 0
     rows = csv.DictReader((tmp_path / "modes.csv").read_text().splitlines())
     accuracies = {(row["mode"], row["languages"]): (row["seen"], row["unseen"]) for row in rows}
