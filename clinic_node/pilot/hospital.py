@@ -141,7 +141,12 @@ class HospitalNode:
     def log(self) -> list[dict[str, Any]]:
         """Return the log of all that has left the node, oldest first, and warn of withdrawals."""
         self._folder.require_node()
-        self._warn_of_withdrawals(LedgerView.last(self._folder.state))
+        view = LedgerView.last(self._folder.state)
+        self._warn_of_withdrawals(view)
+        if view and view.unrecorded(self._folder.state):
+            _log.warning(
+                "This log is incomplete: `sponge node record` lists checkpoints that it lacks."
+            )
         return self._folder.egress_log.entries()
 
     def record(

@@ -75,7 +75,10 @@ class NoteUses:
                     "patient's is unknown. Look them up by their ids, with --note."
                 )
         if any(lookup) and (tuned := [t for t in self._trainings if self._in_dev(t, lookup)]):
-            yield f"Notes that fit were in the dev split, which calibrated {_names(tuned)}."
+            yield (
+                f"That is in the dev split, which was not trained on but served to calibrate or "
+                f"stop the training of {_names(tuned)}."
+            )
 
     def _uses(self, training: TrainingRecord, lookup: Lookup, sent: set[str]) -> list[NoteUse]:
         child = training.checkpoint
@@ -87,8 +90,9 @@ class NoteUses:
 
     def _in_dev(self, training: TrainingRecord, lookup: Lookup) -> bool:
         state, job = self._folder.state, training.checkpoint.job
-        record = state.job_record(job.id) if job and job.settings.get("calibrate") else None
-        notes = state.notes_of(record) if record else ()
+        if not (job and (job.settings.get("calibrate") or job.settings.get("patience"))):
+            return False
+        notes = state.notes_of(record) if (record := state.job_record(job.id)) else ()
         return any(note.split == "dev" and lookup.fits(note) for note in notes)
 
 

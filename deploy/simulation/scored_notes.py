@@ -13,7 +13,7 @@ from clinic_node.overlap import TrainedNotes
 from clinic_node.records import TrainingRecord
 from clinic_node.settings import NodeSettings
 from clinic_node.state import NodeState
-from coordinator.origins import origins_of
+from coordinator.origins import Origins, origins_of
 from coordinator.run_folder import RunFolder
 from deploy.simulation.launch import node_folder
 from protocol.checkpoints.manifest import Manifest
@@ -27,37 +27,41 @@ _Trainers = dict[Path, str]
 
 def scoring_warnings(run: RunFolder, nodes: Sequence[NodeSettings]) -> Iterator[str]:
     """Warn of each clinic whose dev or test notes trained a checkpoint that it scored."""
-    labels = LabelSpace.model_validate_json(
-        run.registry.files.get(run.history().genesis.labels.sha256)
-    )
-    inherited, record_of = _inherited_trainers(run), cache(_record_of)
+    genesis, origins = run.history().genesis, origins_of(run, run.history())
+    labels = LabelSpace.model_validate_json(run.registry.files.get(genesis.labels.sha256))
+    inherited, record_of = _inherited_trainers(run, origins), cache(_record_of)
+    untraced = genesis.inherits.clinics if genesis.inherits and origins.missing else ()
     for node in nodes:
         if (trainers := _trainers_of_scored(run, node.clinic)) is None:
             continue
-        trained = TrainedNotes()
+        trained, is_complete = TrainedNotes(), node.clinic not in untraced
         for folder, checkpoint in (inherited | trainers).items():
             if record := record_of(folder, checkpoint):
                 trained.add(record, same_clinic=folder.name == node.clinic)
             elif folder.name == node.clinic:
-                yield (
-                    f"Clinic '{node.clinic}': {folder} has no record of the notes that it trained "
-                    "on, so whether any of them were scored is unknown."
-                )
-        try:
-            found = " and ".join(trained.overlaps(ClinicNotes.read(node, labels)))
-        except InputError as error:  # The file was changed while the study ran.
-            yield f"Clinic '{node.clinic}': {error}"
-            continue
-        if found:
-            where = (
-                "in this study or the one that genesis.model is from"
-                if inherited
-                else "in this study"
-            )
-            yield (
-                f"Clinic '{node.clinic}': {found} were trained on {where}, by checkpoints that it "
-                "scored or their ancestors. Those scores are too high."
-            )
+                is_complete = False
+        for warning in _warnings(node, labels, trained, is_complete):
+            yield f"Clinic '{node.clinic}': {warning}"
+
+
+def _warnings(
+    node: NodeSettings, labels: LabelSpace, trained: TrainedNotes, is_complete: bool
+) -> Iterator[str]:
+    if not is_complete:
+        yield (
+            "its node's record of an earlier training was not found, so whether its dev or test "
+            "notes were trained on then is unknown."
+        )
+    try:
+        found = " and ".join(trained.overlaps(ClinicNotes.read(node, labels)))
+    except InputError as error:  # The file was changed while the study ran.
+        yield str(error)
+        return
+    if found:
+        yield (
+            f"{found} were trained on by checkpoints that it scored, or by their ancestors in this "
+            "study or an earlier one. Those scores are too high."
+        )
 
 
 def _trainers_of_scored(run: RunFolder, clinic: str) -> _Trainers | None:
@@ -71,10 +75,10 @@ def _trainers_of_scored(run: RunFolder, clinic: str) -> _Trainers | None:
     return _trainers(run, [c for line in ancestries for c in line]) if ancestries else None
 
 
-def _inherited_trainers(run: RunFolder) -> _Trainers:
+def _inherited_trainers(run: RunFolder, origins: Origins) -> _Trainers:
     """Return the simulated nodes that trained the earlier models that the run's genesis is from."""
     trainers: _Trainers = {}
-    for source, folder in origins_of(run, run.history()).found:
+    for source, folder in origins.found:
         earlier = RunFolder(folder) if folder else run
         trainers |= _trainers(earlier, source.history.ancestry(source.checkpoint))
     return trainers

@@ -112,3 +112,5 @@ def test_a_simulation_warns_across_runs_and_clinics(
     count = sum(record["id"] in trained for record in tested)
     assert f" {count} of {len(tested)} test notes (same text: {count}) were trained" in answer.err
     assert "Clinic 'east': 1 of " in answer.err
+    shutil.rmtree(tmp_path / "first")
+    assert "trained on then is unknown" in cli("simulate", later, "--out", run.path).err

@@ -34,6 +34,7 @@ def test_a_restored_or_new_folder_says_what_is_unknown_and_hears_of_a_withdrawal
     (use,) = sponge.ClinicNode(older).record("latest")
     assert (use.checkpoint, use.recorded, use.sent) == (checkpoint.id, False, True)
     assert "warning  record" in cli("node", "check", older).out
+    assert "log is incomplete" in cli("node", "log", older).err
 
     live.operator.withdraw("small study", "south")
     exported = f"It exported south to {tmp_path / 'model'}"
@@ -68,4 +69,4 @@ def test_a_dev_note_is_said_to_have_calibrated(cli, south, study, key, flag):
     south.finish("train", "genesis")
     for split in ("dev", "test"):
         warnings = cli("node", "record", south.path, flag, first_of(study, split)[key]).err
-        assert ("which calibrated south" in warnings) == (split == "dev")
+        assert ("served to calibrate" in warnings) == (split == "dev")
