@@ -15,6 +15,7 @@ from coordinator.planning.lookup import arms_named_by
 from coordinator.registry import ledger
 from coordinator.registry.ledger import LedgerRow, RegistryState
 from coordinator.registry.replay import BrokenLedgerError, state_after
+from coordinator.registry.steering import withdrawal_request
 from coordinator.run_folder import RunFolder
 from coordinator.server.interceptor import CALLS_A_SECOND
 from coordinator.server.job_queue import Leases
@@ -75,12 +76,14 @@ class StudyOperator:
             raise RefusedError("--job is empty. Give a job's id, or leave it out to skip them all.")
         return self._steer(Steering(study=study, action="skip", clinic=clinic, job=job or ""))
 
-    def preview_withdrawal(self, study: str | None, clinic: str) -> Withdrawal:
+    def preview_withdrawal(
+        self, study: str | None, clinic: str, *, inherited: bool = False
+    ) -> Withdrawal:
         """Return what `withdraw` would take with it, in this study and in later ones.
 
         Nothing is changed. `study` may be None if there is only one.
         """
-        request = Steering(study=study or "", action="withdraw", clinic=clinic)
+        request = withdrawal_request(study, clinic, inherited)
         return preview(self._histories(), request, self._run if self._is_at_the_run else None)
 
     def ledger(self) -> list[LedgerEntry]:

@@ -62,12 +62,14 @@ def preview(histories: Collection[History], request: Steering, run: RunFolder | 
     if any(loss.checkpoints for loss in losses):
         warnings.append(
             "A study that started from one of these checkpoints at another coordinator, or in a "
-            "run folder that cannot be found from here, is not stopped. Tell whoever runs it."
+            "run folder that cannot be found from here, is not stopped. Whoever runs it can stop "
+            "it with `sponge study withdraw --inherited`."
         )
-    if request.clinic in find_study(histories, request.study).genesis.contributors:
+    study = after[find_study(histories, request.study).id]
+    if request.clinic in study.genesis.contributors and not study.stopped:
         warnings.append(
             f"The genesis keeps what '{request.clinic}' taught an earlier study. To take that out "
-            "too, withdraw the clinic from the earlier study, which stops this one."
+            "too, which stops this study, give --inherited or withdraw it from the earlier study."
         )
     return Withdrawal(request.clinic, losses, warnings)
 
@@ -109,7 +111,7 @@ def _loss(before: History, after: History, folder: Path | None = None) -> Loss:
     lost = (m.name for s, m in before.checkpoints.items() if s not in after.checkpoints)
     left = (task for task in after.plan.tasks() if task not in after.finished)
     trainings = sum(task.kind == "train" for task in left)
-    return Loss(before.name, tuple(lost), bool(after.stopped), trainings, folder)
+    return Loss(before.name, tuple(lost), after.stopped != before.stopped, trainings, folder)
 
 
 def _later_studies(

@@ -1,7 +1,7 @@
 """The public calls that read a run folder: its lineage, report, MLflow copy and audit bundle."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,6 @@ from coordinator.settings import check_mlflow_url
 from coordinator.withdrawal import follow_earlier_runs
 from protocol.checkpoints.manifest import Manifest
 from protocol.checkpoints.store import read_chunks
-from protocol.errors import RefusedError
 from protocol.files import StrPath
 from protocol.rpc.credentials import IDENTITY_FILE
 from protocol.rpc.sponge_v1_pb2 import Empty
@@ -104,7 +103,7 @@ def audit_bundle(run: StrPath, out: StrPath) -> Verification:
             return write_bundle(ledger_rows(client), partial(file_chunks, client), Path(out), now)
     folder = RunFolder(Path(run))
     folder.require_run()
-    with suppress(RefusedError):  # The bundle's verification names the damage more exactly.
+    if folder.registry.has_inheriting_study():
         follow_earlier_runs(folder)
 
     def fetch(digest: str) -> Iterator[bytes]:

@@ -21,7 +21,7 @@ from protocol.study.sequences import ClinicSequence, ancestors, contributors, is
 from protocol.study.study import Amendment, Submission
 
 CheckpointStatus = Literal["accepted", "unjudged", "held", "withdrawn"]
-START_AGAIN = "Export `latest` of the earlier study, and start a new study from that model."
+START_AGAIN = "Start a new study from a checkpoint that is not withdrawn."
 
 
 class FinishedJob(Record):
@@ -254,26 +254,11 @@ class History:
         gone, manifests = self.plan.withdrawn, self.all_checkpoints.items()
         return {s: m for s, m in manifests if not gone or gone.isdisjoint(contributors(s))}
 
-    @cached_property
-    def withdrawn_checkpoints(self) -> dict[str, str]:
-        """A sentence on why each withdrawn checkpoint is, by id. It may be an earlier study's."""
-        gone = (stored for s, stored in self.stored.items() if s not in self.checkpoints)
-        return {stored.id: self._why_withdrawn(stored.manifest) for stored in gone}
-
     def withdrawn_with(self, checkpoint: Manifest) -> str | None:
         """Return a clinic that trained the checkpoint in this study and has withdrawn, if any."""
         return min(
             self.plan.withdrawn.intersection(contributors(checkpoint.sequence)), default=None
         )
-
-    def _why_withdrawn(self, checkpoint: Manifest) -> str:
-        if self.stopped:
-            return (
-                f"The checkpoint {checkpoint.name} was withdrawn with all of the study "
-                f"'{self.name}': {self.stopped}."
-            )
-        clinic = self.withdrawn_with(checkpoint)
-        return f"The checkpoint {checkpoint.name} was withdrawn with clinic '{clinic}'."
 
     def checkpoint_with_id(self, checkpoint: str) -> Manifest | None:
         """Return the study's checkpoint with this whole id, withdrawn or not, if it has one."""
@@ -308,8 +293,11 @@ class History:
         if not matches:
             raise RefusedError(f"This run has no checkpoint '{ref}'. {suggestion(ref, named)}")
         if matches[0].sequence not in self.checkpoints and not withdrawn_too:
-            advice = START_AGAIN if self.stopped else "It is no longer served. Use `latest`."
-            raise RefusedError(f"{self._why_withdrawn(matches[0])} {advice}")
+            self.require_not_stopped()
+            raise RefusedError(
+                f"The checkpoint {matches[0].name} was withdrawn with clinic "
+                f"'{self.withdrawn_with(matches[0])}', and is no longer served. Use `latest`."
+            )
         return matches[0]
 
     def ancestry(self, checkpoint: Manifest) -> list[Manifest]:

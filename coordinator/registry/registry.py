@@ -20,7 +20,7 @@ from coordinator.planning.judging import judgements_due
 from coordinator.registry.acceptance import StagedFiles, require_acceptable, require_sound_genesis
 from coordinator.registry.authority import AUTHORITY_FILE, Authority
 from coordinator.registry.averaging import store_average
-from coordinator.registry.database import MEMBERS, Database
+from coordinator.registry.database import MEMBERS, STUDIES, Database
 from coordinator.registry.ledger import REVOKED, LedgerRow, LedgerWriter, RegistryState, read_rows
 from coordinator.registry.replay import replay
 from protocol.checkpoints.manifest import FileRef, Manifest
@@ -137,6 +137,12 @@ class Registry:
     def histories(self) -> dict[str, History]:
         """Return each study's history by study id, in the order of submission."""
         return self.state().histories
+
+    def has_inheriting_study(self) -> bool:
+        """Return whether any study starts from a model, without replaying the whole ledger."""
+        with self.database.transaction() as connection:
+            stored = connection.scalars(select(STUDIES.c.submission)).all()
+        return any(Submission.parse(s, self.database.name).study.genesis.model for s in stored)
 
     def rows(self) -> Iterator[LedgerRow]:
         """Yield the ledger as it is stored. It is read in pages, so no writer waits for long."""

@@ -11,6 +11,8 @@ from protocol.rpc.sponge_v1_pb2 import Steering
 from protocol.study.schedule import POOL
 from protocol.study.study import Amendment
 
+_GENESIS = "genesis"
+
 
 def steer(registry: Registry, operator: str, request: Steering) -> None:
     """Record a request in each arm that it applies to, and the stop of any study that it causes."""
@@ -56,6 +58,9 @@ def _in_each_arm(
 def _amendments(history: History, request: Steering, cause: str) -> list[Amendment]:
     """Return one arm's amendments: none if it is as requested, so a command can be repeated."""
     name, clinics = history.name, history.submission.clinics
+    if request.action == "withdraw" and _reaches_genesis(history, request):
+        why = f"clinic '{request.clinic}', which shaped its genesis, was withdrawn, as {cause}"
+        return [] if history.stopped else [Amendment.stop(why)]
     if request.action in ("skip", "withdraw") and request.clinic not in clinics:
         hint = suggestion(request.clinic, clinics)
         raise RefusedError(f"The study has no clinic '{request.clinic}'. {hint}")
@@ -76,6 +81,28 @@ def _amendments(history: History, request: Steering, cause: str) -> list[Amendme
         case "admit":
             return _admit(history, request.ref, cause)
     raise RefusedError("The action must be pause, resume, skip, withdraw or admit.")
+
+
+def _reaches_genesis(history: History, request: Steering) -> bool:
+    """Return whether a withdrawal is of what the clinic taught an earlier study.
+
+    It is if the request names the genesis, or if the clinic has no other part in the study.
+    """
+    is_inherited = request.clinic in history.genesis.contributors
+    if request.ref == _GENESIS and not is_inherited:
+        raise RefusedError(
+            f"The study '{history.name}' inherits nothing from clinic '{request.clinic}'. Leave "
+            "out --inherited."
+        )
+    return is_inherited and (
+        request.ref == _GENESIS or request.clinic not in history.submission.clinics
+    )
+
+
+def withdrawal_request(study: str | None, clinic: str, inherited: bool) -> Steering:
+    """Return the request to withdraw a clinic, if `inherited` from the genesis too."""
+    ref = _GENESIS if inherited else ""
+    return Steering(study=study or "", action="withdraw", clinic=clinic, ref=ref)
 
 
 def _withdraw(history: History, clinic: str, cause: str) -> list[Amendment]:

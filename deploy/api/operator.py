@@ -7,6 +7,7 @@ from coordinator.links import add_links, link_both_ways
 from coordinator.operator_client import StudyOperator, connect, send_study, study_statuses
 from coordinator.origins import Origins
 from coordinator.registry.lineage import Checkpoint
+from coordinator.registry.steering import withdrawal_request
 from coordinator.withdrawal import follow_earlier_runs, stop_later_runs
 from protocol.errors import RefusedError
 from protocol.files import StrPath
@@ -66,16 +67,22 @@ class Operator(StudyOperator):
             return study_statuses(client, file.study.name)[0]
 
     def withdraw(
-        self, study: str | None, clinic: str, *, engine: str = "flower", progress: Progress = silent
+        self,
+        study: str | None,
+        clinic: str,
+        *,
+        inherited: bool = False,
+        engine: str = "flower",
+        progress: Progress = silent,
     ) -> StudyStatus:
         """Stop serving every checkpoint that the clinic shaped, and train the rest without it.
 
         Later studies that descend from those checkpoints stop: `preview_withdrawal` lists them.
         Copies that were pulled already cannot be called back. `study` may be None if there is only
-        one. A simulation is trained at once, on `engine`.
+        one. `inherited` also takes out what the clinic taught the model that the study started
+        from, which stops the study. A simulation is trained at once, on `engine`.
         """
-        steering = Steering(study=study or "", action="withdraw", clinic=clinic)
-        return self._replan(steering, engine, progress)
+        return self._replan(withdrawal_request(study, clinic, inherited), engine, progress)
 
     def admit(
         self, study: str | None, ref: str, *, engine: str = "flower", progress: Progress = silent

@@ -28,6 +28,10 @@ _WITHDRAW = f"{_OPTIONAL_NAME} CLINIC is the clinic that withdraws."
 _ADMIT = f"{_OPTIONAL_NAME} REF is the checkpoint: its id, or a sequence such as es/en."
 _JOB = "Skip only the job with this id, as `sponge study status` shows it."
 _DRY_RUN = "Only list what the withdrawal would take with it."
+_INHERITED = (
+    "Also take out what the clinic taught the model that this study started from, which stops the "
+    "study. It is implied for a clinic that has no other part in the study."
+)
 _YES = "Do not ask first. Away from a terminal, nothing is asked anyway."
 _MOST_NAMES = 20
 Name = Annotated[str, Argument(metavar="NAME", help="The study's name.")]
@@ -95,6 +99,7 @@ def withdraw(
     folder: MemberFolder,
     names: Annotated[list[str], Argument(metavar="[NAME] CLINIC", help=_WITHDRAW)],
     engine: Engine = "flower",
+    inherited: Annotated[bool, Option("--inherited", help=_INHERITED)] = False,
     dry_run: Annotated[bool, Option("--dry-run", help=_DRY_RUN)] = False,
     yes: Annotated[bool, Option("--yes", help=_YES)] = False,
 ) -> None:
@@ -106,7 +111,7 @@ def withdraw(
     """
     study, clinic = _study_and_subject(names)
     operator = api.Operator(folder)
-    withdrawal = operator.preview_withdrawal(study, clinic)
+    withdrawal = operator.preview_withdrawal(study, clinic, inherited=inherited)
     _print_withdrawal(withdrawal)
     if dry_run:
         print("Nothing was changed.")
@@ -116,7 +121,9 @@ def withdraw(
         print("Nothing was changed.")
         raise Exit(1)
     with showing_progress() as progress:
-        replanned = operator.withdraw(study, clinic, engine=engine, progress=progress)
+        replanned = operator.withdraw(
+            study, clinic, inherited=inherited, engine=engine, progress=progress
+        )
     _print_status(replanned)
     print("Copies that were already pulled or exported cannot be called back.")
 
@@ -184,7 +191,7 @@ def _print_withdrawal(withdrawal: "Withdrawal") -> None:
         place = f" in {loss.folder}" if loss.folder else ""
         rest = f"Training jobs left afterwards: {loss.trainings}."
         if loss.stops:
-            rest = "This study descends from a withdrawn checkpoint, and stops."
+            rest = "The clinic shaped this study's genesis, so it stops."
         print(f"- From '{loss.study}'{place}: {lost}. {rest}")
     print(flush=True)
     print_warnings(withdrawal.warnings)

@@ -87,6 +87,9 @@ def test_no_bundle_is_written_of_a_broken_run_or_over_another_file(cli, copy, tm
     out, other = tmp_path / "out.zip", tmp_path / "other.txt"
     other.write_text("mine")
     cli("audit", "bundle", copy, "--out", other).refused("not an earlier bundle")
+    with zipfile.ZipFile(other, "w") as archive:
+        archive.writestr("bundle.json", '{"resourceType": "Bundle"}')
+    cli("audit", "bundle", copy, "--out", other).refused("not an earlier bundle")
     assert [cli("audit", "bundle", copy, "--out", out).status for _ in "12"] == [0, 0]
     before = out.read_bytes()
     next((copy / "registry/files").iterdir()).write_bytes(b"junk")

@@ -71,7 +71,7 @@ def test_a_withdrawal_stops_every_study_that_descends_from_it(cli, live, callers
         answer = cli(*command, live.path, "latest", "--study", "second", "--out", tmp_path / "m")
         answer.refused(why, "'first'", "clinic 'b'")
     cli("study", "resume", live.path, "third").refused("has stopped", why)
-    assert second.latest.id in live.run.history("second").withdrawn_checkpoints
+    assert d.beat().withdrawn_checkpoints == len(second.stored) + 1
 
     lineage = sponge.lineage(live.path, "genesis", study="third")
     assert [(c.study, c.sequence, c.status == "withdrawn") for c in lineage] == [
@@ -115,7 +115,7 @@ def test_withdraw_shows_its_losses_first_and_asks_only_at_a_terminal(
     before, command = live.state(), ("study", "withdraw", live.folder / "afar", "first", "b")
     shown = cli(*command, "--dry-run").out.splitlines()
     assert shown[1].startswith("- From 'first': a/b. ")
-    assert shown[2].startswith("- From 'second': genesis, c, d, c+d. This study descends")
+    assert shown[2].startswith("- From 'second': genesis, c, d, c+d. The clinic shaped")
     assert (shown[3].startswith("- From 'third': genesis. "), shown[4]) == (True, "")
     assert "genesis keeps what" not in cli(*command, "--dry-run").err
 
@@ -126,6 +126,16 @@ def test_withdraw_shows_its_losses_first_and_asks_only_at_a_terminal(
     assert live.state() == before
     assert cli(*command, "--yes").out.splitlines()[:4] == shown[:4]
     assert "withdrawn already" in cli(*command).out
+
+
+@pytest.mark.parametrize("words", [("z",), ("a", "--inherited")])
+def test_a_withdrawal_at_another_coordinator_is_entered_by_hand(cli, live, words):
+    live.submit(["a", "b"], inherits=Inheritance(checkpoint="1" * 64, clinics=("z", "a")))
+    cli("study", "withdraw", live.path, "b", "--inherited").refused("inherits nothing")
+    for _ in "12":
+        assert "blank: stopped" in cli("study", "withdraw", live.path, *words).out
+    assert [entry.event for entry in live.operator.ledger()].count("withdraw") == 1
+    assert f"'{words[0]}'" in verify_model(live.run, live.run.history().genesis).broken
 
 
 def test_a_ledger_that_went_on_after_a_withdrawal_verifies_but_its_models_do_not(
