@@ -188,7 +188,8 @@ def read_rows(connection: Connection, after: int = 0, limit: int | None = None) 
 
 def hash_at(connection: Connection, position: int) -> str | None:
     """Return the hash of the entry at `position`, or None if there is no such entry."""
-    return connection.scalar(select(LEDGER.c.hash).where(LEDGER.c.position == position))
+    found: str | None = connection.scalar(select(LEDGER.c.hash).filter_by(position=position))
+    return found
 
 
 def count_records(connection: Connection, after: int = 0) -> int:

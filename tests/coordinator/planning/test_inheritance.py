@@ -1,8 +1,9 @@
 """A withdrawal reaches the later studies of one coordinator that descend from its checkpoints."""
 
+import io
 import json
-import sys
 import zipfile
+from types import SimpleNamespace
 
 import mlflow
 import pytest
@@ -119,9 +120,9 @@ def test_withdraw_shows_its_losses_first_and_asks_only_at_a_terminal(
     assert (shown[3].startswith("- From 'third': genesis. "), shown[4]) == (True, "")
     assert "genesis keeps what" not in cli(*command, "--dry-run").err
 
-    for stream in (sys.stdin, sys.stdout):
-        monkeypatch.setattr(stream, "isatty", lambda: True, raising=False)
-    monkeypatch.setattr("deploy.cli.study.confirm", lambda _question: False)
+    terminal = SimpleNamespace(isatty=lambda: True)
+    monkeypatch.setattr("deploy.cli.study.sys", SimpleNamespace(stdin=terminal, stdout=terminal))
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     assert cli(*command).status == 1
     assert live.state() == before
     assert cli(*command, "--yes").out.splitlines()[:4] == shown[:4]
