@@ -1,4 +1,4 @@
-"""The categories that a model predicts (CCSR's or a study's own), and local codes for them."""
+"""The categories that a model predicts (CCSR's or a study's own)."""
 
 import hashlib
 import json
@@ -13,19 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from sponge_core.codes.ccsr import CcsrMap, ccsr_map, default_map
 from sponge_core.codes.ontology import read_titled_codes
-from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, normalize_code, parse_codes
-from sponge_core.codes.resolver import Categories, Resolver, Scheme, ccsr_scheme, custom_scheme
+from sponge_core.codes.parsing import normalize_code
+from sponge_core.codes.resolver import Resolver, ccsr_scheme, custom_scheme
+from sponge_core.codes.scheme import Scheme
 from sponge_core.errors import InputError, suggestion
 from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES, Rules
-from sponge_core.tables.files import InputFile
-from sponge_core.tables.reader import read_rows
-from sponge_core.tables.rows import ExpectedHeader
 
 CUSTOM_LABELS = "own"
 MOST_LABELS = 20_000
-
-_CODE_HEADERS = ("code", "localcode", "owncode", "sourcecode")
-_CATEGORY_HEADERS = ("category", "ccsr", "ccsrcategory", "label", "categories", "icd10", "icd10cm")
 
 
 class LabelSpace(BaseModel):
@@ -64,20 +59,23 @@ class LabelSpace(BaseModel):
         )
 
     @classmethod
-    def of_custom(cls, titles: Mapping[str, str]) -> Self:
-        """Return the space of a study's own categories, whose version is a digest of them."""
+    def of_custom(cls, titles: Mapping[str, str], ccsr: CcsrMap | None = None) -> Self:
+        """Return the space of a study's own categories, whose version is a digest of them.
+
+        `ccsr` is the map for those of them that are CCSR categories.
+        """
         titles = dict(sorted(titles.items()))
         version = hashlib.sha256(json.dumps(titles).encode()).hexdigest()[:12]
         return cls(
             name=CUSTOM_LABELS,
             version=version,
-            code_map=CUSTOM_LABELS,
+            code_map=ccsr.name if ccsr and ccsr is not default_map() else CUSTOM_LABELS,
             titles=titles,
             rules=CURRENT_RULES,
         )
 
     @classmethod
-    def of_table(cls, path: Path) -> Self:
+    def of_table(cls, path: Path, ccsr: CcsrMap | None = None) -> Self:
         """Read a study's own categories from a table of codes and titles."""
         titles: dict[str, str] = {}
         first_seen: dict[str, tuple[str, int]] = {}
@@ -95,7 +93,7 @@ class LabelSpace(BaseModel):
                 f"{path}: it has {len(titles):,} labels. Give from 1 to {MOST_LABELS:,}, under the "
                 "columns code and title."
             )
-        return cls.of_custom(titles)
+        return cls.of_custom(titles, ccsr)
 
     def with_rules(self, rules: Rules) -> Self:
         """Return the same categories, for notes that are read by another version of the rules."""
@@ -119,9 +117,11 @@ class LabelSpace(BaseModel):
     def scheme(self, ccsr_file: Path | None) -> Scheme:
         """Return the scheme that labels notes, refusing any CCSR map but the space's own."""
         if self.code_map == CUSTOM_LABELS:
-            return custom_scheme(tuple(self.titles), self.rules)
+            return custom_scheme(tuple(self.titles), default_map(), self.rules)
         ccsr = ccsr_map(ccsr_file)
         require_same_map(self.version, self.code_map, ccsr)
+        if self.name == CUSTOM_LABELS:
+            return custom_scheme(tuple(self.titles), ccsr, self.rules)
         return ccsr_scheme(ccsr, self.rules)
 
 
@@ -139,31 +139,3 @@ def require_same_map(version: str, name: str, ccsr: CcsrMap) -> None:
         f"The study labels notes by CCSR {version} ({name}), and here they would be labelled by "
         f"CCSR {ccsr.version} ({ccsr.name}). {fix}"
     )
-
-
-def read_own_codes(path: Path, scheme: Scheme) -> dict[str, Categories]:
-    """Read a clinic's table from local codes to categories, which ICD-10 codes may stand for."""
-    resolver = Resolver(scheme)
-
-    def fits(names: Sequence[str]) -> bool:
-        return bool(set(names) & set(_CODE_HEADERS) and set(names) & set(_CATEGORY_HEADERS))
-
-    def implied(cells: Sequence[str]) -> Sequence[str] | None:
-        return ("code", "category") if len(cells) == 2 and resolver.resolve(cells[1]) else None
-
-    table: dict[str, Categories] = {}
-    wanted = "'code' and 'category'. Give the table those two columns."
-    for row in read_rows(InputFile.at(path), ExpectedHeader(fits, wanted, implied)):
-        cells = row.by_header()
-        code = next((cells[name] for name in _CODE_HEADERS if name in cells), None)
-        target = next((cells[name] for name in _CATEGORY_HEADERS if name in cells), None)
-        typed = ";".join(map(str, target)) if isinstance(target, list) else str(target or "")
-        targets = parse_codes(typed, UNKNOWN_VERSION, resolver.is_known)
-        categories = resolver.categories_of(Code(target.text, 10) for target in targets)
-        if not (key := normalize_code(str(code or ""))) or categories is None:
-            raise InputError(
-                f"{path}, row {row.number}: it needs a code, and a category of the study or an "
-                "ICD-10 code that has one. Mend the row or remove it."
-            )
-        table[key] = tuple(dict.fromkeys((*table.get(key, ()), *categories)))
-    return table

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from sponge_core.codes.code_sets import parse_code_sets
 from sponge_core.codes.parsing import normalize_code
-from sponge_core.codes.resolver import Resolver, Scheme
+from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.scheme import Scheme
 from sponge_core.errors import InputError
 from sponge_core.tables.files import InputFile
 from sponge_core.tables.reader import read_rows
@@ -19,6 +21,17 @@ from sponge_core.tables.rows import Dialect, ExpectedHeader
 BUILT_IN_ONTOLOGY = "icd10cm"
 
 _CODE_COLUMNS = ("code", "icd10", "icd10cm", "icdcode", "category", "label", "id")
+# Further names for a label's column. The first of all the names that a table has is taken.
+_LABEL_COLUMNS = (
+    "codes",
+    "icd10codes",
+    "icdcodes",
+    "range",
+    "block",
+    "ccsr",
+    "ccsrcategory",
+    "icd9",
+)
 _TITLE_COLUMNS = ("term", "title", "description", "name")
 _ASIDES = re.compile(r"\([^)]*\)|\bNOS\b|[\[\]]")
 # The columns of ICD-10-CM's alphabetical indexes, and what each column of codes adds to a phrase.
@@ -59,7 +72,8 @@ def read_ontology(source: str, resolver: Resolver | None = None) -> list[Categor
     resolver = resolver or Resolver()
     if source == BUILT_IN_ONTOLOGY:
         return _built_in(resolver.scheme)
-    if not (terms := _with_categories(read_titled_codes(Path(source)), resolver)):
+    rows = list(read_titled_codes(Path(source)))
+    if not (terms := _with_categories(rows, resolver.for_codes(row.code for row in rows))):
         raise InputError(
             f"{source}: no row has a title for an ICD-10 code or a category of the study. Give a "
             "table with the columns code and title, or with no header and the code first."
@@ -74,12 +88,12 @@ def read_synonyms(resolver: Resolver | None = None) -> list[CategoryTitle]:
 
 @lru_cache(maxsize=2)
 def _built_in(scheme: Scheme) -> list[CategoryTitle]:
-    return _with_categories(_icd10cm(), Resolver(scheme))
+    return _with_categories(_icd10cm(), Resolver(scheme, edition="cm"))
 
 
 @lru_cache(maxsize=2)
 def _synonyms(scheme: Scheme) -> list[CategoryTitle]:
-    return _with_categories(_tabular_terms(), Resolver(scheme), by_ancestor=False)
+    return _with_categories(_tabular_terms(), Resolver(scheme, edition="cm"), by_ancestor=False)
 
 
 def _with_categories(
@@ -147,13 +161,16 @@ def read_titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode
     of labels, and only the first title of a row counts.
     """
 
+    code_columns = _CODE_COLUMNS + (_LABEL_COLUMNS if any_code else ())
+
     def implied(cells: Sequence[str]) -> Sequence[str] | None:
-        is_row = len(cells) > 1 and Resolver().resolve(cells[0])
+        is_set = any_code and any(codes.spans for codes in parse_code_sets(cells[:1]).values())
+        is_row = len(cells) > 1 and (is_set or Resolver().resolve(cells[0]))
         return ("code", *(f"column {n}" for n in range(len(cells) - 1))) if is_row else None
 
     def fits(names: Sequence[str]) -> bool:
         titled = any(name in names for name in _TITLE_COLUMNS)
-        coded = any(name in names for name in _CODE_COLUMNS[: None if titled else 1])
+        coded = any(name in names for name in code_columns[: None if titled else 1])
         return len(names) > 1 and (coded or _INDEX_COLUMNS.issubset(names))
 
     file = InputFile.at(path)
@@ -169,7 +186,7 @@ def read_titled_codes(path: Path, any_code: bool = False) -> Iterator[TitledCode
         if _INDEX_COLUMNS.issubset(named):
             yield from _index_titles(row.number, named, terms_above)
             continue
-        code = named.pop(next((name for name in _CODE_COLUMNS if name in named), ""), "")
+        code = named.pop(next((name for name in code_columns if name in named), ""), "")
         language = named.pop("language", "").strip().lower()
         titles = [named[name] for name in _TITLE_COLUMNS if name in named][:1] or [*named.values()]
         preferred = named.get("preferred", "").strip().lower() in ("1", "true", "yes", "y")

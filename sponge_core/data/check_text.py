@@ -11,6 +11,8 @@ _RESOLUTIONS = {
     "completions": "by the category that all their completions share",
     "unspecified": "as their unspecified completion",
     "ancestor": "as their nearest ancestor",
+    "who": "by Sponge's model-labelled map of WHO ICD-10",
+    "ambiguous": "with one meaning in WHO ICD-10 and another in ICD-10-CM",
     "own": "by the clinic's own table",
     "outside": "valid, but outside the study's labels",
     "ruled out": "marked as ruled out, and ignored",

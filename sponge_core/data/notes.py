@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sponge_core.codes.ccsr import ccsr_map
 from sponge_core.codes.labeller import Labeller
-from sponge_core.codes.labels import LabelSpace, read_own_codes
+from sponge_core.codes.labels import LabelSpace
+from sponge_core.codes.own_codes import read_own_codes
 from sponge_core.codes.parsing import FREE_TEXT, Code
 from sponge_core.codes.resolver import MODEL_LABELLED, UNSURE, CodeLabel, Resolver, ccsr_scheme
 from sponge_core.data.entries import Entry, distinct_codes

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sponge_core.codes.ccsr import category_titles
-from sponge_core.codes.resolver import CodeLabel, Resolver
+from sponge_core.codes.resolver import Resolver
 from sponge_core.errors import InputError
 from tests.support.tables import categories
 
@@ -16,6 +16,7 @@ from tests.support.tables import categories
         ("cir007", "CIR007", "exact"),
         (" i10 ", "CIR007", "exact"),
         ("I509", "CIR019", "exact"),
+        ("I64", "CIR020", "who"),
         ("I50", "CIR019", "completions"),
         ("C50.9", "NEO030", "completions"),
         ("K80.2", "DIG017", "completions"),
@@ -26,7 +27,7 @@ from tests.support.tables import categories
     ],
 )
 def test_the_steps_of_resolution(typed, category, way):
-    assert Resolver().resolve(typed) == CodeLabel(way, (category,))
+    assert Resolver().resolve(typed)[:2] == (way, (category,))
 
 
 @pytest.mark.parametrize("code", ["V10.1", "E859"])
