@@ -30,7 +30,7 @@ install: $(READY)
 # uv installs in half of pip's time, but reads none of pip's settings. So pip fetches torch, whose
 # build those settings choose, and installs everything if uv cannot reach an index.
 $(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sponge needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "Sponge needs Python 3.11 to 3.14. Try: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP_INSTALL) --no-deps torch uv
 	$(UV_INSTALL) --editable '.[dev]' || $(PIP_INSTALL) --editable '.[dev]'

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,19 @@ from clinic_node.checkpoints import model_files
 from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError
 from protocol.records import sha256
+from sponge_core.data.entries import normalize_note
 from sponge_core.evaluation.probabilities import probabilities
 from sponge_core.inference.predictor import choose_head
 from sponge_core.inference.scores import score_notes
 from sponge_core.model.sponge import Sponge
+
+
+class ProbabilityTable(pd.DataFrame):  # type: ignore[misc]
+    """A table of floats that gives None for NaN in `to_dict`, of which MLflow makes its JSON."""
+
+    def to_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the table as `DataFrame.to_dict` does, with None for each missing value."""
+        return pd.DataFrame(self).astype(object).where(self.notna(), None).to_dict(*args, **kwargs)
 
 
 class NoteModel:
@@ -24,26 +34,33 @@ class NoteModel:
         self._head = head
 
     def predict(self, notes: object) -> pd.DataFrame:
-        """Return each category's probability, with a row for each note. Empty notes get NaN."""
+        """Return each category's probability, with a row for each note. An empty note has none."""
         texts, model = _texts(notes), self._model
-        stripped = [text.strip() for text in texts]
+        stripped = [_as_read(text, number) for number, text in enumerate(texts, start=1)]
         rows = [row for row, text in enumerate(stripped) if text]
         scores = score_notes(model, list(filter(None, stripped)), [self._head], model.encoder.note)
         table = np.full((len(texts), len(model.labels)), np.nan)
         table[rows] = probabilities(scores[self._head].logits)
-        return pd.DataFrame(table, index=texts.index, columns=list(model.labels.titles))
+        return ProbabilityTable(table, index=texts.index, columns=list(model.labels.titles))
+
+
+def _as_read(text: str, number: int) -> str:
+    """Return a text as `sponge predict` would read it, or refuse one that is too long."""
+    # JSON can hold half of a surrogate pair, which no tokenizer takes.
+    return normalize_note(text.encode(errors="replace").decode(), f"Note {number}")
 
 
 def _texts(notes: object) -> pd.Series:
     """Return the texts in a string, a list of strings, or a table's `text` or only column."""
     try:
-        table = pd.DataFrame([notes] if isinstance(notes, str) else notes)
+        table = pd.DataFrame([notes] if isinstance(notes, str) else notes, dtype=object)
     except (ValueError, TypeError):
-        table = pd.DataFrame([notes])
+        # This is a single note. MLflow's server makes each of its values an array.
+        table = pd.DataFrame([notes], dtype=object).map(lambda value: np.asarray(value).tolist())
     if "text" in table or table.shape[1] == 1 or not len(table):
         texts = table.get("text", table.iloc[:, 0] if table.shape[1] else pd.Series())
         texts = texts.astype(object).where(texts.notna(), "")
-        if all(isinstance(text, str) for text in texts):
+        if texts.ndim == 1 and all(isinstance(text, str) for text in texts):
             return texts
     raise RefusedError("Give a note's text, a list of texts, or a table with a column `text`.")
 

@@ -5,6 +5,8 @@ import re
 import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 import yaml
@@ -22,6 +24,8 @@ MODEL, CARD, PICTURE = "checkpoint", "model-card.md", "lineage.png"
 # The loader is named by a string, so that the coordinator needs no torch, and must stay importable
 # for ever. The model has no signature: MLflow's check of one would quote the notes in its error.
 _FLAVOR = {"loader_module": "deploy.pyfunc", "config": {"backbone": "", "head": ""}}
+_REQUIREMENTS = "requirements.txt"
+_REQUIREMENTS_TITLE = "# The libraries of sponge-fleet "
 LONGEST_DESCRIPTION = 5000
 _NOTICES = {
     "withdrawn": "**Withdrawn. Do not use it.** Copies already pulled cannot be called back.",
@@ -54,7 +58,10 @@ class Artifacts:
         return self.history.status_of(self.checkpoint) == "withdrawn"
 
     def write(self, parts: Collection[str], card: str) -> None:
-        """Replace those of `MODEL`, `CARD` and `PICTURE` that are in `parts`."""
+        """Replace those of `MODEL`, `CARD` and `PICTURE` that are in `parts`.
+
+        The model's requirements are always written, since they change with Sponge's version.
+        """
         if MODEL in parts:
             if self._exists(MODEL):
                 self.repository.delete_artifacts(MODEL)
@@ -63,6 +70,7 @@ class Artifacts:
                 self.repository.log_artifact(str(path), f"{MODEL}/files")
             for name, content in self._small_files().items():
                 self._write_file(name, content, MODEL)
+        self._write_file(_REQUIREMENTS, _requirements().encode(), MODEL)
         if CARD in parts:
             self._write_file(CARD, card.encode())
         if PICTURE in parts:
@@ -82,6 +90,10 @@ class Artifacts:
                 self.repository.download_artifacts(name, folder)
             paths = (path for path in Path(folder).rglob("*") if path.is_file())
             actual = {path.relative_to(folder).as_posix(): file_digest(path) for path in paths}
+            if _should_be_current(Path(folder, MODEL, _REQUIREMENTS)):
+                expected[f"{MODEL}/{_REQUIREMENTS}"] = sha256(_requirements().encode())
+            else:
+                actual.pop(f"{MODEL}/{_REQUIREMENTS}", None)
         yield from differences(actual, expected)
         if not self._exists(PICTURE):
             yield PICTURE, None, "a picture"
@@ -102,6 +114,30 @@ class Artifacts:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, name).write_bytes(content)
             self.repository.log_artifact(str(Path(folder, name)), under)
+
+
+@cache
+def _requirements() -> str:
+    """Return the model's requirements file.
+
+    Sponge's own name is only a comment: on a package index it could be a stranger's package.
+    """
+    libraries = [line for line in metadata.requires("sponge-fleet") or () if "extra ==" not in line]
+    lines = (
+        f"{_REQUIREMENTS_TITLE}{metadata.version('sponge-fleet')}.",
+        "# The model also needs Sponge itself, which is on no package index. Install it from its",
+        "# source: pip install --constraint SOURCE/constraints.txt SOURCE",
+        *libraries,
+    )
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _should_be_current(requirements: Path) -> bool:
+    """Return whether a requirements file is there, and is not that of another version of Sponge."""
+    if not requirements.is_file():
+        return False
+    title = requirements.read_text("utf-8", "replace").partition("\n")[0]
+    return not title.startswith(_REQUIREMENTS_TITLE) or _requirements().startswith(f"{title}\n")
 
 
 def model_card(checkpoint: Manifest, history: History, origin: str, picture: str) -> str:

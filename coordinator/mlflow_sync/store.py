@@ -12,11 +12,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
-from mlflow import MlflowClient
+from alembic.script import ScriptDirectory
+from mlflow import MlflowClient, __version__
+from mlflow.store import db_migrations
 
+from coordinator.mlflow_sync.ui_access import access_settings, names_of
 from protocol.errors import RefusedError, RunError
 from protocol.rpc.credentials import address_of
 
@@ -44,6 +48,7 @@ class EmbeddedStore:
         logging.getLogger("alembic").setLevel(logging.ERROR)
         if not self.database.exists():
             self._create()
+        self._require_known_schema()
         self._correct_paths()
         return MlflowClient(tracking_uri=self.uri, registry_uri=self.uri)
 
@@ -59,6 +64,22 @@ class EmbeddedStore:
         staged.replace(self.database)
         shutil.rmtree(staged.parent)
 
+    def _require_known_schema(self) -> None:
+        """Refuse, before anything is written, a store that another version of MLflow made."""
+        with closing(sqlite3.connect(self.database, timeout=60)) as database:
+            (found,) = database.execute("SELECT max(version_num) FROM alembic_version").fetchone()
+        newest, *older = _schema_versions()
+        if found == newest:
+            return
+        age, keep = "a newer", "install that MLflow"
+        if found in older:
+            age, keep = "an older", f"run `mlflow db upgrade {self.uri}`"
+        raise RunError(
+            f"The MLflow store in {self.folder} was made by {age} MLflow than this one, which is "
+            f"{__version__}. Delete that folder, and Sponge rebuilds it from the ledger. To keep "
+            f"what people added to it, {keep} instead."
+        )
+
     def _correct_paths(self) -> None:
         """Correct MLflow's absolute paths if the run folder has been renamed or copied."""
         with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
@@ -73,6 +94,13 @@ class EmbeddedStore:
             database.execute("INSERT INTO sponge_place VALUES (?)", (self.artifacts,))
 
 
+@cache
+def _schema_versions() -> list[str]:
+    """Return the versions of the database that the installed MLflow knows, the newest first."""
+    migrations = ScriptDirectory(Path(db_migrations.__file__).parent)
+    return [migration.revision for migration in migrations.walk_revisions()]
+
+
 def _uri(database: Path) -> str:
     return f"sqlite:///{quote(str(database))}"
 
@@ -80,7 +108,8 @@ def _uri(database: Path) -> str:
 @contextmanager
 def serving_ui(folder: Path, host: str, port: int) -> Iterator[str]:
     """Run MLflow's web server, and yield its address once it answers. Port 0 is any free port."""
-    store, port = EmbeddedStore(folder), _free_port(host, port)
+    store, host = EmbeddedStore(folder), host.strip("[]")
+    address, port = _free_address(host, port)
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--workers=1", "--no-serve-artifacts"),
         *(f"--backend-store-uri={store.uri}", f"--default-artifact-root={store.artifacts}"),
@@ -88,6 +117,7 @@ def serving_ui(folder: Path, host: str, port: int) -> Iterator[str]:
     ]
     # The job runner would start a dozen more processes, for features that Sponge does not use.
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment |= access_settings(names_of(host, address), port, os.environ)
     log = folder / "server.log"
     with log.open("wb") as output:
         server = subprocess.Popen(
@@ -102,11 +132,12 @@ def serving_ui(folder: Path, host: str, port: int) -> Iterator[str]:
         server.wait()
 
 
-def _free_port(host: str, port: int) -> int:
+def _free_address(host: str, port: int) -> tuple[str, int]:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         with socket.create_server((host, port), family=family) as probe:
-            return int(probe.getsockname()[1])
+            address, port = probe.getsockname()[:2]
+            return address, port
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
         raise RefusedError(

@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from urllib.parse import urlsplit
 
 from filelock import FileLock
 from sqlalchemy.exc import SQLAlchemyError
@@ -29,6 +28,7 @@ def sync_mlflow(
     """
     from mlflow import MlflowClient, MlflowException
 
+    from coordinator.mlflow_sync.failures import server_failure, store_failure
     from coordinator.mlflow_sync.store import EmbeddedStore
     from coordinator.mlflow_sync.sync import StudySync
 
@@ -46,11 +46,9 @@ def sync_mlflow(
                 study = StudySync(client, history, run.registry.files, artifact_root)
                 discrepancies += study.sync(thorough)
     except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
-        host = urlsplit(url or "").netloc.rpartition("@")[2]  # The address may hold a password.
-        suspect = f"the server at {host}" if url else f"the disk, or delete {run.mlflow}"
+        cause = server_failure(error, url) if url else store_failure(error, run.mlflow)
         raise RunError(
-            f"MLflow could not be updated ({type(error).__name__}). Check {suspect}, and "
-            f"run `sponge audit sync {run.path}`."
+            f"MLflow could not be updated: {cause}. Then run `sponge audit sync {run.path}`."
         ) from error
     for discrepancy in () if thorough else discrepancies:
         _log.warning("MLflow had been changed, and is put right. %s", discrepancy)

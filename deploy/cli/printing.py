@@ -33,8 +33,9 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
 
 
 def print_exported(checkpoint: "Checkpoint", out: Path) -> None:
-    """Say which checkpoint was exported to the folder `out`."""
+    """Say which checkpoint was exported to the folder `out`, and which clinics shaped it."""
     print(f"Exported {checkpoint.sequence or 'genesis'} ({checkpoint.id[:12]}) to {out}")
+    print(checkpoint.origin)
 
 
 def print_warnings(warnings: Iterable[str]) -> None:

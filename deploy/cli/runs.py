@@ -28,7 +28,10 @@ _DRY_RUN = (
 _MESSAGES = "Copy every message between the coordinator and the clinics to RUN/messages."
 _RAY = "Run the clinics on the Ray cluster with this head. Use one of that cluster's machines."
 _GPU_SHARE = "The share of one GPU that each clinic takes, from 0 to 1. By default, a whole one."
-_HOST = "The address to listen on. The pages ask for no password, so others who reach it can read."
+_HOST = (
+    "The address to listen on, or 0.0.0.0 for all of this machine's. The pages ask for no "
+    "password, so all who reach them can read and change MLflow's copy."
+)
 _CACHED = (
     "A node's folder or a simulation's run folder, whose encoded notes are deleted. Without it, "
     "your own cache of genesis models and encoded public titles is deleted."

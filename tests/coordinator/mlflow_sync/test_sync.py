@@ -2,11 +2,15 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import mlflow
 import pandas as pd
 import pytest
+from mlflow.pyfunc.scoring_server import invocations
+from packaging.requirements import Requirement
 
 import sponge
 from coordinator.mlflow_sync.artifacts import escape_markdown
@@ -14,6 +18,7 @@ from coordinator.mlflow_sync.store import EmbeddedStore
 from coordinator.mlflow_sync.targets import sync_mlflow, syncing_in_background
 from coordinator.run_folder import RunFolder
 from protocol.errors import RefusedError, RunError
+from sponge_core.errors import InputError
 from tests.support.direct import InProcessRun
 from tests.support.studies import markers_in, write_study
 
@@ -101,7 +106,7 @@ def test_a_broken_store_only_warns(study, tmp_path, caplog):
         run.step()
     (warning,) = [record.message for record in caplog.records if record.name == "sponge"]
     assert "goes on without MLflow" in warning
-    assert f"delete {run.folder.mlflow}" in warning
+    assert f"damaged. Delete {run.folder.mlflow}" in warning
 
 
 @pytest.fixture
@@ -208,8 +213,77 @@ def test_a_version_predicts_as_its_export_does_and_holds_no_pickle(synced, study
     assert stored == {
         "MLmodel",
         "manifest.json",
+        "requirements.txt",
         *(f.sha256 for f in synced.history.latest.files),
     }
+
+
+def final_source(folder):
+    store = EmbeddedStore(folder / "mlflow")
+    return store.client().get_model_version_by_alias(NAME, "final").source
+
+
+def test_a_served_version_answers_valid_json(synced):
+    model = mlflow.pyfunc.load_model(final_source(synced.path))
+
+    def ask(body, kind="application/json"):
+        answer = invocations(body if kind == "text/csv" else json.dumps(body), kind, model, None)
+        rows = json.loads(answer.response, parse_constant=pytest.fail)["predictions"]
+        return [{type(value) for value in row.values()} for row in rows]
+
+    scored, empty = {float}, {type(None)}
+    assert ask({"inputs": ["gout", "", " \n", None]}) == [scored, empty, empty, empty]
+    assert ask({"inputs": ""}) == ask({"instances": [{"text": ""}]}) == [empty]
+    assert ask({"inputs": {"text": "gout"}}) == [scored]
+    assert ask({"inputs": ["\ud83d", "\u200b", "a\0b"]}) == [scored] * 3
+    assert ask({"dataframe_records": [{"text": None}, {"text": "gout"}]}) == [empty, scored]
+    assert ask("id,text\n1,\n2,gout\n", "text/csv") == [empty, scored]
+    assert model.predict(["gout", ""]).to_numpy().dtype == float
+    with pytest.raises(InputError, match="Note 2: the text has over 1,000,000 characters"):
+        model.predict(["gout", "x" * 1_000_001])
+    with pytest.raises(RefusedError, match="column `text`"):
+        model.predict(pd.DataFrame([["gout", "asthma"]], columns=["text", "text"]))
+
+
+def test_the_requirements_name_public_libraries_and_are_kept_current(copy):
+    path = Path(mlflow.pyfunc.get_model_dependencies(final_source(copy)))
+    text = path.read_text()
+    names = {Requirement(line).name for line in text.splitlines() if not line.startswith("#")}
+    assert {"torch", "transformers", "adapters", "mlflow"} <= names
+    assert not {"sponge-fleet", "pytest"} & names
+    assert path.is_relative_to(copy)
+    path.write_text(f"{text}stranger\n")
+    (change,) = sponge.audit_sync(copy)
+    assert "checkpoint/requirements.txt" in str(change)
+    # What an earlier Sponge wrote, or did not write, is no one's change.
+    for make_earlier in (path.unlink, lambda: path.write_text(text.replace(".\n", "rc1.\n", 1))):
+        make_earlier()
+        assert (sponge.audit_sync(copy), path.read_text()) == ([], text)
+
+
+def execute(statement):
+    def change(database):
+        with closing(sqlite3.connect(database)) as connection, connection:
+            connection.execute(statement)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (execute("UPDATE alembic_version SET version_num = 'f00d'"), "made by a newer MLflow"),
+        (execute("UPDATE alembic_version SET version_num = '451aebb31d03'"), "mlflow db upgrade"),
+        (lambda database: database.write_bytes(database.read_bytes()[:9000]), "is damaged"),
+        (lambda database: database.write_bytes(b""), "is damaged"),
+    ],
+)
+def test_a_store_that_cannot_be_used_is_left_alone_and_the_cause_named(cli, copy, spoil, cause):
+    spoil(database := copy / "mlflow/mlflow.db")
+    before = database.read_bytes()
+    for command in (("audit", "sync"), ("ui",)):
+        cli(*command, copy).refused(cause, "Delete", copy / "mlflow", status=1)
+    assert database.read_bytes() == before
 
 
 def test_a_name_cannot_become_a_link():
