@@ -47,6 +47,7 @@ def _answer(node: Node, message: Message, progress: Progress) -> RecordDict:
 
     result, new_files = node.run_job(request.offer, files, request.chain, job_progress)
     if request.receipt:
-        node.state.receipts.append(request.receipt, node.settings.authority)
+        receipt = request.receipt.dated(request.receipt_time)
+        node.state.receipts.append(receipt, node.settings.authority)
     release = Release.of_result(result, node.state.signer())
     return pack(JobReply(result=result, release=release), new_files)

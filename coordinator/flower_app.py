@@ -97,7 +97,9 @@ class _Dispatcher:
         files = [registry.files.get(digest) for digest in digests if digest in missing.files]
         history = registry.histories()[offer.job.study]
         chain = history.chain(offer.parent) if offer.job.kind == "train" else ()
-        request = JobRequest(offer=offer, chain=tuple(chain), receipt=registry.state().receipt)
+        receipt = registry.state().receipt
+        made = receipt.time.isoformat() if receipt and receipt.time else ""
+        request = JobRequest(offer=offer, chain=tuple(chain), receipt=receipt, receipt_time=made)
         sent = self._send(self.nodes[offer.job.clinic], offer.job.kind, pack(request, files))
         self.waiting[sent] = (offer, len(offer.canonical()) + sum(map(len, files)))
 

@@ -34,6 +34,8 @@ class JobRequest(Record):
     offer: JobOffer
     chain: tuple[SignedCheckpoint, ...]
     receipt: Receipt | None
+    receipt_time: str = ""
+    """When the receipt's entry was made, in ISO 8601."""
 
 
 class JobReply(Record):

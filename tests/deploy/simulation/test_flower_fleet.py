@@ -18,6 +18,7 @@ import pytest
 
 import sponge
 from coordinator.run_folder import RunFolder
+from protocol.signing.ledger import ReceiptLog
 from tests.support.direct import weights_of
 from tests.support.fork_server import forked_process_of
 from tests.support.processes import (
@@ -90,7 +91,9 @@ def test_each_node_has_receipts_that_prove_the_run(simulated):
         simulated.run, receipts=[*simulated.run.glob("nodes/*")], clinics=nodes
     )
     assert (verification.ok, len(verification.signers), len(verification.warnings)) == (True, 3, 1)
-    assert len((simulated.run / "nodes/east/receipts.jsonl").read_text().splitlines()) > 1
+    receipts = ReceiptLog(simulated.run / "nodes/east/receipts.jsonl").read()
+    assert len(receipts) > 1
+    assert all(receipt.time for receipt in receipts)
 
 
 def test_every_socket_is_on_loopback(simulated):
