@@ -62,6 +62,7 @@ class DataSettings(Record):
     term_model: str | None = Field(None, exclude_if=is_unset)
     term_backbone: str | None = Field(None, exclude_if=is_unset)
     corrections: str | None = Field(None, exclude_if=is_unset)
+    icd10_edition: str | None = Field(None, exclude_if=is_unset)
 
     def with_absolute_paths(self, resolve: Callable[[str], Path]) -> "DataSettings":
         """Return only the data settings, with each file name made an absolute path by `resolve`."""

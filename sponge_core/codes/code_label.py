@@ -8,7 +8,7 @@ Categories = tuple[str, ...]
 
 GUESSED_WAYS = ("unspecified", "ancestor", "who", "ambiguous")
 _RESOLVED_WAYS = ("exact", "completions", *GUESSED_WAYS, "own", "outside")
-CODE_WAYS = (*_RESOLVED_WAYS, "ruled out", "unmapped")
+CODE_WAYS = (*_RESOLVED_WAYS, "ruled out", "unmapped", "skipped")
 PHRASE_WAYS = MODEL_LABELLED, CORRECTED, UNSURE = "model-labelled", "corrected", "unsure"
 
 
@@ -25,4 +25,4 @@ class CodeLabel(NamedTuple):
     @property
     def known(self) -> bool:
         """Whether the code is a diagnosis that was understood, even if it has no category."""
-        return self.way not in ("ruled out", "unmapped", UNSURE)
+        return self.way not in ("ruled out", "unmapped", "skipped", UNSURE)

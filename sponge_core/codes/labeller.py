@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 
 from sponge_core.codes import parsing
-from sponge_core.codes.resolver import CodeLabel, Resolver
+from sponge_core.codes.code_label import CodeLabel
+from sponge_core.codes.resolver import Resolver
 from sponge_core.errors import InputError
 
-_LIKE_ICD9 = re.compile(r"E[89]\d\d(\.?\d)?|V\d\d(\.?\d\d?)?", re.IGNORECASE)
+LIKE_ICD9 = re.compile(r"E[89]\d\d(\.?\d)?|V\d\d(\.?\d\d?)?", re.IGNORECASE)
 
 
 class Labeller:
@@ -35,6 +36,8 @@ class Labeller:
         """Return the code's label in each ICD version that it may belong to."""
         if code.version == parsing.FREE_TEXT:
             return [self._phrases[code.text]]
+        if code.skipped:
+            return [CodeLabel("skipped")]
         if self._resolver.is_ruled_out(code):
             return [CodeLabel("ruled out")]
         matches = self._resolver.by_version(code)
@@ -46,7 +49,7 @@ class Labeller:
         if (
             only_icd10
             and code.version == parsing.UNKNOWN_VERSION
-            and _LIKE_ICD9.fullmatch(code.text)
+            and LIKE_ICD9.fullmatch(code.text)
         ):
             # Among ICD-9 codes, E859 is an external cause with no category, and not amyloidosis.
             labels.append(CodeLabel("unmapped", version=9))

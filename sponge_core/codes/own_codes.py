@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from sponge_core.codes.cells import read_cell
 from sponge_core.codes.code_label import Categories
 from sponge_core.codes.code_sets import CodeSet, parse_code_sets
 from sponge_core.codes.code_table import CodeTable
-from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, normalize_code, parse_codes
+from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, normalize_code
 from sponge_core.codes.resolver import OwnCodes, Resolver
 from sponge_core.codes.scheme import Scheme
 from sponge_core.errors import InputError
@@ -61,7 +62,7 @@ def _rows(path: Path, resolver: Resolver) -> Iterator[tuple[str, Categories]]:
         code = str(next((cells[name] for name in _CODE_HEADERS if name in cells), None) or "")
         target = next((cells[name] for name in _CATEGORY_HEADERS if name in cells), None)
         typed = ";".join(map(str, target)) if isinstance(target, list) else str(target or "")
-        targets = parse_codes(typed, UNKNOWN_VERSION, resolver.is_known)
+        targets = [c for c in read_cell(typed, UNKNOWN_VERSION, resolver) if not c.skipped]
         categories = resolver.categories_of(Code(target.text, 10) for target in targets)
         if not normalize_code(code) or categories is None:
             raise InputError(

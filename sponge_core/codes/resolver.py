@@ -107,18 +107,13 @@ class Resolver:
         return tuple(dict.fromkeys(categories)) if matches and all(matches) else None
 
     def is_ruled_out(self, code: parsing.Code) -> bool:
-        """Return whether a German mark rules the code out, even one joined to it: `I10.90A`."""
-        if code.ruled_out or not (
-            joined := _JOINED_MARKS.fullmatch(parsing.normalize_code(code.text))
-        ):
+        """Return whether a code is ruled out. The first rules took any unknown last A for that."""
+        if code.ruled_out or self.rules != FIRST_RULES:
             return code.ruled_out
+        if not (joined := _JOINED_MARKS.fullmatch(parsing.normalize_code(code.text))):
+            return False
         match = self.resolve(code.text)
         return "A" in joined.groups() and (match is None or match.way == "ancestor")
-
-    def has_lost_a_zero(self, number: str) -> bool:
-        """Return whether a cell that was stored as this number may have been another ICD-9 code."""
-        padded = (self.scheme.in_icd9(zeros + number) for zeros in ("0", "00"))
-        return not self.is_known(number) and any(match and match.way == "exact" for match in padded)
 
     def _by_version(self, code: parsing.Code) -> dict[int, CodeLabel]:
         """Resolve a code in each ICD version that it fits. A code outside ICD is filed under 10."""

@@ -1,14 +1,17 @@
 """`sponge data check`: a summary of a file of notes, as every other command will read it."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 from sponge_core.codes.ccsr import ccsr_map
+from sponge_core.codes.code_label import CODE_WAYS, PHRASE_WAYS, CodeLabel
 from sponge_core.codes.labels import LabelSpace
-from sponge_core.codes.resolver import CODE_WAYS, PHRASE_WAYS, CodeLabel
+from sponge_core.codes.parsing import ANOTHER_SYSTEM, WORDS, Code, shown
 from sponge_core.data.notes import Note, NoteFile
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.files import StrPath
@@ -16,6 +19,8 @@ from sponge_core.split_names import SPLITS
 
 RARE_BELOW = 11
 ROWS_SHOWN = 10
+
+_REASONS = {"ruled out": "marked as ruled out", "outside": "outside the study's labels"}
 
 
 @dataclass(frozen=True)
@@ -36,13 +41,17 @@ class ReadAs:
 
 @dataclass(frozen=True)
 class CodeCheck:
-    """How one code, as it was typed, was resolved, and how many notes have it."""
+    """How one code, as it was typed, was resolved, and how many notes or rows have it."""
 
     code: str
     icd_version: int | None
     way: str
     categories: tuple[str, ...]
     notes: int
+    reason: str | None = None
+    """Why the code is not a label, if it is not."""
+    read_as: str | None = None
+    """For a guess, the code whose categories were taken."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +83,15 @@ class DataCheck:
     titles: dict[str, str]
     rare: list[str]
     resolved: dict[str, int]
-    """How many of the notes' codes were resolved in each way."""
+    """How many of the file's codes were resolved in each way. `skipped` ones were not tried."""
     codes: list[CodeCheck]
     left_out: dict[str, NoteRows]
     shared_texts: list[dict[str, NoteRows]]
     """Each text that stands in several splits, with its notes in each."""
     in_words: dict[str, int]
     """How many diagnoses in words were labelled in each way. No other field counts them."""
+    icd10_edition: str | None = None
+    """`who` or `cm`, if the settings or the codes tell whose ICD-10 the file has."""
 
 
 def check_data(notes: StrPath, *, labels: StrPath | None = None, **reading: Any) -> DataCheck:
@@ -89,7 +100,8 @@ def check_data(notes: StrPath, *, labels: StrPath | None = None, **reading: Any)
     `labels` is a table of a study's own labels, and `reading` are the fields of `ReadOptions`.
     """
     options = ReadOptions.of(**reading)
-    space = None if labels is None else LabelSpace.of_table(Path(labels))
+    ccsr = ccsr_map(options.ccsr_file)
+    space = None if labels is None else LabelSpace.of_table(Path(labels), ccsr)
     file = NoteFile(Path(notes), options, space, keep_texts=False)
     return _summarize(file, space.titles if space else {})
 
@@ -105,7 +117,10 @@ def _summarize(file: NoteFile, study_titles: Mapping[str, str]) -> DataCheck:
         "no code": [note for note in notes if note.length and not note.codes],
         "no usable code": [n for n in notes if n.length and n.codes and not n.usable],
     }
-    ways = Counter(label.way for note in notes for label in note.labelled)
+    pairs = _labelled_codes(file)
+    ways: Counter[str] = Counter()
+    for (_, label, _), count in pairs.items():
+        ways[label.way] += count
     warnings = file.warnings()
     empty = (split for split in SPLITS if not splits[split])
     warnings += [f"The {name} split is empty. A clinic that trains needs it." for name in empty]
@@ -127,10 +142,11 @@ def _summarize(file: NoteFile, study_titles: Mapping[str, str]) -> DataCheck:
         titles={category: titles[category] for category in categories},
         rare=[category for category, count in categories.items() if count < RARE_BELOW],
         resolved={way: ways[way] for way in CODE_WAYS},
-        codes=_code_checks(notes),
+        codes=_code_checks(pairs),
         left_out={reason: _rows(group) for reason, group in reasons.items() if group},
         shared_texts=shared,
         in_words={way: ways[way] for way in PHRASE_WAYS if file.reading.term_model},
+        icd10_edition=file.edition,
     )
 
 
@@ -145,19 +161,51 @@ def _read_as(file: NoteFile) -> ReadAs:
 
 def _unmapped_codes(note: Note) -> set[str]:
     labelled = zip(note.codes, note.labelled, strict=True)
-    return {code.text for code, label in labelled if label.way == "unmapped"}
+    return {shown(code) for code, label in labelled if label.way == "unmapped"}
 
 
-def _code_checks(notes: Sequence[Note]) -> list[CodeCheck]:
-    counts: Counter[tuple[str, CodeLabel]] = Counter()
-    for note in notes:
-        counts.update(zip((code.text for code in note.codes), note.labelled, strict=True))
+def _labelled_codes(file: NoteFile) -> Counter[tuple[Code, CodeLabel, bool]]:
+    """Count every code of the file, with its label and whether its note is empty."""
+    counts: Counter[tuple[Code, CodeLabel, bool]] = Counter()
+    for note in file.notes:
+        counts.update(zip(note.codes, note.labelled, repeat(not note.length)))
+    counts.update({(code, CodeLabel("skipped"), False): n for code, n in file.unread.items()})
+    return counts
+
+
+def _code_checks(codes: Mapping[tuple[Code, CodeLabel, bool], int]) -> list[CodeCheck]:
+    counts: Counter[tuple[str, CodeLabel, str]] = Counter()
+    for (code, label, is_empty), count in codes.items():
+        reason = _reason(code, label) or "in a note with no text" * is_empty
+        counts[code.text if label.known else shown(code), label, reason] += count
     ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     return [
-        CodeCheck(text, label.version or None, label.way, label.categories, count)
-        for (text, label), count in ordered
+        CodeCheck(
+            text,
+            label.version or None,
+            label.way,
+            label.categories,
+            count,
+            reason or None,
+            label.read_as or None,
+        )
+        for (text, label, reason), count in ordered
         if label.way not in PHRASE_WAYS
     ]
+
+
+def _reason(code: Code, label: CodeLabel) -> str:
+    """Return why a code gives no category, or nothing if it gives one."""
+    if label.way != "unmapped":
+        return code.skipped or _REASONS.get(label.way, "")
+    if code.version == ANOTHER_SYSTEM:
+        return f"a code of {code.system or 'another system'}, not ICD-9 or ICD-10"
+    if shown(code) == WORDS:
+        return "words with no code"
+    if re.fullmatch(r"\w\d\d[\d.]*-\w\d\d[\d.]*", code.text):
+        return "a range, not one code"
+    version = label.version or code.version
+    return f"no category for it in {f'ICD-{version}' if version else 'ICD-9 or ICD-10'}"
 
 
 def _shared_texts(notes: Sequence[Note]) -> list[dict[str, NoteRows]]:

@@ -1,11 +1,15 @@
 """Formats the result of `sponge data check` as text for a hospital's data team."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from sponge_core.codes.code_label import GUESSED_WAYS
 from sponge_core.data.check import ROWS_SHOWN, DataCheck, NoteRows
 from sponge_core.text_tables import table_lines
 
 _CHARACTERS_SHOWN = 60
+_CODES_SHOWN = 50
+_EDITIONS = {"who": "WHO, or of a national edition", "cm": "ICD-10-CM"}
 _RESOLUTIONS = {
     "exact": "as they are",
     "completions": "by the category that all their completions share",
@@ -17,6 +21,7 @@ _RESOLUTIONS = {
     "outside": "valid, but outside the study's labels",
     "ruled out": "marked as ruled out, and ignored",
     "unmapped": "with no category, and ignored",
+    "skipped": "not read as a note's code",
     "model-labelled": "model-labelled",
     "corrected": "as the hospital corrected them",
     "unsure": "unsure, and ignored",
@@ -51,7 +56,7 @@ def check_lines(check: DataCheck) -> Iterator[str]:
     yield from _section("The same text in several splits", shared)
     if check.warnings:
         yield "\nWarnings"
-        yield from (f"  {warning}" for warning in check.warnings)
+        yield from (f"  {_printable(warning, 1000)}" for warning in check.warnings)
 
 
 def _format_lines(check: DataCheck) -> Iterator[str]:
@@ -73,26 +78,46 @@ def _code_lines(check: DataCheck) -> Iterator[str]:
     total = sum(check.resolved.values())
     counts = {_RESOLUTIONS[way]: count for way, count in check.resolved.items()}
     counts["of all these, ICD-9-CM"] = sum(c.notes for c in check.codes if c.icd_version == 9)
-    if rows := [(f"  {how}", n, f"{n / total:.1%}") for how, n in counts.items() if n]:
+    if rows := [(f"  {how}", n, _share(n, total)) for how, n in counts.items() if n]:
         yield f"\nHow the {total} codes were read"
         yield from table_lines(rows)
+    if check.icd10_edition:
+        yield f"ICD-10 codes were read as those of {_EDITIONS[check.icd10_edition]}."
     guessed = [
-        (_printable(code.code), code.way, ", ".join(code.categories), code.notes)
+        (
+            _printable(code.code),
+            code.way,
+            code.read_as or "",
+            ", ".join(code.categories),
+            code.notes,
+        )
         for code in check.codes
-        if code.way in ("unspecified", "ancestor")
+        if code.way in GUESSED_WAYS
     ]
-    yield from _section("Codes whose category is a guess", guessed, left=3)
-    unmapped = [(_printable(code), notes) for code, notes in check.unmapped.items()]
-    yield from _section("Codes with no category", unmapped)
+    yield from _section("Codes whose category is a guess", guessed, left=4, most=len(guessed))
+    unused: Counter[tuple[str, str]] = Counter()
+    for code in check.codes:
+        if code.reason and code.way != "outside":
+            unused[_printable(code.reason, 100), _printable(code.code)] += code.notes
+    for reason in dict.fromkeys(reason for reason, _ in unused):
+        listed = [(code, count) for (why, code), count in unused.most_common() if why == reason]
+        yield from _section(f"Codes that give no label ({reason})", listed, most=_CODES_SHOWN)
 
 
-def _section(heading: str, rows: Sequence[Sequence[object]], left: int = 1) -> Iterator[str]:
+def _share(count: int, total: int) -> str:
+    """Return a percentage that is never rounded up to 100, or down to 0."""
+    return f"{1 if count == total else min(max(count / total, 0.001), 0.999):.1%}"
+
+
+def _section(
+    heading: str, rows: Sequence[Sequence[object]], left: int = 1, most: int = ROWS_SHOWN
+) -> Iterator[str]:
     """Yield a heading and the first few rows, or nothing if there are no rows."""
     if rows:
-        hidden = len(rows) - ROWS_SHOWN
+        hidden = len(rows) - most
         hint = f", of which --json gives the other {hidden}" if hidden > 0 else ""
         yield f"\n{heading}: {len(rows)}{hint}"
-        yield from table_lines([(f"  {first}", *rest) for first, *rest in rows[:ROWS_SHOWN]], left)
+        yield from table_lines([(f"  {first}", *rest) for first, *rest in rows[:most]], left)
 
 
 def _row_numbers(rows: NoteRows, unit: str) -> str:
@@ -101,8 +126,8 @@ def _row_numbers(rows: NoteRows, unit: str) -> str:
     return f"{units} {', '.join(map(str, rows.rows))}{more}"
 
 
-def _printable(text: str) -> str:
+def _printable(text: str, longest: int = _CHARACTERS_SHOWN) -> str:
     """Shorten text from the file, and blank out characters that could control the terminal."""
-    if len(text) > _CHARACTERS_SHOWN:
-        text = f"{text[: _CHARACTERS_SHOWN - 1]}…"
+    if len(text) > longest:
+        text = f"{text[: longest - 1]}…"
     return "".join(character if character.isprintable() else " " for character in text)

@@ -1,59 +1,40 @@
-"""Reading a table of notes or diagnoses: which column holds what, and what each row says."""
+"""Reading a table of notes or diagnoses: what each of its rows says."""
 
 import re
-import unicodedata
+from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, icd_version, parse_codes
+from sponge_core.codes.cells import read_cell
+from sponge_core.codes.parsing import UNKNOWN_VERSION, Code
 from sponge_core.codes.resolver import Resolver
-from sponge_core.data.free_text import phrases_in
+from sponge_core.data import limits
+from sponge_core.data.code_columns import (
+    CodeColumn,
+    code_columns,
+    diagnosis_places,
+    other_system_places,
+)
+from sponge_core.data.columns import (
+    ALL_HEADERS,
+    USUAL_HEADERS,
+    find_fields,
+    has_usual_header,
+    visit_columns,
+)
 from sponge_core.data.read_options import ReadOptions
+from sponge_core.data.row_codes import RowCodes
+from sponge_core.data.unread import UnreadColumns
 from sponge_core.errors import InputError
+from sponge_core.placeholders import is_placeholder
 from sponge_core.split_names import SPLIT_NAMES, Split
 from sponge_core.tables.files import InputFile
 from sponge_core.tables.reader import read_rows
-from sponge_core.tables.rows import (
-    ExpectedHeader,
-    Number,
-    Row,
-    TableInfo,
-    normalize_header,
-    normalize_headers,
-)
+from sponge_core.tables.rows import ExpectedHeader, Row, TableInfo, cell_text, normalize_header
 
-LONGEST_NOTE = 1_000_000
-MOST_CODES = 1_000
-
-_NO_VALUE = ("NULL", "\\N", "NaN", "nan", "NA", "N/A", "#N/A", "None", "null")
-# Each field's usual headers, in groups. An earlier group wins, and two in one group are ambiguous.
-_HEADERS = {
-    "id": ("id", "noteid documentid docid reportid", "filename file articleid caseid recordid"),
-    "patient_id": (
-        "patientid",
-        "subjectid personid patid mrn patientnumber",
-        "patient subject pid",
-    ),
-    "text": (
-        "text",
-        "notetext documenttext reporttext clinicalnote clinicaltext fulltext texto testo текст",
-        "note notes report narrative dischargesummary",
-    ),
-    "split": ("split", "fold subset"),
-    "language": ("language", "lang"),
-    "icd_version": ("icdversion", "codeversion"),
-}
-_CODES_HEADER = re.compile(
-    r"(?:primary|principal|main|secondary|other)?"
-    r"(?P<stem>code|(?:icd|cie|cim|mkb|мкб)(?P<version>9|10)?(?:cm|gm)?(?:code|dx)?"
-    r"|(?:dx|diag|diagnosis)code|ccsr|(?P<vague>dx|diag|diagnos[ie]s|diagnose|label))s?"
-    r"(?P<number>\d{1,3})?"
-)
-_PHRASES_HEADER = re.compile(
-    r"(?:term|phrase|(?:primary|principal|main|secondary|other)?(?:dx|diag|diagnos[ie]s|diagnose)"
-    r"(?:text|term|freetext)?)s?\d{0,3}"
-)
+_PLAIN_FIELDS = ("id", "text", "patient_id", "split", "language", "join", "group")
+_SEVERAL_CODES = re.compile(r"[;|]\s*\w|\d\s*[, ]\s*[A-Za-z]?\d\d")
 
 
 class Entry(NamedTuple):
@@ -69,11 +50,22 @@ class Entry(NamedTuple):
     join: str | None = None
     group: str | None = None
     """The cell of the column by which `sponge data partition --by` groups the notes."""
+    visit: str | None = None
+    """For a row with one diagnosis, the cells that tell its visit. None for any other row."""
 
     @property
     def join_key(self) -> str:
         """The value that joins a note to its rows in a table of diagnoses."""
         return (self.id if self.join is None else self.join) or ""
+
+
+class Layout(NamedTuple):
+    """Which columns hold what, under one row of headers."""
+
+    fields: Mapping[str, Sequence[int]]
+    codes: Sequence[CodeColumn]
+    visit: Sequence[int] = ()
+    unread: Sequence[int] = ()
 
 
 class EntryReader:
@@ -85,8 +77,10 @@ class EntryReader:
         self.headers: dict[str, None] = {}
         self.columns: dict[str, list[str]] = {}
         """The headers that were taken for each field."""
-        # The same few thousand cells of codes come again and again, and so share their objects.
-        self._codes_in = lru_cache(maxsize=50_000)(self._parse_cell)
+        self.placeholders: Counter[str] = Counter()
+        """How many cells of each field held a mark such as NULL, and were taken as blank."""
+        self.row_codes = resolver and RowCodes(reading, resolver)
+        self.unread = resolver and UnreadColumns(resolver)
 
     def where(self, number: int) -> str:
         """Name the file and a row, for a message."""
@@ -105,178 +99,121 @@ class EntryReader:
             return self._has_column(key, names) and self._has_column("codes", names)
 
         def implied(cells: Sequence[str]) -> Sequence[str] | None:
-            codes = self._codes_in(cells[1], UNKNOWN_VERSION) if len(cells) == 2 else ()
-            is_row = self.resolver and any(map(self.resolver.by_version, codes))
-            return ("id", "codes") if is_row else None
+            return ("id", "codes") if len(cells) == 2 and self._holds_a_code(cells[1]) else None
 
         wanted = "an 'id' and a 'codes' column. Name them with `columns` (--column id=NAME)."
         return self._entries(ExpectedHeader(fits, wanted, implied))
 
+    def _holds_a_code(self, cell: str) -> bool:
+        assert self.resolver is not None
+        return any(map(self.resolver.by_version, read_cell(cell, UNKNOWN_VERSION, self.resolver)))
+
     def _has_column(self, key: str, names: Sequence[str]) -> bool:
         """Look for a field's chosen header, then for its usual ones, as a second table may have."""
-        if any(normalize_header(header) in names for header in self.reading.columns.get(key, ())):
-            return True
+        chosen = self.reading.columns.get(key, ())
+        return any(normalize_header(h) in names for h in chosen) or self._has_usual(key, names)
+
+    def _has_usual(self, key: str, names: Sequence[str]) -> bool:
         if key == "codes":
-            return bool(_diagnosis_columns(names, self.reading))
-        return any(name in group.split() for group in _HEADERS.get(key, ()) for name in names)
+            places = diagnosis_places(names, bool(self.reading.term_model))
+            return bool(places or other_system_places(names))
+        if has_usual_header(key, names, USUAL_HEADERS):
+            return True
+        # "Befund" alone is a heading in a note, and a header only beside another known one.
+        known = sum(has_usual_header(field, names, ALL_HEADERS) for field in ALL_HEADERS)
+        has_another = known > 1 or bool(self.reading.columns) or self._has_usual("codes", names)
+        return has_another and has_usual_header(key, names, ALL_HEADERS)
 
     def _entries(self, header: ExpectedHeader) -> Generator[Entry, None, None]:
-        names = None
-        for row in read_rows(self.file, header, self.reading.dialect, self.info):
-            if row.names != names:
-                names = row.names
-                places = _find_columns(names, self.reading, self.where(row.number))
-                code_columns = _code_versions(names, places.get("codes", ()))
-                self.columns |= {key: [names[place] for place in places[key]] for key in places}
-                self.headers |= dict.fromkeys(names[:200] if len(self.headers) < 1000 else ())
-            yield self._entry(row, places, code_columns)
+        names, where = None, ""
+        self.placeholders.clear()
+        if self.resolver:
+            self.row_codes = RowCodes(self.reading, self.resolver)
+            self.unread = UnreadColumns(self.resolver)
 
-    def _entry(
-        self, row: Row, places: Mapping[str, Sequence[int]], code_columns: Mapping[int, int]
-    ) -> Entry:
-        where = self.where(row.number)
+        # JSON records may leave keys out, so the same few sets of headers come in turn.
+        @lru_cache(maxsize=64)
+        def layout_of(names: tuple[str, ...]) -> Layout:
+            layout = self._layout(names, where)
+            self._record_columns(names, layout)
+            return layout
+
+        for row in read_rows(self.file, header, self.reading.dialect, self.info):
+            where = self.where(row.number)
+            if row.names != names:
+                layout = layout_of(names := row.names)
+            yield self._entry(row, layout, where)
+
+    def _layout(self, names: Sequence[str], where: str) -> Layout:
+        found, free = find_fields(names, self.reading, ALL_HEADERS, where)
+        codes = code_columns(names, free, found, bool(self.reading.term_model))
+        used = {place for key in found.keys() - {"group"} for place in found[key]}
+        used |= {c.place for c in codes} | {q.place for c in codes for q in c.qualifiers}
+        unread = [place for place in range(len(names)) if place not in used]
+        return Layout(found, codes, visit_columns(free), unread)
+
+    def _record_columns(self, names: Sequence[str], layout: Layout) -> None:
+        places = {key: list(columns) for key, columns in layout.fields.items() if key != "codes"}
+        for column in layout.codes:
+            places.setdefault("codes", []).append(column.place)
+            for qualifier in (q for q in column.qualifiers if q.kind != "remark"):
+                key = "certainty" if qualifier.kind == "ruled_out" else qualifier.kind
+                places.setdefault(key, []).append(qualifier.place)
+        for key, columns in places.items():
+            headers = dict.fromkeys((*self.columns.get(key, ()), *(names[p] for p in columns)))
+            self.columns[key] = list(headers)[:1000]
+        self.headers |= dict.fromkeys(names[:200] if len(self.headers) < 1000 else ())
+
+    def _entry(self, row: Row, layout: Layout, where: str) -> Entry:
         cells = {
-            key: "\n\n".join(filter(None, (_cell_text(row.cells[p], key, where) for p in columns)))
-            for key, columns in places.items()
-            if key != "codes"
+            key: "\n\n".join(filter(None, [self._field(row.cells[p], key, where) for p in places]))
+            for key, places in layout.fields.items()
+            if key in _PLAIN_FIELDS
         }
         if (split := cells.get("split", "").lower()) and split not in SPLIT_NAMES:
             raise InputError(
                 f"{where}: the split must be train, dev or test. Mend it, or rename the column if "
                 "it is something else."
             )
-        patient = cells.get("patient_id")
         return Entry(
             number=row.number,
             id=cells.get("id"),
-            text=normalize_note(cells["text"], where) if "text" in cells else None,
-            codes=self._codes(row, code_columns, cells.get("icd_version", ""), where),
-            patient_id="" if patient in _NO_VALUE else patient,
+            text=cells.get("text"),
+            codes=self._codes(row, layout, where) if self.resolver and layout.codes else None,
+            patient_id=cells.get("patient_id"),
             split=SPLIT_NAMES.get(split),
             language=cells.get("language", "").lower() or None,
             join=cells.get("join"),
             group=cells.get("group"),
+            visit=_visit(row, layout),
         )
 
-    def _codes(
-        self, row: Row, code_columns: Mapping[int, int], version_cell: str, where: str
-    ) -> tuple[Code, ...] | None:
-        if self.resolver is None or not code_columns:
+    def _field(self, cell: object, key: str, where: str) -> str:
+        text = cell_text(cell, key, where)
+        if is_placeholder(text):
+            self.placeholders[key] += 1
+            return ""
+        if key != "text" and len(text) > limits.LONGEST_ID:
+            raise InputError(
+                f"{where}: '{key}' has over {limits.LONGEST_ID:,} characters, which is the limit. "
+                f"Name another column with `columns` (--column {key}=NAME)."
+            )
+        return text
+
+    def _codes(self, row: Row, layout: Layout, where: str) -> tuple[Code, ...]:
+        assert self.row_codes is not None
+        assert self.unread is not None
+        codes = self.row_codes.read(row, layout.codes, where)
+        self.unread.look_at(row, layout.unread, codes)
+        return codes
+
+
+def _visit(row: Row, layout: Layout) -> str | None:
+    """Return what tells a row's visit, unless the row lists a note's diagnoses by itself."""
+    for column in layout.codes:
+        cell = row.cells[column.place]
+        is_list = isinstance(cell, list) or (isinstance(cell, str) and _SEVERAL_CODES.search(cell))
+        if column.is_numbered or (is_list and not column.may_be_titles):
             return None
-        is_blank = version_cell in ("", *_NO_VALUE)
-        row_version = self.reading.icd_version if is_blank else icd_version(version_cell)
-        if row_version is None:
-            raise InputError(f"{where}: icd_version must be 9, 10 or blank.")
-        codes: list[Code] = []
-        for place, column_version in code_columns.items():
-            cell, version = row.cells[place], row_version or column_version
-            for item in cell if isinstance(cell, list) else [cell]:
-                item = item.get("code", item) if isinstance(item, dict) else item
-                may_be_icd9_number = isinstance(item, Number) and version != 10
-                if may_be_icd9_number and self.resolver.has_lost_a_zero(str(item)):
-                    raise InputError(
-                        f"{where}: a code is stored as a number, and may be an ICD-9 code that has "
-                        "lost a leading zero. Store the column as text."
-                    )
-                codes += self._codes_in(_cell_text(item, "codes", where), version)
-        return distinct_codes(codes, where)
-
-    def _parse_cell(self, cell: str, version: int) -> tuple[Code, ...]:
-        assert self.resolver is not None
-        if self.reading.term_model:
-            return tuple(phrases_in(cell, version, self.resolver))
-        return tuple(parse_codes(cell, version, self.resolver.is_known))
-
-
-def normalize_note(text: str, where: str) -> str:
-    """Return a note's text stripped, in NFC and with LF line ends. Refuse one that is too long."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if len(text := unicodedata.normalize("NFC", text.strip())) > LONGEST_NOTE:
-        raise InputError(
-            f"{where}: the text has over {LONGEST_NOTE:,} characters, which is the limit. "
-            "Shorten it."
-        )
-    return text
-
-
-def distinct_codes(codes: Sequence[Code], where: str) -> tuple[Code, ...]:
-    """Return a note's codes without repeats. Refuse a note that has too many."""
-    if len(distinct := tuple(dict.fromkeys(codes))) > MOST_CODES:
-        raise InputError(
-            f"{where}: a note has over {MOST_CODES:,} codes, which is the limit. Check that they "
-            "are codes."
-        )
-    return distinct
-
-
-def _cell_text(cell: object, key: str, where: str) -> str:
-    if cell is None:
-        return ""
-    if not isinstance(cell, str):
-        raise InputError(
-            f"{where}: '{key}' must be text. Name another column with `columns` "
-            f"(--column {key}=NAME), or set `encoding` if it is bytes."
-        )
-    if not cell.isascii():
-        # JSON can spell half a surrogate pair, which no tokenizer or UTF-8 writer accepts.
-        cell = cell.encode("utf-8", "replace").decode()
-    cell = cell.strip()
-    # An export for Excel writes ="007" to keep the zeros.
-    formula = key != "text" and cell[:2] == '="' and re.fullmatch(r'="([^"]*)"', cell)
-    return formula[1] if formula else str(cell)
-
-
-def _find_columns(names: Sequence[str], reading: ReadOptions, where: str) -> dict[str, list[int]]:
-    """Return the places of each field's columns: those that the user chose, or else the usual."""
-    places = {
-        key: [place for header in headers for place in _places_of(header, names)]
-        for key, headers in reading.columns.items()
-    }
-    taken = {place for key in (*_HEADERS, "codes") for place in places.get(key, ())}
-    free = ["" if place in taken else name for place, name in enumerate(normalize_headers(names))]
-    for key, groups in _HEADERS.items():
-        if not places.get(key):
-            by_group = ([p for p, name in enumerate(free) if name in g.split()] for g in groups)
-            places[key] = next(filter(None, by_group), [])
-            if len(places[key]) > 1:
-                raise _ambiguous(where, key, names[places[key][0]], names[places[key][1]])
-    places["codes"] = places.get("codes") or _diagnosis_columns(free, reading)
-    if free.count("codes") > 1 and "codes" not in reading.columns:
-        raise _ambiguous(where, "codes", "codes", "codes")
-    return {key: columns for key, columns in places.items() if columns}
-
-
-def _places_of(header: str, names: Sequence[str]) -> list[int]:
-    """Return the columns with exactly this header, or else those that normalize to the same."""
-    exact = [place for place, name in enumerate(names) if name == header]
-    normalized = enumerate(normalize_headers(names))
-    return exact or [place for place, name in normalized if name == normalize_header(header)]
-
-
-def _diagnosis_columns(names: Sequence[str], reading: ReadOptions) -> list[int]:
-    """Return the columns of codes and, with a term model, those of diagnoses in words too."""
-    matches = {p: match for p, name in enumerate(names) if (match := _CODES_HEADER.fullmatch(name))}
-    numbered = {match["stem"] for match in matches.values() if match["number"]} & {"dx", "diag"}
-    # A vague header such as `diagnosis` often holds a title, so it counts only if no other does.
-    sure = [p for p, match in matches.items() if not match["vague"] or match["stem"] in numbered]
-    places = [names.index("codes")] if "codes" in names else sure or list(matches)
-    if reading.term_model:
-        places += [place for place, name in enumerate(names) if _PHRASES_HEADER.fullmatch(name)]
-    return sorted(set(places))
-
-
-def _code_versions(names: Sequence[str], places: Sequence[int]) -> dict[int, int]:
-    """Return the ICD version that the header of each column of codes names, by its place."""
-    headers, versions = normalize_headers(names), dict.fromkeys(places, UNKNOWN_VERSION)
-    # In icd1, icd2, … the ninth and the tenth column name no version.
-    for place in () if "icd1" in headers else places:
-        if (match := _CODES_HEADER.fullmatch(headers[place])) and match["version"]:
-            versions[place] = int(match["version"])
-    return versions
-
-
-def _ambiguous(where: str, key: str, first: str, second: str) -> InputError:
-    both = f"two columns are called '{first}'" if first == second else f"'{first}' and '{second}'"
-    fix = "Rename one" if first == second else f"Choose with `columns` (--column {key}={first})"
-    return InputError(f"{where}: {both}, and either could be the '{key}'. {fix}.")
+    cells = [str(row.cells[place] or "").strip()[:100] for place in layout.visit]
+    return "\0".join(cells) if layout.codes else None

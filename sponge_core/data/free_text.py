@@ -7,10 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from sponge_core.codes.parsing import BLANKS, FREE_TEXT, UNKNOWN_VERSION, Code, parse_codes
-from sponge_core.codes.resolver import CORRECTED, MODEL_LABELLED, UNSURE, CodeLabel, Resolver
+from sponge_core.codes.cells import read_cell
+from sponge_core.codes.code_label import CORRECTED, MODEL_LABELLED, UNSURE, CodeLabel
+from sponge_core.codes.parsing import ANOTHER_SYSTEM, FREE_TEXT, UNKNOWN_VERSION, Code
+from sponge_core.codes.resolver import Resolver
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
+from sponge_core.placeholders import is_placeholder
 from sponge_core.tables.files import InputFile
 from sponge_core.tables.reader import read_rows
 from sponge_core.tables.rows import ExpectedHeader, normalize_header
@@ -123,7 +126,8 @@ def _folded_term(row: Mapping[str, object]) -> str:
 def _typed_categories(typed: str, resolver: Resolver, where: str) -> tuple[str, ...] | None:
     if typed.lower() == _NO_DIAGNOSIS:
         return None
-    categories = resolver.categories_of(parse_codes(typed, UNKNOWN_VERSION, resolver.is_known))
+    codes = read_cell(typed, UNKNOWN_VERSION, resolver)
+    categories = resolver.categories_of(code for code in codes if not code.skipped)
     if categories is None:
         raise InputError(
             f"{where}: the code has no category. Give an ICD code or a category, or "
@@ -133,16 +137,20 @@ def _typed_categories(typed: str, resolver: Resolver, where: str) -> tuple[str, 
 
 
 def phrases_in(cell: str, version: int, resolver: Resolver) -> Iterator[Code]:
-    """Yield a cell's codes, and its phrases as codes of version `FREE_TEXT`.
-
-    A code with words after it needs its dot, or "D12 fracture" would be read as a code.
-    """
-    for piece in (" ".join(part.split()) for part in _SEPARATOR.split(cell)):
-        codes = list(parse_codes(piece, version, resolver.is_known))
-        words = re.findall(r"[^\s,]+", piece)
-        no_words = all(resolver.is_known(w) or re.search(r"\d\d", w) or len(w) == 1 for w in words)
-        resolvable = codes and all(map(resolver.by_version, codes))
-        if resolver.is_known(piece) or _DOTTED.match(piece) or (no_words and resolvable):
+    """Yield a cell's codes, and each piece that has none as a code of version `FREE_TEXT`."""
+    for piece in phrase_pieces(cell):
+        codes = read_cell(piece, version, resolver)
+        if any(_is_plainly_a_code(code, resolver) for code in codes if not code.skipped):
             yield from codes
-        elif piece.upper() not in BLANKS and any(map(str.isalnum, piece)):
+        elif not is_placeholder(piece) and any(map(str.isalnum, piece)):
             yield Code(piece, FREE_TEXT)
+
+
+def phrase_pieces(cell: str) -> Iterator[str]:
+    """Yield the parts of a cell that are one diagnosis each, with single spaces."""
+    return (" ".join(part.split()) for part in _SEPARATOR.split(cell))
+
+
+def _is_plainly_a_code(code: Code, resolver: Resolver) -> bool:
+    is_foreign = code.version == ANOTHER_SYSTEM and " " not in code.text and code.text[-1].isdigit()
+    return bool(is_foreign or _DOTTED.match(code.text) or resolver.by_version(code))

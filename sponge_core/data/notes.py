@@ -1,19 +1,24 @@
 """Reading a file into labelled, split notes, in the same way for every command."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sponge_core.codes.ccsr import ccsr_map
+from sponge_core.codes.code_label import CodeLabel
+from sponge_core.codes.conventions import LOST_ZERO, lost_zeros, settled_codes
 from sponge_core.codes.labeller import Labeller
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.own_codes import read_own_codes
-from sponge_core.codes.parsing import FREE_TEXT, Code
-from sponge_core.codes.resolver import MODEL_LABELLED, UNSURE, CodeLabel, Resolver, ccsr_scheme
-from sponge_core.data.entries import Entry, distinct_codes
+from sponge_core.codes.parsing import FREE_TEXT, UNKNOWN_VERSION, Code
+from sponge_core.codes.resolver import Resolver, ccsr_scheme
+from sponge_core.codes.who import Edition
+from sponge_core.data import note_warnings
 from sponge_core.data.free_text import label_phrases
+from sponge_core.data.gathering import FirstGatherer, Gatherer
+from sponge_core.data.note import Note as Note
+from sponge_core.data.note import text_digest
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.data.source import NoteSource
 from sponge_core.data.splits import seed_that_fills_splits, split_of, stratified_splits
@@ -22,45 +27,7 @@ from sponge_core.progress import Progress, track
 from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES
 from sponge_core.split_names import SPLITS, Split
 
-
-@dataclass(repr=False, slots=True)
-class Note:
-    """One clinical note. It has no `repr`, so that no traceback or log can show what it holds."""
-
-    id: str
-    patient_id: str
-    text: str
-    """Empty if the file was read without its texts. `length` is the true length even then."""
-    length: int
-    digest: bytes
-    """A hash of the text that ignores its spacing and line breaks."""
-    codes: tuple[Code, ...]
-    split: Split | None
-    line: int
-    language: str | None = None
-    group: str | None = None
-    labelled: Sequence[CodeLabel] = ()
-    """The label of each of `codes`."""
-
-    @property
-    def categories(self) -> frozenset[str]:
-        """The categories of all the note's codes."""
-        return frozenset(category for label in self.labelled for category in label.categories)
-
-    @property
-    def given_patient_id(self) -> str | None:
-        """The patient id in the file, or None if `patient_id` only stands in for a missing one."""
-        return None if self.patient_id.startswith("\0") else self.patient_id
-
-    @property
-    def is_model_labelled(self) -> bool:
-        """Whether a term model gave the note any of its categories."""
-        return any(label.way == MODEL_LABELLED for label in self.labelled)
-
-    @property
-    def usable(self) -> bool:
-        """Whether the note has text and a known code, so that it can be trained or scored on."""
-        return bool(self.length) and any(label.known for label in self.labelled)
+_LISTS_SHARED = 50_000
 
 
 class NoteFile:
@@ -68,7 +35,8 @@ class NoteFile:
 
     If `labelled`, notes get the categories of `labels` (CCSR by default), and every usable note has
     a split: the file's own, or one made by patient. Without `keep_texts`, memory does not follow
-    the size of the texts, and `with_texts` reads them again.
+    the size of the texts, and `with_texts` reads them again. `labels` also names the version of
+    the reading rules, even if the notes are not `labelled`.
     """
 
     def __init__(
@@ -82,10 +50,17 @@ class NoteFile:
         self.reading = reading or ReadOptions()
         self.rules = labels.rules if labels else CURRENT_RULES
         resolver = resolver_for(self.reading, labels) if labelled else None
-        self.source = NoteSource(path, self.reading, resolver)
-        self.rows = 0
-        self._by_first_row: dict[int, Note] = {}
-        self.notes = self._gather_notes(labelled, keep_texts)
+        self.source = NoteSource(path, self.reading, resolver, self.rules)
+        gatherer = (FirstGatherer if self.rules == FIRST_RULES else Gatherer)(
+            self.source, labelled, keep_texts
+        )
+        self.notes = gatherer.notes()
+        self.rows, self._joined = gatherer.rows, gatherer.joined
+        self.unread = self.source.unread_codes()
+        """The file's codes that belong to no note, each `skipped` for its reason."""
+        self.edition: Edition | None = None
+        """Whose ICD-10 the codes were read as, if the settings or the codes tell."""
+        self._code_warnings: list[str] = []
         self.split_is_given = any(note.split for note in self.notes)
         if resolver:
             self._label_notes(resolver)
@@ -96,10 +71,10 @@ class NoteFile:
 
     def with_texts(self) -> Iterator[Note]:
         """Read the file again, and yield each note with its text."""
-        waiting = dict(self._by_first_row)
+        waiting = {note.row: note for note in self.notes}
         for row, entry in enumerate(self.source.entries(), start=1):
             if note := waiting.get(row):
-                if _digest(entry.text or "") != note.digest:
+                if text_digest(entry.text or "") != note.digest:
                     break
                 yield replace(waiting.pop(row), text=entry.text or "")
         if waiting:
@@ -117,40 +92,19 @@ class NoteFile:
 
     def warnings(self, notes: Sequence[Note] | None = None) -> list[str]:
         """Return sentences that count what was guessed or left out, in `notes` or in the file."""
-        notes = self.notes if notes is None else notes
-        ways = Counter(label.way for note in notes for label in note.labelled)
-        empty = sum(not note.length for note in notes)
-        unnamed = sum(note.given_patient_id is None for note in notes)
-        any_named = unnamed < len(notes)
-        corrections = self.reading.corrections_for(self.source.path) or "a file of `corrections`"
-        unsure = f"Diagnoses in words that are unsure, ignored until {corrections} has their code"
-        diagnoses = self.source.diagnoses
-        counts = {
-            "Empty notes, left out": empty,
-            "Notes with no usable code, left out": sum(not note.usable for note in notes) - empty,
-            "Codes with no category, ignored": ways["unmapped"],
-            "Codes marked as ruled out, ignored": ways["ruled out"],
-            "Diagnoses in words that are model-labelled": ways[MODEL_LABELLED],
-            unsure: ways[UNSURE],
-            "Short codes read as their unspecified completion": ways["unspecified"],
-            "Unknown codes read as their nearest ancestor": ways["ancestor"],
-            "Notes with no patient_id, each taken as a patient": unnamed if any_named else 0,
-            "Ids that have codes and no note": diagnoses.unused if diagnoses else 0,
-        }
-        sentences = [f"{what}: {count}." for what, count in counts.items() if count]
-        return sentences + self.format_warnings()
+        chosen = self.notes if notes is None else notes
+        corrections = self.reading.corrections_for(self.source.path)
+        return [
+            *note_warnings.about_notes(chosen, self.source),
+            *note_warnings.about_codes(chosen, corrections),
+            *note_warnings.about_unread(self.unread),
+            *self._code_warnings,
+            *self.format_warnings(),
+        ]
 
     def format_warnings(self) -> list[str]:
         """Return the warnings about how the files are written, such as a guessed encoding."""
-        tables = [self.source.info, *(reader.info for reader in self.source.readers)]
-        sentences = [
-            f"The text is not UTF-8, and was read as {table.encoding}. If that is wrong, set "
-            "`encoding` (--encoding)."
-            for table in tables
-            if table.guessed
-        ]
-        sentences += [warning for table in tables for warning in table.warnings]
-        return list(dict.fromkeys(sentences))
+        return note_warnings.about_format(self.source, self._joined)
 
     def notes_in(self, split: str | None, usable: bool = True) -> list[Note]:
         """Return the `usable` notes of `split`, or of all splits. Refuse an empty result."""
@@ -172,73 +126,47 @@ class NoteFile:
             f"left out with `sponge data check {name}`."
         )
 
-    def _gather_notes(self, labelled: bool, keep_texts: bool) -> list[Note]:
-        notes: dict[str, Note] = {}
-        has_id, previous = set(), None
-        for entry in self.source.entries():
-            self.rows += 1
-            has_id.add(entry.id is not None)
-            self._require_fields(entry, labelled, ids_are_mixed=len(has_id) > 1)
-            note = _new_note(entry, entry.id or str(len(notes) + 1), keep_texts)
-            if entry.id is None and previous and _adds_a_code(previous, note):
-                note.id = previous.id
-            if note.id in notes:
-                self._merge(notes[note.id], note)
-            else:
-                notes[note.id] = self._by_first_row[self.rows] = note
-            previous = notes[note.id] if len(note.codes) == 1 else None
-        if not notes:
-            raise InputError(f"{self.source.name}: the file has no notes. Add a row for each.")
-        return list(notes.values())
-
-    def _require_fields(self, entry: Entry, labelled: bool, ids_are_mixed: bool) -> None:
-        if entry.text is None:
-            fault = "there is no 'text'. Name it with `columns` (--column text=NAME)"
-        elif labelled and entry.codes is None:
-            fault = (
-                "there is no 'codes'. Name their column with `columns` (--column codes=NAME), or "
-                "their table with `diagnoses` (--diagnoses)"
-            )
-        elif entry.id == "" or ids_are_mixed:
-            fault = "an id is missing. Give every note an id, or none"
-        else:
-            return
-        raise InputError(f"{self.source.where(entry.number)}: {fault}.")
-
-    def _merge(self, first: Note, later: Note) -> None:
-        """Add a later row's codes to its note. The row may leave blanks, as merged cells do."""
-        where = self.source.where(later.line)
-        differing = {
-            "text": later.length and later.digest != first.digest,
-            "patient_id": later.given_patient_id and later.patient_id != first.patient_id,
-            "split": later.split and later.split != first.split,
-        }
-        if column := next(filter(differing.get, differing), None):
-            raise InputError(
-                f"{where}: the same id as {self.source.info.unit} {first.line}, but another "
-                f"{column}. Give each note its own id, or name that column with `columns` "
-                "(--column id=NAME)."
-            )
-        first.codes = distinct_codes(first.codes + later.codes, where)
+    def _settle_codes(self, resolver: Resolver) -> None:
+        """Read anew the codes that the rest of the file explains, and refuse lost zeros."""
+        codes = {code for note in self.notes for code in note.codes}
+        if settled := settled_codes(codes, resolver):
+            for note in self.notes:
+                note.codes = tuple(dict.fromkeys(settled.get(code, code) for code in note.codes))
+        doubtful, is_sure = lost_zeros(codes - settled.keys(), resolver, self.source.has_floats)
+        if is_sure:
+            first = next(note for note in self.notes if not doubtful.isdisjoint(note.codes))
+            raise InputError(f"{self.source.where(first.line)}: {LOST_ZERO}")
+        self._code_warnings += note_warnings.about_zeros(doubtful)
 
     def _label_notes(self, resolver: Resolver) -> None:
+        if self.rules != FIRST_RULES:
+            self._settle_codes(resolver)
         codes = Counter(code for note in self.notes for code in note.codes)
-        phrases = {}
+        icd10 = (code for code in codes if code.version in (UNKNOWN_VERSION, 10))
+        resolver = resolver.for_codes(code.text for code in icd10 if not code.skipped)
+        self.edition, phrases = resolver.edition, {}
         if self.reading.term_model:
             counts = {code.text: n for code, n in codes.items() if code.version == FREE_TEXT}
             phrases = label_phrases(counts, self.source.path, self.reading, resolver)
         labeller = Labeller(resolver, codes, phrases)
+        shared: dict[tuple[Code, ...], Sequence[CodeLabel]] = {}
         for note in self.notes:
-            note.labelled = labeller.label(note.codes, self.source.where(note.line))
+            where = self.source.where(note.line)
+            note.labelled = shared.get(note.codes) or labeller.label(note.codes, where)
+            if len(shared) < _LISTS_SHARED:
+                shared[note.codes] = note.labelled
+        found = {c for note in self.notes for label in note.labelled for c in label.categories}
+        self._code_warnings += resolver.scheme.warnings(found)
 
     def _make_split(self) -> None:
         seed = self.reading.split_seed
         if self.rules == FIRST_RULES:
             splits = stratify_notes([note for note in self.notes if note.usable], seed)
+            for note in self.notes:
+                note.split = splits.get(note.patient_id)
         else:
-            splits = {note.patient_id: split_of(note.patient_id, seed) for note in self.notes}
-        for note in self.notes:
-            note.split = splits.get(note.patient_id)
+            for note in self.notes:
+                note.split = split_of(note.patient_id, seed)
 
     def _check_given_split(self) -> None:
         """Refuse a usable note with no split, and a patient who is in two splits."""
@@ -263,7 +191,7 @@ def resolver_for(reading: ReadOptions, labels: LabelSpace | None) -> Resolver:
     ccsr_file = reading.ccsr_file
     scheme = labels.scheme(ccsr_file) if labels else ccsr_scheme(ccsr_map(ccsr_file))
     own_codes = read_own_codes(reading.own_codes, scheme) if reading.own_codes else None
-    return Resolver(scheme, own_codes)
+    return Resolver(scheme, own_codes, reading.icd10_edition)
 
 
 def read_notes(path: Path) -> list[Note]:
@@ -278,22 +206,3 @@ def stratify_notes(notes: Sequence[Note], seed: int) -> dict[str, Split]:
         # A note with none of a study's own labels needs a split too, so it gets a blank category.
         patients.setdefault(note.patient_id, []).append(note.categories or frozenset([""]))
     return stratified_splits(patients, seed)
-
-
-def _new_note(entry: Entry, note_id: str, keep_text: bool) -> Note:
-    text = entry.text or ""
-    digest = _digest(text)
-    # With no id at all the text stands for the patient, so that row order decides no split.
-    patient_id = entry.patient_id or f"\0{entry.id or digest.hex()}"
-    from_row = (entry.codes or (), entry.split, entry.number, entry.language, entry.group)
-    return Note(note_id, patient_id, text if keep_text else "", len(text), digest, *from_row)
-
-
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(b" ".join(text.encode().split())).digest()[:16]
-
-
-def _adds_a_code(above: Note, row: Note) -> bool:
-    """Return whether a row with no id only adds one more code to the note above it."""
-    same = (above.digest, above.patient_id, above.split) == (row.digest, row.patient_id, row.split)
-    return same and len(row.codes) == 1 and row.codes[0] not in above.codes

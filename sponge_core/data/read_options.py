@@ -11,11 +11,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from sponge_core.codes.parsing import UNKNOWN_VERSION, icd_version
+from sponge_core.codes.who import Edition, edition_named
 from sponge_core.errors import InputError, suggestion
 from sponge_core.tables.files import STANDARD_INPUT, require_encoding
 from sponge_core.tables.rows import Dialect
 
-COLUMNS = ("id", "text", "codes", "patient_id", "split", "language", "icd_version", "join")
+COLUMNS = (
+    *("id", "text", "codes", "patient_id", "split", "language", "join"),
+    *("icd_version", "code_system", "certainty"),
+)
 
 
 def _option(sentence: str, metavar: str = "", default: object = None) -> Any:
@@ -49,6 +53,10 @@ class ReadOptions:
     corrections: Path | None = _option(
         "A CSV that corrects the term model. By default beside the notes.", "FILE"
     )
+    icd10_edition: Edition | None = _option(
+        "Whose ICD-10 the codes are: WHO's or a national one, or ICD-10-CM. Detected by default.",
+        "who|cm",
+    )
 
     @classmethod
     def of(cls, **settings: Any) -> Self:
@@ -62,6 +70,13 @@ class ReadOptions:
             if not (number := icd_version(str(version))):
                 raise InputError(f"`icd_version` (--icd-version) is '{version}'. Give 9 or 10.")
             values["icd_version"] = number
+            values.setdefault("icd10_edition", edition_named(str(version)))
+        if (edition := values.get("icd10_edition")) is not None:
+            if not (named := edition_named(str(edition))):
+                raise InputError(
+                    f"`icd10_edition` (--icd10-edition) is '{edition}'. Give who or cm."
+                )
+            values["icd10_edition"] = named
         if "encoding" in values:
             require_encoding(values["encoding"])
         values["diagnoses"] = tuple(map(Path, _as_tuple(values.get("diagnoses", ()))))

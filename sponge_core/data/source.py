@@ -5,19 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from sponge_core.codes.parsing import Code
 from sponge_core.codes.resolver import Resolver
-from sponge_core.data.entries import (
-    LONGEST_NOTE,
-    Entry,
-    EntryReader,
-    distinct_codes,
-    normalize_note,
-)
+from sponge_core.data import limits
+from sponge_core.data.entries import Entry, EntryReader
+from sponge_core.data.first_rules import FirstEntryReader
+from sponge_core.data.markup import without_markup
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, suggestion
+from sponge_core.reading_rules import FIRST_RULES, Rules
 from sponge_core.tables.files import STANDARD_INPUT, InputFile, list_files, read_text
 from sponge_core.tables.reader import SEPARATORS, TABLE_SUFFIXES
 from sponge_core.tables.rows import NoHeaderError, TableInfo, normalize_header, normalize_headers
+
+NO_NOTE = "in a row of diagnoses that is joined to no note"
 
 
 class DiagnosisTables:
@@ -26,7 +27,9 @@ class DiagnosisTables:
     def __init__(
         self, files: Iterable[InputFile], reading: ReadOptions, resolver: Resolver
     ) -> None:
-        self.readers = [EntryReader(file, replace(reading, sheet=None), resolver) for file in files]
+        self._rules, reading = resolver.rules, replace(reading, sheet=None)
+        self.readers = [_reader(file, reading, resolver, self._rules) for file in files]
+        self._without_key: Counter[Code] = Counter()
         self._by_key: dict[str, Entry] = {}
         self._used: set[str] = set()
         for reader in self.readers:
@@ -34,14 +37,20 @@ class DiagnosisTables:
                 self._add(entry, reader.where(entry.number))
 
     def _add(self, entry: Entry, where: str) -> None:
+        if entry.join == "" and self._rules != FIRST_RULES:
+            # A diagnosis may well be recorded outside any visit.
+            self._without_key.update(entry.codes or ())
+            return
         if not entry.join_key:
             raise InputError(f"{where}: the id is blank. Give every row its note's id.")
         key = entry.join_key.removesuffix(".txt")
+        entry = entry._replace(text=None, visit=None) if key not in self._by_key else entry
         earlier = self._by_key.setdefault(key, entry)
+        limits.require_at_most(limits.MOST_NOTES, len(self._by_key), "ids", where)
         if (earlier.patient_id, earlier.split) != (entry.patient_id, entry.split):
             raise InputError(f"{where}: an earlier row has this id, but another patient or split.")
         if earlier is not entry:
-            codes = distinct_codes((*(earlier.codes or ()), *(entry.codes or ())), where)
+            codes = limits.distinct_codes((*(earlier.codes or ()), *(entry.codes or ())), where)
             self._by_key[key] = earlier._replace(codes=codes)
 
     def join(self, entry: Entry, *keys: str) -> Entry:
@@ -64,6 +73,16 @@ class DiagnosisTables:
         """The number of ids that no note has been joined to."""
         return len(self._by_key) - len(self._used)
 
+    @property
+    def unused_entries(self) -> list[Entry]:
+        """The entry of each id that no note has been joined to."""
+        return [entry for key, entry in self._by_key.items() if key not in self._used]
+
+    def unused_codes(self) -> Counter[Code]:
+        """Count the codes that were joined to no note."""
+        codes = Counter(code for entry in self.unused_entries for code in entry.codes or ())
+        return codes + self._without_key
+
     def require_some_used(self, notes_name: str) -> None:
         """Refuse tables that matched no note, which means that the wrong column was joined."""
         if self._by_key and not self._used:
@@ -77,8 +96,12 @@ class DiagnosisTables:
 class NoteSource:
     """The files that hold a set of notes. Without a `resolver`, their codes are not read."""
 
-    def __init__(self, path: Path, reading: ReadOptions, resolver: Resolver | None) -> None:
-        self.path, self._reading, self._resolver = path, reading, resolver
+    def __init__(
+        self, path: Path, reading: ReadOptions, resolver: Resolver | None, rules: Rules
+    ) -> None:
+        self.path, self._reading, self._resolver, self._rules = path, reading, resolver, rules
+        self.markup: Counter[str] = Counter()
+        """How many texts were RTF, and how many HTML."""
         files = list_files(path)
         code_tables = [InputFile.at(table) for table in reading.diagnoses]
         self._texts: list[InputFile] = []
@@ -97,7 +120,7 @@ class NoteSource:
                     "their codes as `diagnoses` (--diagnoses), or use `sponge data import`."
                 )
             code_tables = files
-        self._table = None if self._texts else EntryReader(files[0], reading, resolver)
+        self._table = None if self._texts else _reader(files[0], reading, resolver, rules)
         self.name = self._table.file.name if self._table else str(path)
         self.info = self._table.info if self._table else TableInfo("folder of texts", unit="text")
         self.readers = [self._table] if self._table else []
@@ -113,10 +136,18 @@ class NoteSource:
     def entries(self) -> Iterator[Entry]:
         """Read the files anew, and yield each row or text joined to its diagnoses."""
         entries = self._table_entries(self._table) if self._table else self._text_entries()
+        self.markup.clear()
+        written = plain = None
         for place, (entry, keys) in enumerate(entries):
+            # With a row for each diagnosis, the same text comes many times in a row.
+            if entry.text != written:
+                written, plain = entry.text, self._plain_text(entry)
+            if plain is not entry.text:
+                entry = entry._replace(text=plain)
             if place == 0 and self.readers:
                 self._require_chosen_columns(self.where(entry.number))
-            if self.diagnoses and not any(keys):
+            may_have_none = entry.join == "" and self._rules != FIRST_RULES
+            if self.diagnoses and not any(keys) and not may_have_none:
                 raise InputError(
                     f"{self.where(entry.number)}: there is no id to find its codes by. Name the "
                     "column with `columns` (--column id=NAME)."
@@ -124,6 +155,37 @@ class NoteSource:
             yield self.diagnoses.join(entry, *keys) if self.diagnoses else entry
         if self.diagnoses:
             self.diagnoses.require_some_used(self.name)
+
+    @property
+    def has_floats(self) -> bool:
+        """Whether a table wrote a code as a decimal number, such as `4019.0`."""
+        return any(reader.row_codes and reader.row_codes.has_floats for reader in self.readers)
+
+    def unread_codes(self) -> Counter[Code]:
+        """Count the codes in columns that are not read, and those for which there is no note."""
+        codes: Counter[Code] = Counter()
+        for reader in self.readers:
+            codes.update(reader.unread.codes() if reader.unread else {})
+        for code, count in self.diagnoses.unused_codes().items() if self.diagnoses else ():
+            codes[code._replace(skipped=code.skipped or NO_NOTE)] += count
+        return codes
+
+    def _plain_text(self, entry: Entry) -> str | None:
+        if not (text := entry.text):
+            return text
+        where = self.where(entry.number)
+        if self._rules != FIRST_RULES:
+            if len(text) > 2 * limits.LONGEST_NOTE:
+                raise limits.note_too_long(where)
+            try:
+                text, kind = without_markup(text)
+            except ValueError:
+                raise InputError(
+                    f"{where}: the text is damaged RTF. Export it as plain text."
+                ) from None
+            if kind:
+                self.markup[kind] += 1
+        return limits.normalize_note(text, where)
 
     def _require_chosen_columns(self, where: str) -> None:
         """Refuse a header in the `columns` setting that none of the tables has."""
@@ -171,6 +233,12 @@ class NoteSource:
         self.info.encoding = ", ".join(sorted(encodings))
 
 
+def _reader(
+    file: InputFile, reading: ReadOptions, resolver: Resolver | None, rules: Rules
+) -> EntryReader:
+    return (FirstEntryReader if rules == FIRST_RULES else EntryReader)(file, reading, resolver)
+
+
 def note_files(files: Iterable[InputFile], exclude: Sequence[InputFile]) -> list[InputFile]:
     """Return the `.txt` files that are notes, which a README or a licence is not."""
     excluded = {Path(file.name).absolute() for file in exclude}
@@ -186,4 +254,5 @@ def text_place(folder: object, number: int) -> str:
 
 def read_note(file: InputFile, reading: ReadOptions, info: TableInfo) -> str:
     """Return the normalized text of a file that is one note."""
-    return normalize_note(read_text(file, reading.encoding, info, 2 * LONGEST_NOTE), file.name)
+    text = read_text(file, reading.encoding, info, 2 * limits.LONGEST_NOTE)
+    return limits.normalize_note(text, file.name)

@@ -41,6 +41,8 @@ class InputFile:
     place: PurePosixPath
     """The file's path within its folder or archive."""
     opener: Callable[[], IO[bytes]]
+    packed_bytes: int | None = None
+    """The bytes that the file takes in its zip archive, if it is in one."""
 
     def __str__(self) -> str:
         return self.name
@@ -66,6 +68,13 @@ class InputFile:
         """The file's name without its extension and any `.gz`."""
         name = self.place.name
         return PurePosixPath(name[:-3] if name.lower().endswith(".gz") else name).stem
+
+    def stored_bytes(self) -> int:
+        """Return the file's size as it is stored, before any unpacking."""
+        if self.packed_bytes is not None:
+            return self.packed_bytes
+        with self.opener() as raw:
+            return raw.seek(0, os.SEEK_END)
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
@@ -132,7 +141,12 @@ def _zip_members(path: Path) -> list[InputFile]:
     if any(m.flag_bits & 1 or m.compress_type not in (0, zipfile.ZIP_DEFLATED) for m in members):
         raise InputError(f"{path}: it is encrypted, or packed in a rare way. Unpack it first.")
     return [
-        InputFile(f"{path}/{m.filename}", PurePosixPath(m.filename), partial(archive.open, m))
+        InputFile(
+            f"{path}/{m.filename}",
+            PurePosixPath(m.filename),
+            partial(archive.open, m),
+            m.compress_size,
+        )
         for m in members
     ]
 

@@ -10,9 +10,10 @@ import ijson
 
 from sponge_core.errors import InputError
 from sponge_core.tables.files import InputFile, split_lines
-from sponge_core.tables.rows import LONGEST_ROW, ExpectedHeader, Number, Row, TableInfo
+from sponge_core.tables.rows import LONGEST_ROW, MOST_VALUES, ExpectedHeader, Number, Row, TableInfo
 
 DEEPEST_JSON = 100
+_REPEATS_KEPT = 1_000
 
 _BROKEN = (
     "not a whole JSON object. Check its quotation marks, commas and brackets, and that the file is "
@@ -21,6 +22,7 @@ _BROKEN = (
 _NOT_AN_OBJECT = "not a JSON object. Give one for each row, on lines of their own or in one list."
 _TOO_DEEP = f"the JSON is nested over {DEEPEST_JSON} deep, which is the limit. Flatten it."
 _TOO_LONG = f"a record has over {LONGEST_ROW:,} characters, which is the limit. Split it up."
+_TOO_MANY = f"a record has over {MOST_VALUES:,} values, which is the limit. Split it up."
 
 _BLANK = " \t\r\n\ufeff\x1e"
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
@@ -32,14 +34,16 @@ _LONE_SURROGATE = re.compile(r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f
 class JsonObject(dict[str, Any]):
     """A JSON object that remembers which of its keys occurred twice."""
 
+    __slots__ = ("repeated",)
+
     def __init__(self, pairs: Iterable[tuple[str, Any]] = ()) -> None:
-        self.repeated: list[str] = []
+        self.repeated: tuple[str, ...] = ()
         for key, value in pairs:
             self[key] = value
 
     def __setitem__(self, key: str, value: Any) -> None:
-        if key in self:
-            self.repeated.append(key)
+        if key in self and len(self.repeated) < _REPEATS_KEPT:
+            self.repeated += (key,)
         super().__setitem__(key, value)
 
 
@@ -127,14 +131,25 @@ def _unwrap(top: JsonObject, header: ExpectedHeader) -> list[dict[str, Any]]:
 def _is_json_lines(chunk: str) -> bool:
     """Return whether the first line of the text holds a whole object."""
     line = chunk.lstrip(_BLANK).partition("\n")[0]
+    fits = len(line) <= LONGEST_ROW and not _has_too_many_values(line)
     try:
-        return line.startswith("{") and len(line) <= LONGEST_ROW and bool(_DECODER.raw_decode(line))
+        return line.startswith("{") and fits and bool(_DECODER.raw_decode(line))
     except (ValueError, RecursionError):
         return False
 
 
+def _has_too_many_values(line: str) -> bool:
+    def count(text: str) -> int:
+        return text.count(",") + text.count("[") + text.count("{")
+
+    is_long = len(line) > MOST_VALUES and count(line) > MOST_VALUES
+    return is_long and count(re.sub(_STRING + "?", "", line)) > MOST_VALUES
+
+
 def _parse_line(line: str) -> Iterator[object]:
     """Yield a line's value. It has two where files without a last line break were joined."""
+    if _has_too_many_values(line):
+        raise _RecordError(_TOO_MANY)
     while line := line.lstrip(_BLANK):
         record, end = _DECODER.raw_decode(line)
         if line.count("[") + line.count("{") > DEEPEST_JSON and _depth(record) > DEEPEST_JSON:
@@ -155,21 +170,25 @@ def _parse_document(chunks: Iterable[str], info: TableInfo) -> Iterator[object]:
     its lists of objects are yielded in its place.
     """
     builder, length, record_start = ijson.ObjectBuilder(JsonObject), 0, 0
+    values = values_before = 0
     record_lists: dict[int, list[object]] = {}
     for kind, value in ijson.basic_parse(ijson.from_iter(_for_ijson(chunks)), multiple_values=True):
         builder.event(kind, Number(value) if kind == "number" else value)
         length += 1 + (len(value) if isinstance(value, str) else 0)
+        values += kind not in ("map_key", "end_map", "end_array")
         depth, top_is_list = len(builder.containers), isinstance(builder.value, list)
         if depth > DEEPEST_JSON + top_is_list:
             raise _RecordError(_TOO_DEEP)
         if length - record_start > LONGEST_ROW:
             raise _RecordError(_TOO_LONG)
+        if values - values_before > MOST_VALUES:
+            raise _RecordError(_TOO_MANY)
         if depth > (1 if top_is_list else 2):
             continue  # The parser is inside a record.
         parent = builder.containers[-1] if depth else None
         if isinstance(parent, list) and (top_is_list or kind == "end_map"):
-            record_lists[id(parent)], record_start = parent, length
-        if is_wrapper := top_is_list or length > LONGEST_ROW:
+            record_lists[id(parent)], record_start, values_before = parent, length, values
+        if is_wrapper := top_is_list or length > LONGEST_ROW or values > MOST_VALUES:
             info.unit = "record"
             for items in record_lists.values():
                 yield from items
@@ -177,7 +196,7 @@ def _parse_document(chunks: Iterable[str], info: TableInfo) -> Iterator[object]:
         if depth == 0:
             if not is_wrapper:
                 yield builder.value
-            record_lists, length, record_start = {}, 0, 0
+            record_lists, length, record_start, values, values_before = {}, 0, 0, 0, 0
 
 
 def _for_ijson(chunks: Iterable[str]) -> Iterator[bytes]:

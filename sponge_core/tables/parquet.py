@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import isnan
+from typing import Any
 
 from sponge_core.errors import InputError
 from sponge_core.tables.files import InputFile, limit_expansion
@@ -21,7 +22,7 @@ def parquet_rows(
         try:
             table = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
             groups = map(table.metadata.row_group, range(table.num_row_groups))
-            limit_expansion(file, stream.seek(0, 2), sum(g.total_byte_size for g in groups))
+            limit_expansion(file, stream.seek(0, 2), sum(map(_unpacked_bytes, groups)))
             names = tuple(table.schema_arrow.names)
             if not header.matches(names):
                 raise header.missing_in(file)
@@ -35,6 +36,12 @@ def parquet_rows(
             raise InputError(
                 f"{file}, row {number + 1}: the Parquet data is damaged or cut off. Copy it again."
             ) from None
+
+
+def _unpacked_bytes(group: Any) -> int:
+    """Return a row group's size in memory, where a run of one value takes eight bytes for each."""
+    values = sum(group.column(place).num_values for place in range(group.num_columns))
+    return int(max(group.total_byte_size, 8 * values))
 
 
 def _cell(value: object, dialect: Dialect) -> object:

@@ -11,6 +11,7 @@ from sponge_core.tables.files import InputFile, read_chunks, split_lines
 from sponge_core.tables.json_records import json_rows
 from sponge_core.tables.parquet import parquet_rows
 from sponge_core.tables.rows import (
+    MOST_COLUMNS,
     TITLE_ROWS,
     Dialect,
     ExpectedHeader,
@@ -22,6 +23,8 @@ from sponge_core.tables.workbook import workbook_rows
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 SEPARATORS = ",;\t|"
+FREE_ROWS = 100_000
+"""A table may have this many rows, and one more for each byte that it takes when stored."""
 LONGEST_CELL = 1_000_000
 """The most characters in a CSV cell, counting a CRLF as one."""
 
@@ -44,9 +47,31 @@ def read_rows(
     info: TableInfo | None = None,
 ) -> Iterator[Row]:
     """Return a table's non-empty rows. The file's content, not its name, tells its format."""
-    dialect, info = dialect or Dialect(), info or TableInfo()
     with file.open() as stream:
         start = stream.peek(16)
+    most_rows = FREE_ROWS + file.stored_bytes()
+    rows = _rows_by_format(file, start, header, dialect or Dialect(), info or TableInfo())
+    return _within_limits(file, rows, most_rows)
+
+
+def _within_limits(file: InputFile, rows: Iterator[Row], most_rows: int) -> Iterator[Row]:
+    """Refuse a table that is packed tighter than real rows can be, as a decompression bomb is."""
+    for count, row in enumerate(rows):
+        if count == most_rows:
+            raise InputError(
+                f"{file}: it expands to over {FREE_ROWS:,} rows plus one for each of its bytes, "
+                "which is the limit. If it is sound, unpack it or save it as plain CSV."
+            )
+        if len(row.names) > MOST_COLUMNS:
+            raise InputError(
+                f"{file}: it has over {MOST_COLUMNS:,} columns, which is the limit. Export fewer."
+            )
+        yield row
+
+
+def _rows_by_format(
+    file: InputFile, start: bytes, header: ExpectedHeader, dialect: Dialect, info: TableInfo
+) -> Iterator[Row]:
     for magic, description in _REFUSED_FORMATS.items():
         if start.startswith(magic):
             raise InputError(f"{file}: it is {description}.")

@@ -12,10 +12,15 @@ TITLE_ROWS = 20
 """How many rows are searched for the header, since a title may stand above it."""
 LONGEST_ROW = 16_000_000
 """The most characters in a line or a JSON record. JSON may escape one character as twelve."""
+MOST_COLUMNS = 20_000
+MOST_VALUES = 1_000_000
+"""The most values in a JSON record, since each takes far more memory than its few characters."""
 
 
 class Number(str):
     """A cell that was stored as a number, and so may have lost a leading zero."""
+
+    __slots__ = ()
 
 
 class Row(NamedTuple):
@@ -92,3 +97,21 @@ def normalize_header(header: str) -> str:
 def normalize_headers(cells: Sequence[object]) -> list[str]:
     """Normalize a row's cells as headers. Long text becomes blank, so that it is never cached."""
     return [normalize_header(c) if isinstance(c, str) and len(c) < 100 else "" for c in cells]
+
+
+def cell_text(cell: object, key: str, where: str) -> str:
+    """Return a cell's stripped text. `key` is the field of a note that it holds, for a message."""
+    if cell is None:
+        return ""
+    if not isinstance(cell, str):
+        raise InputError(
+            f"{where}: '{key}' must be text. Name another column with `columns` "
+            f"(--column {key}=NAME), or set `encoding` if it is bytes."
+        )
+    if not cell.isascii():
+        # JSON can spell half a surrogate pair, which no tokenizer or UTF-8 writer accepts.
+        cell = cell.encode("utf-8", "replace").decode()
+    cell = cell.strip()
+    # An export for Excel writes ="007" to keep the zeros.
+    formula = key != "text" and cell[:2] == '="' and re.fullmatch(r'="([^"]*)"', cell)
+    return formula[1] if formula else str(cell)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import NamedTuple
 
-from sponge_core.codes.parsing import Code, parse_codes
+from sponge_core.codes.cells import read_cell
+from sponge_core.codes.parsing import Code
 from sponge_core.codes.resolver import Resolver
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.data.source import read_note, text_place
@@ -50,7 +51,7 @@ class ImportRequest:
     def codes(self, cell: str, version: int | None = None) -> list[Code]:
         """Parse a cell's codes, of the ICD version in the options unless `version` is given."""
         version = self.reading.icd_version if version is None else version
-        return list(parse_codes(cell, version, self.resolver.is_known))
+        return [code for code in read_cell(cell, version, self.resolver) if not code.skipped]
 
     def text(self, file: InputFile, number: int) -> str:
         """Read a file that is one note. Messages give its `number`, since its name is an id."""

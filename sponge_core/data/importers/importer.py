@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from sponge_core.codes.parsing import Code, codes_as_fields
-from sponge_core.data.entries import distinct_codes, normalize_note
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.importers.corpora import codiesp, published_split, rumedprime, texts
 from sponge_core.data.importers.fhir import fhir
 from sponge_core.data.importers.mimic import mimic
 from sponge_core.data.importers.omop import omop
+from sponge_core.data.limits import distinct_codes, normalize_note
 from sponge_core.data.notes import resolver_for
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, suggestion

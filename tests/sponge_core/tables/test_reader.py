@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sponge_core.placeholders import is_placeholder
 from tests.support import tables
 from tests.support.tables import summary
 
@@ -17,7 +18,10 @@ texts = st.text(
     st.characters(categories=["L", "N", "P", "Zs"]) | st.sampled_from('\n",;\t|'), min_size=1
 )
 note_tables = st.lists(
-    st.tuples(texts.filter(str.strip), st.lists(st.sampled_from(CODES), min_size=1, unique=True)),
+    st.tuples(
+        texts.filter(lambda text: text.strip() and not is_placeholder(text.strip())),
+        st.lists(st.sampled_from(CODES), min_size=1, unique=True),
+    ),
     min_size=1,
     max_size=6,
 )

@@ -1,0 +1,105 @@
+"""Settling what one cell cannot tell, by the way in which the rest of its file writes codes."""
+
+import re
+from collections.abc import Collection
+
+from sponge_core.codes.cells import A_YEAR, YEAR, is_real, with_mark
+from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, normalize_code
+from sponge_core.codes.resolver import Resolver
+
+NO_VALUE = "taken for a missing value"
+LOST_ZERO = (
+    "a code was saved as a number, and may be an ICD-9 code that has lost a leading zero, as when "
+    "0389 (sepsis) becomes 389 (hearing loss). Export the column as text, or write each code with "
+    "its dot."
+)
+
+_JOINED_MARKS = re.compile(r"(?i)(?P<code>\w\d\d(?:\.?\d\d?)?)(?:([AGVZ])[LRB]?|[LRB]([AGVZ]))")
+# Denmark, Finland and Sweden subdivide a code with any letter, and Germany never uses these.
+_NORDIC = re.compile(r"D?[A-Z]\d\d\d[C-FPW]|D[A-Z]\d\d\w*")
+_NINES = re.compile(r"9{3,5}")
+_NUMBER = re.compile(r"([1-9]\d{0,3})(?:\.0)?")
+_SHORT_DECIMAL = re.compile(r"[1-9]\d?\.\d\d?")
+
+
+def settled_codes(codes: Collection[Code], resolver: Resolver) -> dict[Code, Code]:
+    """Return a new reading for each of a file's distinct codes that the others explain."""
+    icd = [code for code in codes if code.version >= UNKNOWN_VERSION and not code.skipped]
+    icd = [code for code in icd if not resolver.is_known(code.text)]
+    return _joined_marks(icd, resolver) | _stray_numbers(icd, resolver)
+
+
+def _joined_marks(codes: Collection[Code], resolver: Resolver) -> dict[Code, Code]:
+    """Take the last letter of `J18.9A` as a German mark if the file confirms others with G."""
+    joined = {
+        code: match
+        for code in codes
+        if (match := _JOINED_MARKS.fullmatch(code.text)) and not is_real(code, resolver)
+    }
+    marks = {code: (match[2] or match[3]).upper() for code, match in joined.items()}
+    has_g = "G" in marks.values() or any(code.mark == "G" for code in codes)
+    is_german = has_g and not any(_NORDIC.fullmatch(normalize_code(code.text)) for code in codes)
+    settled = {}
+    for code, match in joined.items():
+        # Only Germany puts a letter after two decimals, outside ICD-10-CM's injuries.
+        plain = normalize_code(match["code"])
+        if is_german or (len(plain) == 5 and plain[0] not in "MSTVWXY"):
+            settled[code] = with_mark(code._replace(text=match["code"]), marks[code])
+    return settled
+
+
+def _stray_numbers(codes: Collection[Code], resolver: Resolver) -> dict[Code, Code]:
+    """Skip years and `999` in a file that writes no other ICD-9 code as a bare number."""
+    numbers = [code for code in codes if code.text.isdigit() and resolver.by_version(code)]
+    strays = {
+        code: code._replace(skipped=NO_VALUE if _NINES.fullmatch(code.text) else A_YEAR)
+        for code in numbers
+        if code.version == UNKNOWN_VERSION
+        and (YEAR.fullmatch(code.text) or _NINES.fullmatch(code.text))
+    }
+    others = any(not code.text.isdigit() and resolver.by_version(code) for code in codes)
+    return strays if others and len(strays) == len(numbers) else {}
+
+
+def lost_zeros(codes: Collection[Code], resolver: Resolver, floats: bool) -> tuple[set[Code], bool]:
+    """Return the codes that would be others with a leading zero, and whether the file lost any.
+
+    A spreadsheet that takes ICD-9 codes for numbers turns 0389, sepsis, into 389, hearing loss.
+    `floats` tells that some code was written as `4019.0`.
+    """
+    icd9 = [code for code in codes if code.version in (UNKNOWN_VERSION, 9) and not code.skipped]
+    if not floats and any(re.fullmatch(r"0\d\d[\d.]*", code.text) for code in icd9):
+        return set(), False
+    is_dotted = any(re.fullmatch(r"\d{3}\.\d+", code.text) for code in icd9)
+    long = [code for code in icd9 if code.text.isdigit() and len(code.text) > 3]
+    # Among codes with dots, 311 is a whole code: 031.1 would have become 31.1.
+    numbers = [c for c in icd9 if floats or (c.text.isdigit() and (long or not is_dotted))]
+    doubtful = {code for code in numbers if has_lost_a_zero(code, resolver)}
+    misread = {code for code in doubtful if resolver.by_version(code)}
+    # Among whole codes such as 4280, a heading such as 389 is no diagnosis that anyone coded.
+    has_heading = any(map(_is_whole, (c.text for c in long))) and not all(
+        _is_whole(code.text) for code in misread
+    )
+    is_sure = floats or doubtful > misread or has_heading
+    decimals = {code for code in icd9 if _is_short_decimal(code, resolver)}
+    return (misread, True) if misread and is_sure else (doubtful | decimals, False)
+
+
+def has_lost_a_zero(code: Code, resolver: Resolver) -> bool:
+    """Return whether a number would be a whole ICD-9 code with one or two zeros before it."""
+    number = _NUMBER.fullmatch(code.text) if code.version in (UNKNOWN_VERSION, 9) else None
+    if not number or code.skipped or resolver.is_known(code.text):
+        return False
+    return any(_is_whole(zeros + number[1]) for zeros in ("0", "00"))
+
+
+def _is_whole(digits: str) -> bool:
+    match = Resolver().by_version(Code(digits, 9)).get(9)
+    return match is not None and match.way == "exact"
+
+
+def _is_short_decimal(code: Code, resolver: Resolver) -> bool:
+    """Return whether a number such as 38.9 may have been 038.9. It is also a procedure's code."""
+    whole, _, decimals = code.text.partition(".")
+    padded = Code(f"{whole:0>3}.{decimals}", 9)
+    return bool(_SHORT_DECIMAL.fullmatch(code.text)) and is_real(padded, resolver)

@@ -1,0 +1,92 @@
+"""The grammar of a cell of codes: its pieces, and the tokens in each piece.
+
+A token's kind comes from its shape alone. `cells.py` decides which tokens are the note's codes.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from sponge_core.codes.systems import SYSTEM_NAME
+
+RULED_OUT = (
+    r"ruled[ _-]out|excluded|refuted|negated|ausgeschlossen|ausschluss(?: von)?|descartad[oa]"
+    r"|[ée]cart[ée]e?|[ée]limin[ée]e?|esclus[oa](?! \w)|uitgesloten|udelukket|utelukket"
+    r"|utesluten|avskriven|afkræftet|poissuljettu|исключ[её]н[аоы]?|не подтвержд[её]н[аоы]?"
+)
+SUSPECTED = (
+    r"suspected|rule[ _-]out|r/o|probable|possible|verdacht(?: auf)?|v\. ?a\.|sospecha(?: de)?"
+    r"|suspicion(?: de)?|misstänkt|mistanke(?: om)?|подозрение(?: на)?"
+)
+
+_LETTER = r"[^\W\d_]"
+_END = r"(?![^\W_])"
+# A code's first letter may come from a Cyrillic, Greek or Turkish keyboard.
+_FIRST = "[A-ZАВСЕНКМОРТХУІЈЅΑΒΕΖΗΙΚΜΝΟΡΤΥΧİı]"
+_LATIN = str.maketrans("ІіЈјЅѕİı", "IiJjSsIi")
+_TAIL = rf"(?:\.[\dA-Z]{{1,4}}| ?\. ?\d\d?(?= *(?:$|[,)]))|,\d\d?(?!\.?\d))?{_END}"
+# The order matters, since the first kind that fits is taken.
+_KINDS = {
+    "comma": ",",
+    "date": rf"(?:\d\d?[./-]\d\d?[./-]\d{{2,4}}|\d\d?[./-](?:19|20)\d\d"
+    rf"|(?:19|20)\d\d[./-]\d\d(?:[./-]\d\d)?)(?:T?[ \d]*:[\d:]+)?{_END}",
+    "measure": rf"\d+(?:[.,/]\d+)? ?(?:%|°|(?:mg|mcg|ml|mm|mmhg|mmol|cm|kg|iu|bpm|мг|мм){_END})",
+    "system": rf"(?:{SYSTEM_NAME}){_END}",
+    "ruled_out": rf"(?:{RULED_OUT}){_END}",
+    "suspected": rf"(?:{SUSPECTED}){_END}",
+    "range": rf"[A-Z]\d\d ?- ?[A-Z]\d\d(?!\.\d){_END}"
+    rf"|(?P<stem>[A-Z]\d\d)\.\d ?- ?(?P=stem)\.\d{_END}",
+    "foreign": rf"(?:(?:M[ -]?)?[89]\d{{3}}/\d|\d-\d\d\w(?:\.\w\w?)?|\d{{4,5}}-\d"
+    rf"|\w{{3}}\.\.(?!\.)){_END}",
+    "code": rf"(?:D?{_FIRST}\d[\dAB][\dA-Z]{{0,4}}|(?!M-[89]){_FIRST}[ -]\d\d){_TAIL}",
+    "number": rf"\d+(?:\.[\dX]+)?{_END}",
+    "mark": r"(?:[AGVZ][LRB]?|[LRB][AGVZ]?)(?![\w']|[-./]\w)",
+    # A word runs on over a hyphen or a slash, as in COVID-19, unless a code starts there.
+    "word": rf"[^\W_]\w*(?:[-./'](?!{_FIRST}\d\d|\d{{3}}\.\d)\w+)*",
+}
+_TOKEN = re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in _KINDS.items()), re.IGNORECASE)
+_TOKEN_START = re.compile(r"[^\W_]|,")
+_UP_TO_COMMA, _UP_TO_SPACE = re.compile(r"[^,]{1,200}"), re.compile(r"""[^\s,\]}'"]{1,200}""")
+_SEPARATOR = re.compile(r"""[;\n\r\t¦]+|(?<!/sct)\||['"]\s*,\s*['"]""")
+_DASH = re.compile("[‐-―−]")
+_DECIMAL_COMMA = re.compile(r"(\d{3}),(\d\d?)")
+
+
+class Token(NamedTuple):
+    """A word, a code or the like, with the signs between it and the token before."""
+
+    kind: str
+    """A key of `_KINDS`, or `known` for a category or one of the clinic's own codes."""
+    text: str
+    lead: str
+
+
+def pieces_of(cell: str) -> list[str]:
+    """Split a cell at the signs that always divide diagnoses. A comma may be part of a title."""
+    pieces = _SEPARATOR.split(unicodedata.normalize("NFKC", cell))
+    return [piece for raw in pieces if (piece := raw.strip(" []{}'\""))]
+
+
+def tokens_of(piece: str, is_known: Callable[[str], bool]) -> Iterator[Token]:
+    """Yield a piece's tokens. `is_known` recognizes codes of any shape, such as a clinic's own."""
+    if number := _DECIMAL_COMMA.fullmatch(piece := _DASH.sub("-", piece)):
+        piece = f"{number[1]}.{number[2]}"
+    end, after_comma = 0, True
+    while start := _TOKEN_START.search(piece, end):
+        match = _TOKEN.match(piece, start.start())
+        assert match is not None
+        kind, text = str(match.lastgroup), match[0]
+        for extent in (_UP_TO_COMMA, _UP_TO_SPACE) if after_comma else (_UP_TO_SPACE,):
+            longer = extent.match(piece, start.start())
+            is_longer = longer and (len(longer[0].strip(" )*†+!.")) > len(text) or kind != "code")
+            if longer and is_longer and kind != "mark" and is_known(longer[0]):
+                kind, text = "known", longer[0].rstrip(" )")
+                break
+        yield Token(kind, text, piece[end : start.start()])
+        end, after_comma = start.start() + len(text), kind == "comma"
+
+
+def tidy(code: str) -> str:
+    """Return the text of a token of the kind `code` without spaces, and with a dot for a comma."""
+    return re.sub("[ -]", "", code).replace(",", ".").translate(_LATIN)

@@ -1,0 +1,172 @@
+"""Reading the codes of one row, from all its columns of codes and the columns that qualify them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+from sponge_core.codes.cells import FLOAT, IN_A_TITLE, is_real, read_cell, with_mark
+from sponge_core.codes.conventions import LOST_ZERO, has_lost_a_zero
+from sponge_core.codes.labeller import LIKE_ICD9
+from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, WORDS, Code, shown
+from sponge_core.codes.resolver import Resolver
+from sponge_core.data import limits
+from sponge_core.data.code_columns import CodeColumn, Qualifier, code_columns
+from sponge_core.data.free_text import phrases_in
+from sponge_core.data.qualifiers import Qualities, qualities_in
+from sponge_core.data.read_options import ReadOptions
+from sponge_core.errors import InputError
+from sponge_core.tables.rows import Number, Row, cell_text, normalize_headers
+
+_LONGEST_CACHED = 200
+_LIST_SEPARATOR = re.compile(r"[;|,]")
+_HAS_WORDS = re.compile(r"[^\W\d_]{3}")
+
+
+class RowCodes:
+    """Reads the codes of a table's rows, and keeps what they show about the table as a whole."""
+
+    def __init__(self, reading: ReadOptions, resolver: Resolver) -> None:
+        self._reading, self._resolver = reading, resolver
+        self.has_floats = False
+        """Whether a code was written as a decimal number, such as `4019.0`."""
+        self.unclear: Counter[str] = Counter()
+        """How often a column of certainty held something else, by its header."""
+        self._count = 0
+        # The same few thousand codes come again and again, and so share their objects.
+        self._distinct: dict[Code, Code] = {}
+        self._cached_codes = lru_cache(maxsize=50_000)(self._cell_codes)
+
+    def read(self, row: Row, columns: Sequence[CodeColumn], where: str) -> tuple[Code, ...]:
+        """Return a row's distinct codes."""
+        codes: list[Code] = []
+        for column in columns:
+            if cell := row.cells[column.place]:
+                for item, qualities in self._qualified_items(row, cell, column, where):
+                    codes += self._item_codes(item, column, qualities, where)
+        distinct = limits.distinct_codes(codes, where)
+        self._count += len(distinct)
+        limits.require_at_most(limits.MOST_CODES_IN_A_FILE, self._count, "codes", where)
+        limits.require_at_most(
+            limits.MOST_DISTINCT_CODES, len(self._distinct), "different codes", where
+        )
+        return distinct
+
+    def _qualified_items(
+        self, row: Row, cell: object, column: CodeColumn, where: str
+    ) -> list[tuple[object, Qualities]]:
+        """Return a cell's items. A qualifier that is a list gives each item its own value."""
+        items = cell if isinstance(cell, list) else [cell]
+        qualified = [(item, Qualities()) for item in items]
+        for qualifier in column.qualifiers:
+            values = _as_list(row.cells[qualifier.place], split=qualifier.kind != "remark")
+            if len(values) > 1 and len(parts := _as_list(cell, split=True)) == len(values):
+                if len(qualified) == 1:
+                    qualified = [(part, qualified[0][1]) for part in parts]
+            elif len(set(map(str, values))) > 1 and isinstance(row.cells[qualifier.place], list):
+                values = [None] * len(qualified)
+                self.unclear[row.names[qualifier.place]] += qualifier.kind != "remark"
+            else:
+                whole = values[0] if len(set(map(str, values))) == 1 else row.cells[qualifier.place]
+                values = [whole] * len(qualified)
+            qualified = [
+                (item, self._add_quality(earlier, value, qualifier, row, where))
+                for (item, earlier), value in zip(qualified, values, strict=False)
+            ]
+        return qualified
+
+    def _add_quality(
+        self, earlier: Qualities, value: object, qualifier: Qualifier, row: Row, where: str
+    ) -> Qualities:
+        text = str(value).strip()[:100] if isinstance(value, str | bool) else ""
+        new = qualities_in(text, qualifier.kind, qualifier.about_codes)
+        if new is None and qualifier.kind == "icd_version":
+            raise InputError(f"{where}: icd_version must be 9, 10 or blank.")
+        if new is None:
+            self.unclear[row.names[qualifier.place]] += 1
+            return earlier
+        named = new if new.version else earlier
+        return named._replace(mark="A" if earlier.mark == "A" else new.mark or earlier.mark)
+
+    def _item_codes(
+        self, item: object, column: CodeColumn, qualities: Qualities, where: str
+    ) -> Sequence[Code]:
+        if isinstance(item, dict) and (inner := _columns_of(tuple(item))):
+            # An object such as {"code": "K86", "system": "ICPC-2"} is a row of its own.
+            row = Row(0, tuple(item), list(item.values()))
+            return [
+                code
+                for inner_column in inner
+                for part, own in self._qualified_items(
+                    row, row.cells[inner_column.place], inner_column, where
+                )
+                for code in self._item_codes(part, column, own if any(own) else qualities, where)
+            ]
+        if column.may_be_titles and not isinstance(item, str):
+            return ()
+        text = cell_text(item, "codes", where)
+        read = self._cached_codes if len(text) <= _LONGEST_CACHED else self._cell_codes
+        codes = read(text, column.version, column.system, column.may_be_titles, qualities)
+        if isinstance(item, Number) and any(has_lost_a_zero(c, self._resolver) for c in codes):
+            raise InputError(f"{where}: {LOST_ZERO}")
+        return codes
+
+    def _cell_codes(
+        self, cell: str, version: int, system: str, may_be_titles: bool, qualities: Qualities
+    ) -> tuple[Code, ...]:
+        """Read a cell under a header of this `version` and `system`, which `qualities` outrank."""
+        stated = qualities.version or (version if system else self._reading.icd_version)
+        system = qualities.system if qualities.version else system
+        read = phrases_in if self._reading.term_model else read_cell
+        codes = list(read(cell, stated or version, self._resolver))
+        if not stated and version:
+            codes = [self._despite_header(code) for code in codes]
+        if may_be_titles:
+            codes = self._among_titles(codes, cell)
+        if system:
+            codes = [
+                c._replace(system=c.system or system) if c.version == ANOTHER_SYSTEM else c
+                for c in codes
+            ]
+        if qualities.mark:
+            codes = [with_mark(code, qualities.mark) for code in codes]
+        self.has_floats |= bool(FLOAT.fullmatch(cell)) and any(map(self._may_be_icd9, codes))
+        return tuple(self._distinct.setdefault(code, code) for code in codes)
+
+    def _may_be_icd9(self, code: Code) -> bool:
+        return code.version in (UNKNOWN_VERSION, 9) and not code.skipped
+
+    def _despite_header(self, code: Code) -> Code:
+        """Read `I50.9` as ICD-10 under `icd9code`, since columns keep their names for years."""
+        if code.version not in (9, 10) or self._resolver.by_version(code):
+            return code
+        other = code._replace(version=9 if code.version == 10 else 10)
+        is_plain = "." in code.text if other.version == 9 else not LIKE_ICD9.fullmatch(code.text)
+        is_plain = is_plain or re.match(r"E\d\d\.", code.text) is not None
+        return other if is_plain and self._resolver.by_version(other) else code
+
+    def _among_titles(self, codes: Sequence[Code], cell: str) -> list[Code]:
+        """Keep of a column that may hold titles, or anything else, only what is surely a code."""
+        has_words, kept = _HAS_WORDS.search(cell), []
+        for code in codes:
+            if shown(code) == WORDS or not self._resolver.by_version(code):
+                if re.fullmatch(r"\w\d\d\.\d\w*", code.text):
+                    kept.append(code)
+            elif "." in code.text or code.skipped or not (has_words or code.text.isdigit()):
+                kept.append(code)
+            elif is_real(code, self._resolver):
+                kept.append(code._replace(skipped=IN_A_TITLE))
+        return kept
+
+
+def _as_list(cell: object, split: bool) -> Sequence[object]:
+    if isinstance(cell, list):
+        return cell or [None]
+    return _LIST_SEPARATOR.split(cell) if split and isinstance(cell, str) else [cell]
+
+
+@lru_cache(maxsize=64)
+def _columns_of(keys: tuple[str, ...]) -> list[CodeColumn]:
+    """Return the keys of a JSON object that hold its code, without those that hold its title."""
+    columns = code_columns(keys, normalize_headers(keys), {}, with_phrases=False)
+    return [column for column in columns if not column.may_be_titles]
