@@ -67,7 +67,9 @@ def partition(
     _check_options(clinics, skew, alpha, by, seed)
     folder, options = Path(out), ReadOptions.of(**reading)
     _require_replaceable(folder, Path(notes))
-    space = None if labels is None else LabelSpace.of_table(Path(labels))
+    space = (
+        None if labels is None else LabelSpace.of_table(Path(labels), ccsr_map(options.ccsr_file))
+    )
     if by:
         options = replace(options, columns={**options.columns, "group": (by,)})
     file = NoteFile(Path(notes), options, space, keep_texts=False)

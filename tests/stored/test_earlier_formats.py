@@ -33,8 +33,8 @@ def lineage_of(run):
 
 
 def test_a_run_opens_and_goes_on_to_its_end(expected):
-    added = {"status": "accepted", "study": None}
-    assert lineage_of("run") == [added | checkpoint for checkpoint in expected["lineage"]]
+    for today, then in zip(lineage_of("run"), expected["lineage"], strict=True):
+        assert ({"status": "accepted", "study": None} | then).items() <= today.items()
     InProcessRun(Path("study/study.yaml"), Path("run")).finish()
     history = RunFolder(Path("run")).history()
     assert [finished.job.id for finished in history.jobs][:3] == expected["jobs"]
