@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import cache
 from typing import Literal, NamedTuple
 
+from sponge_core.codes.ccsr import default_map
 from sponge_core.codes.parsing import normalize_code
 from sponge_core.errors import InputError
 
@@ -137,7 +139,9 @@ def _parse_code(word: str, version: str) -> Span | None:
     """Parse one code, which may have wildcards."""
     # `normalize_code` also turns a Cyrillic or Greek first letter into its Latin twin.
     word = (normalize_code(word[:1] + "0")[:-1] + word[1:]).rstrip("†‡!")
-    written = _LAST_WILDCARDS.sub("", word)
+    # A last X that is ICD-10-CM's own filler stands for a character, as one inside a code does.
+    is_filled = word.endswith("X") and word.replace(".", "") in _filled_prefixes()
+    written = word if is_filled else _LAST_WILDCARDS.sub("", word)
     example = _WILDCARD.sub("0", written)
     systems = [
         system
@@ -151,6 +155,12 @@ def _parse_code(word: str, version: str) -> Span | None:
     prefix = shape.partition(".")[0]
     system = systems[0] if len(systems) == 1 else None
     return Span(system, prefix, prefix, shape if shape != prefix else "", word == example)
+
+
+@cache
+def _filled_prefixes() -> set[str]:
+    codes = default_map().categories
+    return {code[: end + 1] for code in codes for end in range(3, len(code)) if code[end] == "X"}
 
 
 def _position(code: str) -> str:

@@ -63,6 +63,7 @@ def test_a_label_covers_what_it_writes(cell, inside, outside):
 def test_a_code_gets_every_label_that_covers_it():
     labels = ("I21", "I20-I25", "CIR009", "I21.4")
     assert set(labels_of("I21.4", *labels)) == set(labels)
+    assert labels_of("S06.9", "S06.9", "S06.9X") == ("S06.9",)
     assert labels_of("410.71", "I20-I25") == ("I20-I25",)
 
 
