@@ -209,11 +209,13 @@ def _locate_backbone(settings: ModelSettings, path: Path) -> ModelSettings:
 def _label_space(study: Study, path: Path) -> LabelSpace:
     """Return the categories in `labels`: CCSR's, or those of the one table that it names."""
     name, *others = study.labels or ("",)
+    ccsr = ccsr_map(_ccsr_file(study, path))
     if others or not name.lower().removesuffix(".gz").endswith((*TABLE_SUFFIXES, ".txt")):
-        return LabelSpace.of_ccsr(study.labels, ccsr_map(_ccsr_file(study, path)))
-    if study.ccsr_file:
-        raise InputError("a study with labels of its own does not use CCSR. Remove ccsr_file.")
-    return LabelSpace.of_table(resolve_path(path, name))
+        return LabelSpace.of_ccsr(study.labels, ccsr)
+    labels = LabelSpace.of_table(resolve_path(path, name), ccsr)
+    if study.ccsr_file and labels.code_map != ccsr.name:
+        raise InputError("none of the study's own labels is a CCSR category. Remove ccsr_file.")
+    return labels
 
 
 def _ccsr_file(study: Study, path: Path) -> Path | None:

@@ -86,6 +86,11 @@ def parse_code_sets(cells: Iterable[str]) -> dict[str, CodeSet]:
     }
 
 
+def has_categories(sets: Iterable[CodeSet]) -> bool:
+    """Return whether any of the sets names CCSR categories."""
+    return any(span.system == "ccsr" for codes in sets for span in codes.spans)
+
+
 def _only_version(spans: Iterable[Span]) -> System | None:
     versions = {span.system for span in spans if span.system in (9, 10)}
     return versions.pop() if len(versions) == 1 else None

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from sponge_core.codes import parsing
 from sponge_core.codes.code_label import GUESSED_WAYS, Categories, CodeLabel
-from sponge_core.codes.code_sets import Span, System, parse_code_sets
+from sponge_core.codes.code_sets import Span, System, has_categories, parse_code_sets
 from sponge_core.codes.code_table import CodeTable
 from sponge_core.codes.prefix_index import PrefixIndex
 from sponge_core.codes.scheme import CcsrScheme, Scheme
@@ -21,8 +21,7 @@ class CustomScheme(Scheme):
         super().__init__(labels)
         self._ccsr, self._table = ccsr, CodeTable(parse_code_sets(labels))
         self._by_codes = _CodeLabels(self._table, ccsr)
-        spans = (span for codes in self._table.sets.values() for span in codes.spans)
-        self._has_categories = any(span.system == "ccsr" for span in spans)
+        self._has_categories = has_categories(self._table.sets.values())
 
     def by_name(self, key: str) -> CodeLabel | None:
         """Resolve a label or a CCSR category. It also gets the labels that cover it."""

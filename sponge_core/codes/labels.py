@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from sponge_core.codes.ccsr import CcsrMap, ccsr_map, default_map
+from sponge_core.codes.code_sets import has_categories, parse_code_sets
 from sponge_core.codes.ontology import read_titled_codes
 from sponge_core.codes.parsing import normalize_code
 from sponge_core.codes.resolver import Resolver, ccsr_scheme, custom_scheme
@@ -65,11 +66,14 @@ class LabelSpace(BaseModel):
         `ccsr` is the map for those of them that are CCSR categories.
         """
         titles = dict(sorted(titles.items()))
+        code_map = CUSTOM_LABELS
+        if ccsr and ccsr is not default_map() and has_categories(parse_code_sets(titles).values()):
+            code_map = ccsr.name
         version = hashlib.sha256(json.dumps(titles).encode()).hexdigest()[:12]
         return cls(
             name=CUSTOM_LABELS,
             version=version,
-            code_map=ccsr.name if ccsr and ccsr is not default_map() else CUSTOM_LABELS,
+            code_map=code_map,
             titles=titles,
             rules=CURRENT_RULES,
         )

@@ -30,7 +30,7 @@ class WhoRow(NamedTuple):
 def who_map() -> dict[str, WhoRow]:
     """Return the rows of the model-labelled map, by their WHO code without its dot."""
     table = files("sponge_core.codes").joinpath("who_to_cm.tsv").read_text(encoding="utf-8")
-    rows = {}
+    rows: dict[str, WhoRow] = {}
     for line in table.replace(".", "").splitlines():
         if line.startswith("#"):
             continue
