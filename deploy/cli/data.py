@@ -2,14 +2,18 @@
 
 import shlex
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 from deploy import api
 from deploy.cli.options import Backbone, Json, Notes, Seed, command_group, with_note_options
 from deploy.cli.printing import print_json, print_table, print_warnings
+
+if TYPE_CHECKING:
+    from sponge_core.data.importers.run import ImportSummary
 
 app = command_group("Check, import, partition or generate files of notes.")
 
@@ -22,6 +26,12 @@ _RECIPE = (
 )
 _LANGUAGE = "Import the texts in this language, such as en for CodiEsp's translations."
 _FULL_TEXT = "Keep MIMIC's whole discharge summaries, not only what was known at admission."
+_OUT = "The .jsonl or .jsonl.gz file to write: a new one, or an earlier import to replace."
+_CODE_SYSTEM = (
+    "Read a FHIR code system or an OMOP vocabulary that Sponge does not know as ICD-10 or ICD-9, "
+    "as in urn:oid:2.999.1=10. Repeat it."
+)
+_CODES_SHOWN = 8
 _PARTITION = "The folder to write: a new one, or an earlier partition to replace."
 _CLINICS = "How many clinics to make, at most 200. By default 4."
 _SKEW = "How the clinics differ: none, diagnoses (in their mix of categories) or sizes."
@@ -51,21 +61,39 @@ def check(notes: Notes, labels: Labels = None, as_json: Json = False, **reading:
 def import_(
     source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)],
     paths: Annotated[list[Path], Argument(metavar="PATH...", help=_PATHS)],
-    out: Annotated[Path, Option(metavar="FILE", help="The .jsonl or .jsonl.gz file to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help=_OUT)],
     recipe: Annotated[str, Option(help=_RECIPE)] = "default",
     language: Annotated[str | None, Option(metavar="CODE", help=_LANGUAGE)] = None,
     full_text: Annotated[bool, Option("--full-text", help=_FULL_TEXT)] = False,
+    code_system: Annotated[list[str] | None, Option(metavar="SYSTEM=10", help=_CODE_SYSTEM)] = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
     """Turn a corpus or a hospital's export into one file of notes."""
+    pairs = (pair.rpartition("=") for pair in code_system or ())
     result = api.import_data(
-        source, paths, out, recipe=recipe, language=language, full_text=full_text, **reading
+        source,
+        paths,
+        out,
+        recipe=recipe,
+        language=language,
+        full_text=full_text,
+        code_systems={system: version for system, _, version in pairs},
+        **reading,
     )
     print_warnings(result.warnings)
     if as_json:
         print_json(asdict(result))
         return
+    _print_import(result, out)
+    check_command = ["sponge", "data", "check", str(out)]
+    for option in ("own_codes", "ccsr_file"):
+        if option in reading:
+            check_command += [f"--{option.replace('_', '-')}", str(reading[option])]
+    print(f"See how it reads with: {shlex.join(check_command)}")
+
+
+def _print_import(result: "ImportSummary", out: Path) -> None:
     splits = ", ".join(f"{count} {split}" for split, count in result.splits.items())
     written = f"Wrote {result.notes} notes of {result.patients} patients to {out}"
     print(f"{written}: {splits}" if splits else written)
@@ -77,7 +105,13 @@ def import_(
     )
     for reason, count in result.left_out.items():
         print(f"{reason}, left out: {count}.")
-    print(f"See how it reads with: sponge data check {shlex.quote(str(out))}")
+    if result.unlabelled_codes:
+        print("Codes that became no label, and how often:")
+    for reason, codes in result.unlabelled_codes.items():
+        commonest = ", ".join(f"{code} ({n})" for code, n in islice(codes.items(), _CODES_SHOWN))
+        hidden = len(codes) - _CODES_SHOWN
+        more = f", and {hidden} more that --json lists" if hidden > 0 else ""
+        print(f"  {reason}: {commonest}{more}")
 
 
 @app.command()

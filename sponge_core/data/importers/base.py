@@ -1,21 +1,25 @@
 """What every importer is given (`ImportRequest`) and what it yields (`ImportedNote`)."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from operator import itemgetter
 from typing import NamedTuple
 
 from sponge_core.codes.cells import read_cell
 from sponge_core.codes.parsing import Code
 from sponge_core.codes.resolver import Resolver
+from sponge_core.data.importers.code_systems import CodeSystems
+from sponge_core.data.importers.tally import Tally
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.data.source import read_note, text_place
 from sponge_core.errors import InputError
+from sponge_core.placeholders import is_placeholder
 from sponge_core.split_names import Split
 from sponge_core.tables.files import InputFile
 from sponge_core.tables.reader import TABLE_SUFFIXES, read_rows
-from sponge_core.tables.rows import ExpectedHeader, TableInfo, normalize_headers
+from sponge_core.tables.rows import Dialect, ExpectedHeader, TableInfo, normalize_headers
+
+_PART_NUMBER = r"[ _.-]*(?:part[_-]?)?\d[\d_-]*"
 
 
 class ImportedNote(NamedTuple):
@@ -31,37 +35,38 @@ class ImportedNote(NamedTuple):
 
 @dataclass
 class ImportRequest:
-    """The files and options of one import, and a tally of what it left out or guessed."""
+    """The files and options of one import, and the tally of what it left out or guessed."""
 
     place: str
     """The paths that the user named, for messages."""
     files: Sequence[InputFile]
     reading: ReadOptions
     resolver: Resolver
+    systems: CodeSystems
     language: str | None = None
     full_text: bool = False
-    left_out: Counter[str] = field(default_factory=Counter)
-    guessed_encodings: set[str] = field(default_factory=set)
-
-    def record_guess(self, info: TableInfo) -> None:
-        """Remember a file's encoding for a warning, if it was guessed."""
-        if info.guessed:
-            self.guessed_encodings.add(str(info.encoding))
+    tally: Tally = field(default_factory=Tally)
 
     def codes(self, cell: str, version: int | None = None) -> list[Code]:
         """Parse a cell's codes, of the ICD version in the options unless `version` is given."""
         version = self.reading.icd_version if version is None else version
-        return [code for code in read_cell(cell, version, self.resolver) if not code.skipped]
+        return list(read_cell(cell, version, self.resolver))
+
+    def codes_in_system(self, text: str, system: str) -> list[Code]:
+        """Parse the code that an export gives together with the name of its system."""
+        if (version := self.systems.version(system, text)) in (9, 10):
+            return self.codes(text, version)
+        return [self.tally.other_code(text, system)] if text.strip() else []
 
     def text(self, file: InputFile, number: int) -> str:
         """Read a file that is one note. Messages give its `number`, since its name is an id."""
         info = TableInfo()
         text = read_note(replace(file, name=text_place(self.place, number)), self.reading, info)
-        self.record_guess(info)
+        self.tally.record_format(info)
         return text
 
-    def tables(self, name: str) -> list[InputFile]:
-        """Return the table of this name: one file, or the parts in a folder of that name."""
+    def tables(self, name: str, required: bool = True) -> list[InputFile]:
+        """Return the table of this name: one file, numbered parts, or the parts in its folder."""
         tables = [file for file in self.files if file.suffix in TABLE_SUFFIXES]
         whole = [file for file in tables if file.stem.lower() == name.lower()]
         if len({file.name.removesuffix(".gz") for file in whole}) > 1:
@@ -69,26 +74,52 @@ class ImportRequest:
                 f"{whole[0]} and {whole[-1]} are both the table {name}. Name the files to read, in "
                 "place of their folder."
             )
-        parts = [file for file in tables if file.place.parent.name.lower() == name.lower()]
-        if not (whole or parts):
+        parts = [file for file in tables if re.fullmatch(name + _PART_NUMBER, file.stem, re.I)]
+        found = whole[:1] + parts or [file for file in tables if _is_in_folder(file, name)]
+        if not required:
+            # Some databases export an empty table without even its header.
+            return list(filter(_has_content, found))
+        if not found:
             raise InputError(
                 f"{self.place}: there is no table {name}, such as {name}.csv or {name}.csv.gz. "
                 "Name its folder too."
             )
-        return whole[:1] or parts
+        return found
 
-    def cells(self, file: InputFile, *columns: str) -> Iterator[tuple[int, tuple[str, ...]]]:
-        """Yield each row's number, and its cells in these columns."""
+    def cells(
+        self,
+        file: InputFile,
+        *columns: str,
+        optional: Sequence[str] = (),
+        dialect: Dialect | None = None,
+    ) -> Iterator[tuple[int, list[str]]]:
+        """Yield each row's number, and its cells in `columns` and then in the `optional` ones."""
         needed, info = normalize_headers(columns), TableInfo()
         wanted = f"the columns {', '.join(columns)}. Check that the file is as it was published."
         header = ExpectedHeader(set(needed).issubset, wanted)
         names: Sequence[str] = ()
-        for row in read_rows(file, header, self.reading.dialect, info):
+        for row in read_rows(file, header, dialect or self.reading.dialect, info):
             if row.names is not names:
                 names = row.names
                 if not header.matches(names):
                     raise InputError(f"{file}, {info.unit} {row.number}: it lacks one of {wanted}")
-                pick = itemgetter(*map(normalize_headers(names).index, needed))
-            cells = pick(row.cells)
-            yield row.number, cells if info.format == "CSV" else tuple(str(c or "") for c in cells)
-        self.record_guess(info)
+                place_of = {name: place for place, name in enumerate(normalize_headers(names))}
+                places = [place_of.get(name) for name in (*needed, *normalize_headers(optional))]
+            yield row.number, ["" if at is None else str(row.cells[at] or "") for at in places]
+        self.tally.record_format(info)
+
+
+def id_key(cell: str) -> str:
+    """Return an id as a key, or "" for a null. pandas writes 7 as 7.0 in a column with a gap."""
+    return "" if is_placeholder(key := cell.strip().removesuffix(".0")) else key
+
+
+def _has_content(file: InputFile) -> bool:
+    with file.open() as stream:
+        return bool(stream.read(64).strip())
+
+
+def _is_in_folder(file: InputFile, name: str) -> bool:
+    """Return whether a file is a part in a folder such as `note/` or `note.parquet/year=2024/`."""
+    folders = [folder for folder in file.place.parent.parts if "=" not in folder]
+    return bool(folders) and folders[-1].lower().partition(".")[0] == name.lower()

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from sponge_core.codes.parsing import Code
 from sponge_core.data.entries import Entry, EntryReader
-from sponge_core.data.importers.base import ImportedNote, ImportRequest
+from sponge_core.data.importers.base import ImportedNote, ImportRequest, id_key
+from sponge_core.data.importers.brat import annotated_codes
 from sponge_core.data.source import DiagnosisTables, note_files
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLIT_NAMES, SPLITS, Split
@@ -20,7 +21,19 @@ _LANGUAGES = (
     "ar bg ca cat cs da de el en es et eu fi fr gl he hr hu it ja ko lt lv nl no pl pt ro ru sk "
     "sl sr sv tr uk zh"
 )
-_NEGATIONS = ("negation", "negated", "negative", "neg", "absent")
+_DOCUMENT_SUFFIXES = (
+    ".txt",
+    ".text",
+    ".rtf",
+    ".htm",
+    ".html",
+    ".xml",
+    ".doc",
+    ".docx",
+    ".odt",
+    ".pdf",
+)
+_NO_TEXT = "Ids that have codes and no text"
 _TEXT_FOLDERS = {"es": "text_files", "en": "text_files_en"}
 
 
@@ -34,19 +47,38 @@ def texts(request: ImportRequest) -> Iterator[ImportedNote]:
     annotated: defaultdict[str, list[Code]] = defaultdict(list)
     for number, file in enumerate((f for f in request.files if f.suffix == ".ann"), start=1):
         unnamed = replace(file, name=f"{request.place}, .ann file {number} in order of name")
-        annotated[file.stem] += _annotated_codes(unnamed, request)
+        annotated[file.stem] += annotated_codes(unnamed, request)
     splits = _folder_splits(files)
-    if request.language:
-        files = [file for file in files if _language(file) in (None, request.language)]
-    counts = Counter(file.stem for file in files)
-    for number, file in enumerate(files, start=1):
+    _count_unread_files(request, [*files, *tables])
+    chosen = [f for f in files if not request.language or _language(f) in (None, request.language)]
+    request.tally.leave_out("Texts in another language", count=len(files) - len(chosen))
+    counts = Counter(file.stem for file in chosen)
+    for stem in (stem for stem, codes in annotated.items() if codes and stem not in counts):
+        request.tally.leave_out(_NO_TEXT, annotated[stem])
+    for number, file in enumerate(chosen, start=1):
         stem, language = file.stem, _language(file) or request.language
         text = request.text(file, number)
         entry = diagnoses.join(Entry(number, codes=tuple(annotated[stem])), stem)
         name = f"{stem}:{language}" if counts[stem] > 1 and language else stem
         split = entry.split or splits.get(stem)
         yield ImportedNote(name, entry.patient_id or stem, text, entry.codes or (), split, language)
-    request.left_out["Ids that have codes and no text"] += diagnoses.unused
+    _count_unused(diagnoses, request)
+
+
+def _count_unused(diagnoses: DiagnosisTables, request: ImportRequest) -> None:
+    for entry in diagnoses.unused_entries:
+        request.tally.leave_out(_NO_TEXT, entry.codes or ())
+    for reader in diagnoses.readers:
+        request.tally.record_format(reader.info)
+
+
+def _count_unread_files(request: ImportRequest, read: list[InputFile]) -> None:
+    """Count by their extension the files that may be notes and are not read, such as PDFs."""
+    names = {file.name for file in read}
+    unread = Counter(file.suffix for file in request.files if file.name not in names)
+    for suffix in (suffix for suffix in _DOCUMENT_SUFFIXES if unread[suffix]):
+        what = "Files such as README.txt" if suffix == ".txt" else f"Files that are {suffix}"
+        request.tally.leave_out(what, count=unread[suffix])
 
 
 def _tables_of_codes(request: ImportRequest) -> list[InputFile]:
@@ -57,28 +89,8 @@ def _tables_of_codes(request: ImportRequest) -> list[InputFile]:
                 next(rows, None)
             tables.append(file)
         except NoHeaderError:
-            request.left_out["Tables with no ids and codes"] += 1
+            request.tally.leave_out("Tables with no ids and codes")
     return tables
-
-
-def _annotated_codes(file: InputFile, request: ImportRequest) -> list[Code]:
-    """Return the codes in a brat file's normalizations and annotator notes, unless negated."""
-    mentions: list[tuple[str, Code]] = []
-    negated = set()
-    for line in read_lines(file, request.reading.encoding, TableInfo()):
-        name, middle, last = [*line.rstrip("\r\n").split("\t", 2), "", ""][:3]
-        words = middle.split()
-        if name[:1] == "N" and len(words) == 3:
-            mentions += [(words[1], code) for code in request.codes(words[2])]
-        elif name[:1] == "#" and len(words) == 2:
-            for code in request.codes(last):
-                # A remark in words is no code, and must not be written out as one.
-                if request.resolver.is_known(code.text) or re.fullmatch(r"\S*\d\S*", code.text):
-                    mentions.append((words[1], code))
-        elif name[:1] in ("A", "M") and words[1:] and (words[2:] or words)[0].lower() in _NEGATIONS:
-            negated.add(words[1])
-    request.left_out["Negated mentions"] += sum(mention in negated for mention, _ in mentions)
-    return [code for mention, code in mentions if mention not in negated]
 
 
 def _language(file: InputFile) -> str | None:
@@ -113,12 +125,12 @@ def codiesp(request: ImportRequest) -> Iterator[ImportedNote]:
     diagnoses = DiagnosisTables(tables, replace(request.reading, icd_version=10), request.resolver)
     for number, file in enumerate(texts, start=1):
         if not (codes := diagnoses.join(Entry(number), file.stem).codes):
-            request.left_out["Cases with no codes"] += 1
+            request.tally.leave_out("Cases with no codes")
             continue
         split = SPLIT_NAMES.get(file.place.parent.parent.name)
         codes = tuple(code._replace(text=code.text.upper()) for code in codes)
         yield ImportedNote(file.stem, file.stem, request.text(file, number), codes, split, language)
-    request.left_out["Ids that have codes and no text"] += diagnoses.unused
+    _count_unused(diagnoses, request)
 
 
 def published_split(request: ImportRequest) -> dict[str, Split]:
@@ -144,4 +156,4 @@ def rumedprime(request: ImportRequest) -> Iterator[ImportedNote]:
     for file in tables if len(tables) == 1 else request.tables("RuMedPrimeData"):
         for _, (visit, patient, *parts, code) in request.cells(file, *columns):
             text = "\n".join(filter(None, (part.strip() for part in parts)))
-            yield ImportedNote(visit, patient, text, request.codes(code, 10), language="ru")
+            yield ImportedNote(visit, id_key(patient), text, request.codes(code, 10), language="ru")

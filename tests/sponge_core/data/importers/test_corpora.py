@@ -1,8 +1,6 @@
-"""CodiEsp, RuMedPrime, brat and OMOP are imported from invented files in their layouts."""
+"""CodiEsp, RuMedPrime and brat corpora are imported from invented files in their layouts."""
 
 import shutil
-
-from tests.support import tables
 
 
 def test_codiesp_from_its_folder_or_zip_and_by_the_published_recipe(imported, write, tmp_path):
@@ -47,11 +45,39 @@ def test_a_text_and_its_translations_are_one_patient(imported, write):
     assert summary.left_out == {"Negated mentions": 1}
 
 
-def test_omop(imported, write):
-    write("cdm/NOTE.csv", "NOTE_ID,PERSON_ID,VISIT_OCCURRENCE_ID,NOTE_TEXT\n1,5,7,a\n2,5,,b\n")
-    columns = ["person_id", "visit_occurrence_id", "condition_source_value"]
-    rows = [columns, [5, 7.0, "401.9"], [5, None, "I50.9"]]
-    write("cdm/condition_occurrence/part-0.parquet", tables.as_parquet(rows))
-    summary, by_id = imported("omop", "cdm")
-    assert [set(note.categories) for note in by_id.values()] == [{"CIR007"}, set()]
-    assert summary.left_out == {"Conditions with no visit": 1}
+def test_whatever_a_brat_corpus_loses_is_counted(imported, write):
+    write("corpus/en/a.txt", "Pressure, no asthma, no cough, heart failure, tired")
+    write(
+        "corpus/en/a.ann",
+        "T1\tI10 0 8\tPressure\n"
+        "T2\tDISEASE 13 19\tasthma\nN1\tReference T2 ICD10:J45\tx\nA1\tNegated T2 true\n"
+        "T3\tDISEASE 24 29\tcough\nN2\tReference T3 ICD10:R05\tx\nE1\tDISEASE:T3\nA2\tNegation E1\n"
+        "T4\tDISEASE 31 44\theart failure\n#1\tAnnotatorNotes T4\tI50.9\nA3\tNegated T4 false\n"
+        "T5\tDISEASE 46 51\ttired\n#2\tAnnotatorNotes T5\task SECRET\nno tabs here\n",
+    )
+    write("corpus/en/b.ann", "T1\tDISEASE 0 1\tx\nN1\tReference T1 ICD10:K21.9\tx\n")
+    write("corpus/en/b.pdf", "%PDF")
+    write("corpus/es/c.txt", "Tos")
+    write("corpus/codes.csv", "id,code\nd,N39.0\n")
+    summary, by_id = imported("brat", "corpus", language="en")
+    assert by_id["a"].categories == {"CIR007", "CIR019"}
+    assert summary.left_out == {
+        "Negated mentions": 2,
+        "Mentions with no code": 1,
+        "Lines of .ann files that are not annotations": 1,
+        "Files that are .pdf": 1,
+        "Texts in another language": 1,
+        "Ids that have codes and no text": 2,
+    }
+    assert summary.unlabelled_codes == {
+        "Negated mentions": {"J45": 1, "R05": 1},
+        "Ids that have codes and no text": {"K21.9": 1, "N39.0": 1},
+    }
+
+
+def test_the_codes_of_an_empty_note_and_of_a_copy_are_listed(imported, write):
+    header = "symptoms\tanamnesis\ticd10\tnew_patient_id\tnew_event_id\n"
+    write("RuMedPrimeData.tsv", header + "a\tb\tJ18\tq\tv1\na\tb\tI10\tq\tv1\n\t\tE11\tq\tv2\n")
+    summary, _ = imported("rumedprime", "RuMedPrimeData.tsv")
+    assert summary.unlabelled_codes == {"Copies of a note": {"I10": 1}, "Empty notes": {"E11": 1}}
+    assert (summary.codes, summary.codes_with_a_category) == (3, 1)

@@ -1,0 +1,165 @@
+"""Running an importer: checking and counting its notes on their way to the output."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from sponge_core.codes.parsing import Code, codes_as_fields
+from sponge_core.codes.resolver import CodeLabel
+from sponge_core.data.importers.base import ImportedNote, ImportRequest
+from sponge_core.data.importers.tally import Tally
+from sponge_core.data.limits import distinct_codes, normalize_note
+from sponge_core.errors import InputError
+from sponge_core.split_names import SPLITS, Split
+
+FEWEST_NOTES = 4
+"""The notes that a category needs for the published recipe to keep it."""
+
+Importer = Callable[[ImportRequest], Iterator[ImportedNote]]
+
+
+@dataclass
+class ImportSummary:
+    """Counts of what an import wrote, and of what it left out."""
+
+    notes: int = 0
+    notes_with_a_category: int = 0
+    patients: int = 0
+    codes: int = 0
+    """The codes of each note, and those that reached no note. The published recipe omits these."""
+    codes_with_a_category: int = 0
+    categories: int = 0
+    splits: dict[str, int] = field(default_factory=dict)
+    left_out: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    unlabelled_codes: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Each code that became no label, and how often, by reason. The commonest come first."""
+
+
+class ImportRun:
+    """One import, which turns an importer's notes into records and sums them up.
+
+    The `published` recipe (Papaioannou et al., LREC 2022) keeps only exact, common categories,
+    and only the notes in its `splits`, if it has any.
+    """
+
+    def __init__(
+        self,
+        importer: Importer,
+        request: ImportRequest,
+        published: bool,
+        splits: Mapping[str, Split] | None,
+    ) -> None:
+        self._importer, self._request, self._tally = importer, request, request.tally
+        self._splits = splits
+        self._label = cache(self._find_label)
+        self._published = published
+        self._common = self._common_categories() if published else None
+        self.summary = ImportSummary()
+
+    def rows(self) -> Iterator[Mapping[str, object]]:
+        """Yield the records to write, and fill in `summary`."""
+        summary = self.summary
+        patients, splits, all_categories = set(), Counter[str | None](), set[str]()
+        for note in self._notes(self._tally):
+            categories = self._count_codes(note.codes)
+            labels = codes_as_fields(note.codes)
+            if self._published:
+                source_codes = sorted(code.text for code in note.codes)
+                labels = {"codes": sorted(categories), "source_codes": source_codes}
+                if not categories:
+                    self._tally.leave_out("Notes that the recipe leaves with no category")
+                    continue
+            summary.notes += 1
+            summary.notes_with_a_category += bool(categories)
+            patients.add(note.patient_id or note.id)
+            splits[note.split] += 1
+            all_categories |= categories
+            about = {"patient_id": note.patient_id, "split": note.split, "language": note.language}
+            about = {key: value for key, value in about.items() if value}
+            yield {"id": note.id, **about, "text": note.text, **labels}
+        summary.patients, summary.categories = len(patients), len(all_categories)
+        summary.splits = {split: splits[split] for split in SPLITS if splits[split]}
+        self._add_tally()
+
+    def _add_tally(self) -> None:
+        """Put what was left out into the summary, and refuse an import that has no note."""
+        summary, tally = self.summary, self._tally
+        summary.left_out, summary.warnings = dict(tally.left_out), tally.warnings()
+        summary.unlabelled_codes = {
+            why: dict(c.most_common()) for why, c in tally.unlabelled.items()
+        }
+        if not self._published:
+            unlabelled = sum(codes.total() for codes in tally.unlabelled.values())
+            summary.codes = summary.codes_with_a_category + unlabelled
+        if not summary.notes:
+            why = "; ".join(f"{what}: {count}" for what, count in summary.left_out.items())
+            raise InputError(
+                f"{self._request.place}: there is no note to import. {why or 'It is empty'}."
+            )
+
+    def _count_codes(self, codes: Sequence[Code]) -> set[str]:
+        """Return the categories of one note's codes, and list each code that gives none."""
+        categories, tally = set[str](), self._tally
+        self.summary.codes += len(codes)
+        for code in codes:
+            label = self._label(code)
+            self.summary.codes_with_a_category += bool(label.categories)
+            categories.update(label.categories)
+            if code.skipped:
+                tally.list_code(f"Look-alikes of a code, {code.skipped}", code)
+            elif label.way == "ruled out":
+                tally.list_code("Codes marked as ruled out", code)
+            elif label.way == "unmapped":
+                tally.list_unmapped(code)
+            elif self._common is not None and self._common.isdisjoint(label.categories):
+                tally.list_code("Codes that the recipe finds inexact or rare", code)
+            elif not label.categories:
+                tally.list_unmapped(code)
+            elif label.way == "own" and not self._published:
+                tally.warn(
+                    "The file keeps the clinic's own codes. Give the same `own_codes` "
+                    "(--own-codes) wherever it is read."
+                )
+        return categories if self._common is None else categories & self._common
+
+    def _notes(self, tally: Tally) -> Iterator[ImportedNote]:
+        """Run the importer, and yield its notes normalized, without empty notes and copies."""
+        request = replace(self._request, tally=tally)
+        written: dict[str, tuple[int, Sequence[Code]]] = {}
+        for number, note in enumerate(self._importer(request), start=1):
+            where = f"{request.place}, note {number}"
+            note_id, text = note.id.strip() or f"note {number}", normalize_note(note.text, where)
+            if not text:
+                tally.leave_out("Empty notes", note.codes)
+            elif self._splits is not None and note_id not in self._splits:
+                tally.leave_out("Cases that the published split lacks", note.codes)
+            elif note_id not in written:
+                written[note_id] = hash(text), note.codes
+                split = self._splits[note_id] if self._splits else note.split
+                codes = distinct_codes(note.codes, where)
+                yield note._replace(id=note_id, text=text, codes=codes, split=split)
+            elif written[note_id][0] == hash(text):
+                further = (code for code in note.codes if code not in written[note_id][1])
+                tally.leave_out("Copies of a note", further)
+            else:
+                raise InputError(
+                    f"{where}: an earlier note has the same id, but another text. Give each its "
+                    "own id, or keep each language in a folder named by its code, such as en."
+                )
+
+    def _common_categories(self) -> set[str]:
+        counts = Counter[str]()
+        for note in self._notes(Tally()):
+            counts.update({c for code in note.codes for c in self._label(code).categories})
+        return {category for category, count in counts.items() if count >= FEWEST_NOTES}
+
+    def _find_label(self, code: Code) -> CodeLabel:
+        resolver = self._request.resolver
+        if resolver.is_ruled_out(code):
+            return CodeLabel("ruled out")
+        if code.skipped or not (matches := list(resolver.by_version(code).values())):
+            return CodeLabel("unmapped")
+        allowed = (m for m in matches if not self._published or m.way in ("exact", "own"))
+        return next(allowed, matches[0]._replace(categories=()))
