@@ -12,8 +12,9 @@ from coordinator.identity import local_operator as local
 from coordinator.identity.members import Member
 from coordinator.run_folder import RunFolder
 from coordinator.server.server import serving
-from protocol.errors import RefusedError, RunError
+from protocol.errors import RefusedError, RunError, UnknownCallError
 from protocol.files import StrPath
+from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import Client
 from protocol.rpc.credentials import NO_PROXY
 from protocol.signing.certificates import MemberRole, fingerprint
@@ -87,7 +88,15 @@ class Coordinator:
         write_backup(self._run, Path(out))
 
     def health(self) -> None:
-        """Ask the standard health service, and raise `RunError` unless it is serving."""
+        """Raise `RunError`, with every cause, unless the server runs and finds no fault.
+
+        It tests that it can write to its database and disk, and that no served file is damaged.
+        """
         with Client(local.local_operator_credentials(self._run), NO_PROXY) as client:
-            if client.health() != health_pb2.HealthCheckResponse.SERVING:
-                raise RunError("The coordinator is shutting down.")
+            try:
+                faults = list(client.stub.Examine(wire.Empty()).faults)
+            except UnknownCallError:  # The server was started before Sponge was upgraded.
+                is_serving = client.health() == health_pb2.HealthCheckResponse.SERVING
+                faults = [] if is_serving else ["It is shutting down."]
+        if faults:
+            raise RunError(f"The coordinator runs, but cannot do all its work. {' '.join(faults)}")

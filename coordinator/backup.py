@@ -5,7 +5,8 @@ import re
 import shutil
 import zipfile
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -16,18 +17,25 @@ from coordinator.registry.registry import DATABASE_FILE
 from coordinator.run_folder import RunFolder
 from protocol.config.yaml_file import YamlFile
 from protocol.errors import RefusedError
-from protocol.files import fsync_path, temporary_folder_beside, write_atomically
-
-_NAMES = re.compile(
-    r"run\.json|coordinator\.yaml|keys/authority\.pem|registry/(registry\.db|files/[0-9a-f]{64})"
+from protocol.files import (
+    fsync_path,
+    require_replaceable,
+    temporary_folder_beside,
+    write_atomically,
 )
+
+_KEY = "keys/authority.pem"
+_NAMES = re.compile(
+    r"run\.json|coordinator\.yaml|keys/authority\.pem"
+    r"|registry/(registry\.db|(files|seals)/[0-9a-f]{64})"
+)
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 
 
 def write_backup(run: RunFolder, out: Path) -> None:
     """Write a backup. The server may be running, since the tables are read in one transaction."""
     run.histories()
-    if out.is_dir() or (out.exists() and not zipfile.is_zipfile(out)):
-        raise RefusedError(f"{out} exists, and is not an earlier backup. Name another file.")
+    require_replaceable(out, "an earlier backup of this coordinator", partial(_is_backup_of, run))
     with temporary_folder_beside(out) as work:
         copy = RunFolder(work / "run")
         copy.mark()
@@ -40,11 +48,13 @@ def write_backup(run: RunFolder, out: Path) -> None:
         archive.touch(0o600)
         with zipfile.ZipFile(archive, "w", strict_timestamps=False) as packed:
             packed.write(copy.path / "registry" / DATABASE_FILE, f"registry/{DATABASE_FILE}")
-            for name in ("run.json", "coordinator.yaml", "keys/authority.pem"):
+            for name in ("run.json", "coordinator.yaml", _KEY):
                 if (run.path / name).exists():
                     packed.write(run.path / name, name)
             for digest in digests:
                 packed.write(run.registry.files.verified_path(digest), f"registry/files/{digest}")
+            for seal in sorted(run.seals.glob("[0-9a-f]*")):
+                packed.write(seal, f"registry/seals/{seal.name}")
         fsync_path(archive)
         archive.replace(out)
 
@@ -77,6 +87,21 @@ def restore_backup(archive: Path, run: RunFolder, database_url: str | None) -> N
             shutil.move(path, run.path / path.name)
 
 
+def _is_backup_of(run: RunFolder, path: Path) -> bool:
+    """Return whether a file is a backup with this coordinator's key, and holds nothing else."""
+    # `zipfile` raises RuntimeError for an encrypted archive.
+    with suppress(*_UNREADABLE, KeyError, RuntimeError), zipfile.ZipFile(path) as packed:
+        return (
+            _has_names_of_a_backup(packed) and packed.read(_KEY) == (run.path / _KEY).read_bytes()
+        )
+    return False
+
+
+def _has_names_of_a_backup(packed: zipfile.ZipFile) -> bool:
+    names = packed.namelist()
+    return f"registry/{DATABASE_FILE}" in names and all(map(_NAMES.fullmatch, names))
+
+
 def _copy_tables(source: Database, target: Database) -> None:
     target.require_unused()
     with source.transaction() as reading, target.transaction(write=True) as writing:
@@ -90,11 +115,10 @@ def _unpack(archive: Path, folder: Path) -> None:
         raise RefusedError(f"{archive}: there is no such file. Check the path.")
     try:
         with zipfile.ZipFile(archive) as packed:
-            names = packed.namelist()
-            if f"registry/{DATABASE_FILE}" not in names or not all(map(_NAMES.fullmatch, names)):
+            if not _has_names_of_a_backup(packed):
                 raise zipfile.BadZipFile
             packed.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
+    except _UNREADABLE:
         raise RefusedError(f"{archive} is damaged, or is not a backup. Use another copy.") from None
     for path in folder.rglob("*"):
         path.chmod(0o700 if path.is_dir() else 0o600)

@@ -18,7 +18,7 @@ from coordinator.registry.replay import BrokenLedgerError, state_after
 from coordinator.registry.steering import withdrawal_request
 from coordinator.run_folder import RunFolder
 from coordinator.server.interceptor import CALLS_A_SECOND
-from coordinator.server.job_queue import Leases
+from coordinator.server.leases import Leases
 from coordinator.server.status import status_of
 from coordinator.withdrawal import Withdrawal, follow_earlier_runs, preview
 from protocol.checkpoints.manifest import FileRef, Manifest

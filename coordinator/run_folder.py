@@ -34,6 +34,7 @@ class RunFolder:
         self.results = path / "results.json"
         self.mlflow = path / "mlflow"
         self.keys = path / "keys"
+        self.seals = path / "registry" / "seals"
         self.settings_file = path / "coordinator.yaml"
         self._server_file = path / "mlflow.url"
         self._marker = path / "run.json"

@@ -54,6 +54,16 @@ class CoordinatorSettings(Record):
         return host_and_port(self.address)[1] if self.port is None else self.port
 
     @property
+    def seconds_between_heartbeats(self) -> float:
+        """The pause that nodes are asked to make: `heartbeat`, or less if a lease is short."""
+        return min(self.heartbeat, self.lease / 3)
+
+    @property
+    def seconds_to_return(self) -> float:
+        """How long a running node may take to call again after the coordinator was unreachable."""
+        return 3 * self.seconds_between_heartbeats + 1
+
+    @property
     def local_host(self) -> str:
         """The host at which the server is reached from its own machine."""
         return LOOPBACK if self.listen in ("0.0.0.0", "::") else self.listen

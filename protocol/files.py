@@ -8,7 +8,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,6 +43,12 @@ def replacing(path: Path) -> Iterator[Path]:
         # A rename onto another hard link to the same file also leaves the temporary name.
         if temporary.exists():
             temporary.unlink()
+
+
+def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
+    """Refuse to write over anything but an empty file, or a file of the `kind` being written."""
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_of_kind(path))):
+        raise RefusedError(f"{path} exists, and is not {kind}. Name another file.")
 
 
 def fsync_path(path: Path) -> None:

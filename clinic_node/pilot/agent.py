@@ -2,25 +2,29 @@
 
 import logging
 import random
+import secrets
 import threading
-import time
 from contextlib import suppress
 
 from clinic_node.pilot.folder import NodeFolder
+from clinic_node.pilot.ledger_view import learn_ledger
 from clinic_node.pilot.release_gate import ReleaseGate
 from clinic_node.pilot.running_job import RunningJob, seconds_since
+from clinic_node.pilot.setbacks import Setbacks, cause_of
 from clinic_node.privacy import approval
 from clinic_node.privacy.approval import Decision, PendingRelease
+from protocol.checkpoints.store import DamagedFileError
 from protocol.errors import AccessError, RefusedError, TransportError, describe_os_error
-from protocol.jobs.offer import STUCK_REASONS, Assignment, JobProgress, Phase, StuckReason
+from protocol.jobs.causes import Cause
+from protocol.jobs.offer import STUCK_REASONS, Assignment, JobProgress, Phase
 from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import Client, push
 from protocol.rpc.enrolment import renew_if_due
+from protocol.rpc.listing import list_checkpoints
 from protocol.signing.ledger import Receipt
 from protocol.signing.signatures import Release, public_key_of
 
-_RETRY_SECONDS = 300  # The wait after a job has failed, or its result was refused.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 60
 _PHASE_OF_VERDICT: dict[str | None, Phase] = {
     None: "awaiting approval",
@@ -39,10 +43,11 @@ class Agent:
         self._clinic = client.credentials.identity.name
         self._authority = public_key_of(client.credentials.parsed_authority)
         self._running: RunningJob | None = None
-        self._stuck: dict[str, tuple[StuckReason, float]] = {}  # Why, and since when.
+        self._process = secrets.token_hex(8)  # By this the coordinator notices a running copy.
+        self._setbacks = Setbacks(folder.egress_log)
+        self._withdrawn_checkpoints: int | None = None
         self._ended: dict[str, str] = {}  # Jobs that the coordinator has ended, and how.
         self._logged_uploads: set[str] = set()
-        self._logged_reasons: set[tuple[str, str]] = set()
         self._pause = 1.0  # Seconds between heartbeats, as the coordinator asks.
         self._wake_loop = threading.Event()
         self._wake_heartbeat = threading.Event()
@@ -64,7 +69,7 @@ class Agent:
                     busy = self._step()
                     if trouble:
                         log_event("recovered")
-                    trouble = None
+                    trouble = self._setbacks.fault = None
                 except AccessError:
                     raise
                 except (TransportError, RefusedError, OSError) as error:
@@ -72,6 +77,8 @@ class Agent:
                     if cause != trouble and not self._stopping:
                         log_event("retrying", logging.WARNING, cause=cause)
                     busy, trouble = False, cause
+                    is_local = not isinstance(error, TransportError)
+                    self._setbacks.fault = cause_of(error) if is_local else None
                 if not busy:
                     # The wait is random, so that nodes do not all return at once after an outage.
                     self._wake_loop.wait(self._pause * (random.uniform(1, 3) if trouble else 1))
@@ -102,13 +109,15 @@ class Agent:
         for pending in self._folder.outbox.pending():
             decision = self._folder.outbox.decision(pending)
             verdict = self._gate.check(pending, decision)
-            if verdict == "released" and pending.job not in self._stuck:
+            if verdict == "released" and not self._setbacks.is_stuck(pending.job):
                 try:
                     self._upload(pending, decision)
                 except AccessError:
                     raise
+                except DamagedFileError as error:
+                    self._fail(pending.job, "damaged file", str(error))
                 except RefusedError as error:
-                    self._mark_stuck(pending.job, "refused", str(error))
+                    self._fail(pending.job, "refused", str(error))
                 return True
         if self._running is None and not self._take_job():
             return False
@@ -131,8 +140,8 @@ class Agent:
             push(client, pending.job, file, path)
         by, when = (decision.by, decision.time) if decision else (None, None)
         release = Release.of_result(pending.result, state.signer(), by, when).canonical()
-        result = pending.result.canonical()
-        client.stub.Finish(wire.JobResult(result=result, release=release, pulled=pending.pulled))
+        result, pulled, seal = pending.result.canonical(), pending.pulled, pending.seal
+        client.stub.Finish(wire.JobResult(result=result, release=release, pulled=pulled, seal=seal))
         self._close(pending.job, "delivered")
 
     def _close(self, job: str, ending: str) -> None:
@@ -140,6 +149,7 @@ class Agent:
         self._folder.egress_log.add(ending, job=job)
         self._folder.outbox.remove(job)
         self._logged_uploads.discard(job)
+        self._setbacks.forget(job)
         log_event(ending, job=job)
 
     def _clear_ended_jobs(self) -> None:
@@ -147,22 +157,22 @@ class Agent:
         if (running := self._running) and running.ended.is_set():
             if running.error:
                 self._mark_failed(running, running.error)
+            else:
+                self._setbacks.computed(running.id)
             self._running = None
             self._wake_heartbeat.set()
         waiting = {pending.job for pending in self._folder.outbox.pending()}
         while self._ended:
             job, ending = self._ended.popitem()
-            self._stuck.pop(job, None)
+            self._setbacks.forget(job)
             if job in waiting:
                 self._close(job, ending)
             elif (running := self._running) and running.id == job:
                 running.withdrawn = True
                 self._running = running if running.started else None
-        for job, (reason, since) in list(self._stuck.items()):
-            if reason in ("failed", "refused") and time.time() - since > _RETRY_SECONDS:
-                # The job is taken anew, which remakes a damaged file and reuses a sound result.
-                self._folder.outbox.remove(job)
-                del self._stuck[job]
+        for job in self._setbacks.release_for_retry():
+            # The job is taken anew, which remakes a damaged file and reuses a sound result.
+            self._folder.outbox.remove(job)
 
     def _take_job(self) -> bool:
         """Ask for a job, and accept or decline it. Return whether the coordinator had one."""
@@ -171,8 +181,10 @@ class Agent:
         folder, assignment = self._folder, Assignment.parse(content, "The coordinator's job")
         if reason := approval.reason_to_decline(assignment, folder.settings):
             fix = f"To take it, change {folder.settings_file} and restart the node."
-            cause = f"Declined: {STUCK_REASONS[reason]}. {fix}"
-            self._mark_stuck(assignment.offer.job.id, reason, cause)
+            job, cause = assignment.offer.job.id, f"Declined: {STUCK_REASONS[reason]}. {fix}"
+            log_event("stuck", logging.ERROR, job=job, cause=cause, bad_input=False)
+            self._setbacks.decline(job, reason)
+            self._wake_heartbeat.set()
         else:
             node = folder.node(self._clinic, assignment.threads, self._authority)
             self._running = RunningJob(assignment, node, audit=folder.settings.release == "manual")
@@ -192,38 +204,37 @@ class Agent:
 
     def _mark_failed(self, running: RunningJob, error: Exception) -> None:
         failure = running.node.failure(error)
-        self._mark_stuck(running.id, "failed", failure.message, failure.bad_input)
+        self._fail(running.id, cause_of(error), failure.message, failure.bad_input)
 
-    def _mark_stuck(
-        self, job: str, reason: StuckReason, cause: str, bad_input: bool = False
-    ) -> None:
-        """Log the `cause` at the node. The coordinator is told only the fixed `reason`."""
-        log_event("stuck", logging.ERROR, job=job, cause=cause, bad_input=bad_input)
-        self._stuck[job] = (reason, time.time())
+    def _fail(self, job: str, cause: Cause, message: str, bad_input: bool = False) -> None:
+        """Log the `message` at the node. The coordinator is told only the fixed `cause`."""
+        log_event("stuck", logging.ERROR, job=job, cause=message, bad_input=bad_input)
+        self._setbacks.fail(job, cause)
         self._wake_heartbeat.set()
 
     def _job_states(self) -> wire.Holdings:
-        """Return the state of every job at the node, and log each stuck reason before it leaves."""
-        folder = self._folder
+        """Return the state of every job at the node, and why any is stuck."""
         # The running job is read first: if it ends meanwhile, it is then found in the outbox.
         jobs = {running.id: running.progress()} if (running := self._running) else {}
-        for pending in folder.outbox.pending():
-            verdict = self._gate.last_verdict(pending)
-            jobs[pending.job] = JobProgress(
-                job=pending.job,
-                phase=_PHASE_OF_VERDICT[verdict],
-                held_seconds=seconds_since(pending.taken.timestamp()),
-                obstacle="rejected" if verdict == "rejected" else None,
-            )
-        for job, (reason, since) in list(self._stuck.items()):
-            seconds = seconds_since(since)
-            jobs[job] = JobProgress(job=job, phase="stuck", held_seconds=seconds, obstacle=reason)
-        for job, progress in jobs.items():
-            if progress.obstacle and (job, progress.obstacle) not in self._logged_reasons:
-                folder.egress_log.add("obstacle", job=job, obstacle=progress.obstacle)
-                self._logged_reasons.add((job, progress.obstacle))
-        encoded = [progress.canonical() for progress in jobs.values()]
-        return wire.Holdings(holdings=encoded, studies=folder.settings.studies)
+        # The main loop meets the same error, and a heartbeat must still leave to name it.
+        with suppress(OSError):
+            for pending in self._folder.outbox.pending():
+                verdict = self._gate.last_verdict(pending)
+                jobs[pending.job] = JobProgress(
+                    job=pending.job,
+                    phase=_PHASE_OF_VERDICT[verdict],
+                    held_seconds=seconds_since(pending.taken.timestamp()),
+                    obstacle="rejected" if verdict == "rejected" else None,
+                )
+        jobs |= self._setbacks.progress()
+        fault, causes = self._setbacks.disclose(jobs.values())
+        return wire.Holdings(
+            holdings=[progress.canonical() for progress in jobs.values()],
+            studies=self._folder.settings.studies,
+            process=self._process,
+            fault=fault,
+            causes=causes,
+        )
 
     def _send_heartbeats(self) -> None:
         """Keep the leases of the node's jobs, and learn which jobs the coordinator has ended."""
@@ -242,5 +253,16 @@ class Agent:
                 self._ended.update(dict.fromkeys(reply.withdrawn, "withdrawn"))
                 if reply.receipt:
                     receipt = Receipt.parse(reply.receipt, "The coordinator's receipt")
-                    self._folder.state.receipts.append(receipt, self._authority)
+                    self._folder.state.receipts.append(
+                        receipt.dated(reply.receipt_time), self._authority
+                    )
+                self._learn_of_withdrawals(reply.withdrawn_checkpoints)
             self._wake_heartbeat.wait(self._pause)
+
+    def _learn_of_withdrawals(self, count: int) -> None:
+        """List the node's checkpoints at the start, and whenever more have been withdrawn."""
+        if count != self._withdrawn_checkpoints:
+            checkpoints = list_checkpoints(self._client)
+            self._withdrawn_checkpoints = count
+            if checkpoints is not None:
+                learn_ledger(self._folder, checkpoints)

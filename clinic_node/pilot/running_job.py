@@ -14,6 +14,7 @@ from protocol.checkpoints.manifest import FileRef
 from protocol.errors import RefusedError
 from protocol.jobs.offer import Assignment, JobProgress, JobStage
 from protocol.jobs.results import trained_checkpoint
+from protocol.jobs.seal import seal_of
 from protocol.logs import log_event
 from protocol.rpc.client import Client, pull, pull_chain
 from protocol.rpc.limits import LARGEST_FILE
@@ -91,8 +92,14 @@ class RunningJob:
         child = trained_checkpoint(result)
         if child and self._audit and not stored_leakage(self.node.state, child):
             audit_leakage(self.node.settings, offer.job.study, child, offer.parent, self._advance)
+        notes, study_name = (
+            self.node.state.pinned_notes(offer.job.study),
+            self._assignment.study_name,
+        )
         return PendingRelease(
-            study=self._assignment.study_name,
+            seal=notes
+            and seal_of(notes, self.node.settings.authority, study_name, offer.job.clinic),
+            study=study_name,
             title=offer.title,
             taken=datetime.fromtimestamp(self._taken, UTC),
             result=result,

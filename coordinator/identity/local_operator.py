@@ -4,7 +4,8 @@ from typing import get_args
 
 from coordinator.identity.members import Members
 from coordinator.registry.authority import AUTHORITY_FILE
-from coordinator.registry.database import Database
+from coordinator.registry.database import Database, require_sqlite_file
+from coordinator.registry.registry import DATABASE_FILE
 from coordinator.run_folder import RunFolder
 from coordinator.settings import CoordinatorSettings
 from protocol.config.validation import validate_settings
@@ -63,7 +64,17 @@ def members_of(run: RunFolder) -> Members:
         raise RefusedError(
             f"{run.path} is not a pilot's folder. Make one with `sponge coordinator init`."
         )
+    if (run.keys / AUTHORITY_FILE).exists():
+        _require_ledger(run)
     return Members(run.registry, run.settings)
+
+
+def _require_ledger(run: RunFolder) -> None:
+    """Refuse a pilot whose database is gone, which would otherwise start afresh without a word."""
+    if not run.settings.database:
+        require_sqlite_file(run.path / "registry" / DATABASE_FILE)
+    if not run.registry.is_founded():
+        raise run.registry.database.damaged("it is empty")
 
 
 def local_operator_credentials(run: RunFolder) -> Credentials:

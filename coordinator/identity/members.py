@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -31,6 +31,8 @@ class Member:
     """When the member's token, or its newest certificate, expires."""
     fingerprint: str | None
     """The fingerprint of the member's signing key."""
+    marks: tuple[str, ...] = ()
+    """Why a clinic's results may not all come from one node and one set of notes, by study."""
 
 
 class Members:
@@ -97,8 +99,13 @@ class Members:
 
     def require_live(self, holder: Identity) -> None:
         """Raise `AccessError` if a certificate's holder is unknown, revoked or replaced."""
-        with self.database.transaction() as connection:
-            _live_row(connection, holder)
+        try:
+            with self.database.transaction() as connection:
+                _live_row(connection, holder)
+        except AccessError:
+            # A node stops when it is refused, so first rule out a database that has lost its rows.
+            self.registry.state()
+            raise
 
     def revoke(self, name: str) -> None:
         """Shut out the member `name`, and void any token for it."""
@@ -118,9 +125,18 @@ class Members:
             rows = connection.execute(select(MEMBERS).order_by(MEMBERS.c.invited)).all()
         # Of the rows with one name the last is kept, so a live enrolment is sorted to the end.
         rows = sorted(rows, key=lambda row: not row.revoked and bool(row.first_certificate))
-        keys = self.registry.state().keys
-        named = {row.name: _describe(row, keys.get(row.name) or None) for row in rows}
-        return [named[name] for name in sorted(named)]
+        state = self.registry.state()
+        named = {row.name: _describe(row, state.keys.get(row.name) or None) for row in rows}
+        marks = dict.fromkeys(
+            (change.clinic, f"in the study '{history.study_file_name}': {change.cause}")
+            for history in state.histories.values()
+            for change in history.changes
+            if change.action == "mark"
+        )
+        return [
+            replace(named[name], marks=tuple(mark for clinic, mark in marks if clinic == name))
+            for name in sorted(named)
+        ]
 
     def _new_credentials(self, holder: Identity, seconds: float, address: str) -> Credentials:
         key = new_key()

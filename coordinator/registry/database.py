@@ -95,6 +95,19 @@ class DamagedError(RefusedError):
     """The registry's database has changed since it was written, or cannot be read."""
 
 
+def require_sqlite_file(path: Path) -> None:
+    """Refuse a database file that is missing or empty, which SQLite would take for a new one."""
+    if not (path.exists() and path.stat().st_size):
+        raise _damaged(str(path), "it is missing or empty")
+
+
+def _damaged(name: str, cause: str) -> DamagedError:
+    return DamagedError(
+        f"The registry {name} is damaged: {cause}. Restore it from a backup, or run the study in a "
+        "new folder."
+    )
+
+
 class Database:
     """An SQLite file, or a PostgreSQL database by its URL. It is migrated when it is opened."""
 
@@ -109,6 +122,7 @@ class Database:
             self._engine = _postgres_engine(place)
         self.name = str(place if self._sqlite else self._engine.url.set(query={}))
         """The database's name for messages, which holds no password."""
+        self._inode: int | None = None
         self._migrate()
 
     def close(self) -> None:
@@ -130,14 +144,28 @@ class Database:
                     connection.exec_driver_sql(statement)
                 yield connection
         except DatabaseError as error:
+            self._engine.dispose()  # The next attempt opens the database afresh.
             code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
             cause = str(error.orig).partition("\n")[0]
             if code == sqlite3.SQLITE_FULL:
                 raise OSError(errno.ENOSPC, "No space left on device", self.name) from error
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "no such table" in cause:
                 raise self.damaged(cause) from error
             hint = "disk and the file's permissions" if self._sqlite else "server and the URL"
             raise RunError(f"{self.name}: {cause}. Check the {hint}.") from error
+
+    def require_writable(self) -> None:
+        """Raise the error that a write would meet. The trial write is rolled back."""
+        if self._sqlite:
+            require_sqlite_file(file := Path(str(self._engine.url.database)))
+            if self._inode != (inode := file.stat().st_ino):
+                # Open connections would hold on to a file that has been replaced by a copy.
+                self._engine.dispose()
+                self._inode = inode
+        with self.transaction(write=True) as connection:
+            row = {"enrolment": "", "name": "", "role": "", "invited": 0, "expires": 0}
+            connection.execute(MEMBERS.insert(), row)
+            connection.rollback()
 
     def require_unused(self) -> None:
         """Refuse a database that already holds any row."""
@@ -148,10 +176,7 @@ class Database:
 
     def damaged(self, cause: str) -> DamagedError:
         """Return the error that tells the operator of a damaged registry, and what to do."""
-        return DamagedError(
-            f"The registry {self.name} is damaged: {cause}. Restore it from a backup, or run the "
-            "study in a new folder."
-        )
+        return _damaged(self.name, cause)
 
     def _migrate(self) -> None:
         with self.transaction() as connection:

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +15,10 @@ from google.protobuf.message import Message
 from grpc import StatusCode
 
 from coordinator.identity.members import Members
+from coordinator.registry.database import DamagedError
+from coordinator.server.faults import SUMMARIES, Fault, FaultFinder
 from protocol import errors
+from protocol.checkpoints.store import DamagedFileError
 from protocol.logs import log_event
 from protocol.rpc import limits
 from protocol.signing.certificates import INVITED, Identity
@@ -34,15 +36,18 @@ RIGHTS = {
     **dict.fromkeys(("Heartbeat", "Take", "Finish", "Checkpoints"), ("node",)),
     **dict.fromkeys(("Prepare", "Push"), ("node", "operator")),
     **dict.fromkeys(("Submit", "Steer"), ("operator",)),
-    **dict.fromkeys(("Status", "Ledger"), ("operator", "auditor")),
+    **dict.fromkeys(("Status", "Examine", "Ledger"), ("operator", "auditor")),
 }
 
 
 Tap = Callable[[str, Message], None]
 """A function that is shown every message, in either direction, with the name of its call."""
 
-# The first match counts, so each error comes before its base class.
+# The first match counts, so each error comes before its base class. An error with no status, or
+# with no match, is the coordinator's own fault.
 _STATUS_OF_ERROR = (
+    (DamagedError, None),
+    (DamagedFileError, None),
     (errors.VersionError, StatusCode.FAILED_PRECONDITION),
     (errors.AccessError, StatusCode.UNAUTHENTICATED),
     (errors.ForbiddenError, StatusCode.PERMISSION_DENIED),
@@ -55,6 +60,12 @@ _STATUS_OF_ERROR = (
 def caller_of(context: grpc.ServicerContext) -> Identity:
     """Return the identity in the caller's TLS certificate."""
     return Identity.of(_certificate_of(context))
+
+
+def revision_of(context: grpc.ServicerContext) -> int:
+    """Return the revision of the protocol that the caller can read."""
+    revision = dict(context.invocation_metadata()).get(limits.REVISION_KEY, "")
+    return int(revision) if revision.isdigit() and len(revision) < 9 else 1
 
 
 def _certificate_of(context: grpc.ServicerContext) -> x509.Certificate:
@@ -126,8 +137,9 @@ class Authorizer:
 class Interceptor(grpc.ServerInterceptor):
     """Authorizes and counts each call of the service, and maps its errors to gRPC statuses."""
 
-    def __init__(self, authorizer: Authorizer, tap: Tap | None) -> None:
+    def __init__(self, authorizer: Authorizer, finder: FaultFinder, tap: Tap | None) -> None:
         self._authorizer = authorizer
+        self._finder = finder
         self._tap = tap
         self.calls: Counter[tuple[str, str]] = Counter()
         """The number of calls so far, by method and status."""
@@ -169,6 +181,7 @@ class Interceptor(grpc.ServerInterceptor):
             member = self._authorizer.authorize(method, context).name
             yield
             self.calls[method, "OK"] += 1
+            self._finder.call_succeeded(method, member)
         except grpc.RpcError:
             self.calls[method, "CANCELLED"] += 1
             context.abort(StatusCode.CANCELLED, "The caller went away.")
@@ -176,17 +189,17 @@ class Interceptor(grpc.ServerInterceptor):
             code = next((code for kind, code in _STATUS_OF_ERROR if isinstance(error, kind)), None)
             self.calls[method, (code or StatusCode.INTERNAL).name] += 1
             if code is None:
-                log_event("fault", logging.ERROR, call=method, member=member, cause=_cause(error))
-                context.abort(StatusCode.ABORTED, "The coordinator failed. Its log has the cause.")
+                context.abort(
+                    StatusCode.ABORTED, self._own_fault(method, caller_of(context), error)
+                )
             if code != StatusCode.RESOURCE_EXHAUSTED:
                 log_event("refused", logging.WARNING, call=method, member=member, cause=str(error))
             context.abort(code, str(error))
 
-
-def _cause(error: Exception) -> str:
-    """Describe an unexpected error for the log, without a message that might quote a request."""
-    if isinstance(error, errors.RunError):
-        return str(error)
-    if isinstance(error, OSError):
-        return errors.describe_os_error(error)
-    return f"{type(error).__name__} at {traceback.format_tb(error.__traceback__)[-1].strip()}"
+    def _own_fault(self, method: str, caller: Identity, error: Exception) -> str:
+        """Record a call that the coordinator failed, and return what the caller is told."""
+        fault = Fault.of(error)
+        log_event("fault", logging.ERROR, call=method, member=caller.name, cause=fault.detail)
+        self._finder.call_failed(method, caller.name, fault)
+        told = fault.detail if caller.role in RIGHTS["Examine"] else "Its log has the cause."
+        return f"The coordinator failed: {SUMMARIES[fault.kind]}. {told}"

@@ -1,34 +1,50 @@
 """Leases ready jobs to nodes, and accepts their results. The planner decides what is ready."""
 
+import logging
 import threading
-import time
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from coordinator.planning.history import History
+from coordinator.planning.lookup import all_arms_of
 from coordinator.registry.registry import Registry
+from coordinator.server.faults import FaultFinder
+from coordinator.server.leases import Leases, NodeCondition
+from coordinator.server.marks import RUNS_TWICE, CopyWatch, Seals, mark
 from coordinator.server.uploads import UploadArea
 from coordinator.settings import CoordinatorSettings
 from protocol.checkpoints.manifest import FileRef
 from protocol.errors import ForbiddenError, RefusedError
-from protocol.jobs.offer import ANY_STUDY, Assignment, JobOffer, JobProgress
+from protocol.jobs.offer import Assignment, JobOffer, JobProgress
 from protocol.jobs.results import Result, trained_checkpoint
 from protocol.logs import log_event
+from protocol.signing.certificates import Identity
 from protocol.signing.signatures import Release
 
-# A heartbeat that left the node just before it was given a job does not name that job yet.
-_GRACE_SECONDS = 2
+
+class NodeReport(NamedTuple):
+    """What a node says with each heartbeat, and each time that it asks for a job."""
+
+    process: str
+    """A random id of the node's running process. A node of revision 1 has none."""
+    studies: Collection[str]
+    """The names of the studies that the node accepts."""
+    jobs: Sequence[JobProgress]
+    condition: NodeCondition
 
 
 class JobQueue:
     """Serves nodes' requests for work: heartbeats, taking a job, and finishing it."""
 
-    def __init__(self, registry: Registry, settings: CoordinatorSettings) -> None:
+    def __init__(self, registry: Registry, settings: CoordinatorSettings, seals: Path) -> None:
         self.registry = registry
         self.settings = settings
         self.leases = Leases(settings.lease)
         self.uploads = UploadArea(registry.inbox)
+        self.finder = FaultFinder(registry, memory=max(settings.lease, settings.seconds_to_return))
+        self._seals = Seals(seals)
+        self._copies = CopyWatch()
         self._finishing = threading.Lock()
 
     def studies_of(self, clinic: str) -> list[History]:
@@ -37,16 +53,15 @@ class JobQueue:
         return [history for history in histories if clinic in history.submission.study.clinics]
 
     def renew_leases(
-        self,
-        clinic: str,
-        histories: Sequence[History],
-        accepted_studies: Collection[str],
-        jobs: Sequence[JobProgress],
+        self, node: Identity, histories: Sequence[History], report: NodeReport
     ) -> tuple[list[str], list[str]]:
         """Renew a node's leases. Return the ids of its finished jobs, and of its cancelled jobs."""
-        wanted, finished, cancelled = [], [], []
-        for progress in jobs:
-            if any(progress.job in history.ready_by_id(clinic) for history in histories):
+        clinic, wanted, finished, cancelled = node.name, [], [], []
+        for progress in report.jobs:
+            offers = (history.ready_by_id(clinic).get(progress.job) for history in histories)
+            offer = next(filter(None, offers), None)
+            # A node that cannot get a job's files is set free for other jobs meanwhile.
+            if offer and not (progress.phase == "pulling" and self.finder.blocks(clinic, offer)):
                 wanted.append(progress)
             elif any(progress.job in history.results for history in histories):
                 finished.append(progress.job)
@@ -54,28 +69,31 @@ class JobQueue:
                 cancelled.append(progress.job)
         if self.leases.connected_node(clinic) is None:
             log_event("node_connected", clinic=clinic)
-        self.leases.renew(clinic, accepted_studies, wanted)
+        self.leases.renew(clinic, report.studies, wanted, report.condition)
+        if self._copies.runs_twice(node.enrolment, report.process):
+            log_event("node_runs_twice", logging.WARNING, clinic=clinic)
+            mark(self.registry, _awaiting(clinic, histories), clinic, RUNS_TWICE)
         return finished, cancelled
 
-    def take(
-        self, clinic: str, studies: Collection[str], jobs: Sequence[JobProgress]
-    ) -> Assignment | None:
-        """Lease the next job to a node that accepts `studies` and already has `jobs`.
+    def take(self, caller: Identity, report: NodeReport) -> Assignment | None:
+        """Lease the next job to a node, or else tell it of a study that needs it to upgrade.
 
         Training comes first, since other clinics wait for it, and then the oldest study. No job is
         leased while `most_at_work` other nodes are computing.
         """
-        histories = self.studies_of(clinic)
-        self.renew_leases(clinic, histories, studies, jobs)
-        node, taken = self.leases.nodes[clinic], {progress.job for progress in jobs}
+        clinic, histories = caller.name, self.studies_of(caller.name)
+        self.renew_leases(caller, histories, report)
+        node, taken = self.leases.nodes[clinic], {progress.job for progress in report.jobs}
         candidates = [
             (job, offer, history)
             for history in histories
             if node.accepts(history.study_file_name) and not history.paused
+            if report.condition.can_read(history)
             for job, offer in history.ready_by_id(clinic).items()
-            if job not in taken
+            if job not in taken and not self.finder.blocks(clinic, offer)
         ]
         if not candidates:
+            self.require_readable(clinic, histories, report.condition)
             return None
         trainings = (candidate for candidate in candidates if candidate[1].job.kind == "train")
         job, offer, history = next(trainings, candidates[0])
@@ -84,6 +102,23 @@ class JobQueue:
         log_event("job_taken", study=history.name, job=job, what=offer.title)
         threads = history.submission.threads
         return Assignment(offer=offer, study_name=history.study_file_name, threads=threads)
+
+    def require_readable(
+        self, clinic: str, histories: Sequence[History], condition: NodeCondition
+    ) -> None:
+        """Refuse a node that is too old for a study, unless it is known not to accept that study.
+
+        A node of revision 1 logs a `RefusedError` and goes on. A `VersionError` would stop it.
+        """
+        node = self.leases.nodes.get(clinic)
+        for history in _awaiting(clinic, histories):
+            name = history.study_file_name
+            if not condition.can_read(history) and (node is None or node.accepts(name)):
+                raise RefusedError(
+                    f"The study '{name}' needs a newer version of Sponge than this node has. "
+                    "Upgrade Sponge on this machine, and start the node again. Until then it "
+                    "works only on older studies."
+                )
 
     def check_upload(self, clinic: str, job: str, file: FileRef) -> None:
         """Refuse an upload unless it has the size of the parent's inputs or newest head."""
@@ -98,10 +133,11 @@ class JobQueue:
                 f"{sizes[0]} and {sizes[1]}."
             )
 
-    def finish(self, clinic: str, result: Result, release: Release, pulled: int) -> None:
+    def finish(self, clinic: str, result: Result, release: Release, pulled: int, seal: str) -> None:
         """Pass a result and its uploads to the registry, even if the job's lease has expired."""
         with self._finishing:
-            for history in self.studies_of(clinic):
+            histories = self.studies_of(clinic)
+            for history in histories:
                 if (earlier := history.results.get(result.job)) and earlier.job.clinic == clinic:
                     if earlier.result.outcome != result.outcome:
                         raise RefusedError("This job has another result already, which stands.")
@@ -109,6 +145,10 @@ class JobQueue:
             offer, manifest = self._open_offer(clinic, result.job), trained_checkpoint(result)
             new_files = set(manifest.files) - set(offer.parent.files) if manifest else set()
             uploaded = self.uploads.complete_files(result.job, new_files)
+            # The mark comes first, so that no failure can leave a result without its mark.
+            arms = all_arms_of(histories, self.registry.histories()[offer.job.study])
+            if cause := self._seals.compare(arms, clinic, seal, release.signer):
+                mark(self.registry, arms, clinic, cause)
             self.registry.accept(offer, result, uploaded, release, pulled)
             self.uploads.clear(result.job)
         self.leases.end(clinic, result.job)
@@ -124,77 +164,6 @@ class JobQueue:
         )
 
 
-class Lease(NamedTuple):
-    """A job that a node has taken: its last reported progress, and when it was taken."""
-
-    progress: JobProgress
-    since: float
-
-
-@dataclass(frozen=True)
-class NodeState:
-    """What a node's last heartbeat said, and when the heartbeat came."""
-
-    seen: float
-    studies: frozenset[str]
-    leases: dict[str, Lease]
-
-    def accepts(self, study: str) -> bool:
-        """Return whether the node's settings accept the study with this name."""
-        return not self.studies.isdisjoint((study, ANY_STUDY))
-
-    @property
-    def is_working(self) -> bool:
-        """Whether the node is pulling files or computing for any job."""
-        return any(lease.progress.phase in ("pulling", "working") for lease in self.leases.values())
-
-
-class Leases:
-    """Tracks which node has which job. A node that is silent for `seconds` loses its leases.
-
-    Leases are kept in memory only. After a restart the next heartbeats restore them, and the time
-    that the coordinator was down counts against no node.
-    """
-
-    def __init__(self, seconds: float, clock: Callable[[], float] = time.time) -> None:
-        self.seconds = seconds
-        self.clock = clock
-        self.nodes: dict[str, NodeState] = {}
-        """The last state of each node that has called, however long ago."""
-        self._lock = threading.Lock()
-
-    def renew(self, clinic: str, studies: Collection[str], jobs: Sequence[JobProgress]) -> None:
-        """Record that a node has these jobs and no others. However slow it is, it keeps them."""
-        with self._lock:
-            now, node = self.clock(), self.connected_node(clinic)
-            old = node.leases if node else {}
-            new = {job: lease for job, lease in old.items() if now - lease.since < _GRACE_SECONDS}
-            for progress in jobs:
-                known = old.get(progress.job)
-                since = known.since if known else now - progress.held_seconds
-                new[progress.job] = Lease(progress, since)
-            self.nodes[clinic] = NodeState(now, frozenset(studies), new)
-
-    def grant(self, clinic: str, job: str, most_at_work: int | None) -> bool:
-        """Lease a job to a node that has just renewed, unless too many other nodes are working."""
-        with self._lock:
-            if most_at_work is not None:
-                others = (self.connected_node(name) for name in self.nodes if name != clinic)
-                if sum(other.is_working for other in others if other) >= most_at_work:
-                    return False
-            node = self.nodes[clinic]
-            lease = Lease(JobProgress(job=job, phase="pulling"), self.clock())
-            self.nodes[clinic] = replace(node, leases=node.leases | {job: lease})
-            return True
-
-    def end(self, clinic: str, job: str) -> None:
-        """End the lease of a finished job."""
-        with self._lock:
-            if node := self.nodes.get(clinic):
-                leases = {other: lease for other, lease in node.leases.items() if other != job}
-                self.nodes[clinic] = replace(node, leases=leases)
-
-    def connected_node(self, clinic: str) -> NodeState | None:
-        """Return a node's state, or None if it has been silent for longer than a lease lasts."""
-        node = self.nodes.get(clinic)
-        return node if node and self.clock() - node.seen <= self.seconds else None
+def _awaiting(clinic: str, histories: Sequence[History]) -> list[History]:
+    """Return the unfinished studies from which `clinic` has not been skipped or withdrawn."""
+    return [h for h in histories if not h.complete and clinic in h.plan.clinics]

@@ -1,15 +1,16 @@
-"""Serves Prometheus metrics of nodes, calls and jobs, if the settings give a port for them."""
+"""Serves Prometheus metrics of nodes, calls, faults and jobs, if the settings give a port."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from coordinator.server.faults import SUMMARIES
 from coordinator.server.job_queue import JobQueue
 from coordinator.server.status import status_of
 from coordinator.settings import CoordinatorSettings
-from protocol.errors import RefusedError
+from protocol.errors import RefusedError, RunError
 from protocol.logs import log_event
 
 
@@ -62,10 +63,31 @@ class _Collector:
             calls.add_metric(labels, count)
         yield calls
 
+        found = Counter(fault.kind for fault in set(self.queue.finder.examine()))
+        faults = GaugeMetricFamily("sponge_faults", "The coordinator's own faults", labels=["kind"])
+        for kind in SUMMARIES:
+            faults.add_metric([kind], found[kind])
+        yield faults
+        failing = GaugeMetricFamily(
+            "sponge_node_faults", "Why connected nodes fail", labels=["clinic", "cause"]
+        )
+        for clinic in list(leases.nodes):
+            if node := leases.connected_node(clinic):
+                for cause in filter(None, {node.condition.fault, *node.condition.causes.values()}):
+                    failing.add_metric([clinic, cause], 1)
+        yield failing
+        # The page must still be served when the fault is that the studies cannot be read.
+        with suppress(RefusedError, RunError, OSError):
+            yield from self._study_metrics()
+
+    def _study_metrics(self) -> Iterator[Any]:
+        from prometheus_client.core import GaugeMetricFamily
+
         jobs = GaugeMetricFamily("sponge_jobs", "Jobs by state", labels=["study", "state"])
         skips = GaugeMetricFamily("sponge_skips", "Skips so far", labels=["study"])
+        marks = GaugeMetricFamily("sponge_marks", "Marks on clinics", labels=["study"])
         for history in self.queue.registry.histories().values():
-            status = status_of(history, leases)
+            status = status_of(history, self.queue.leases)
             phases = [job.phase for job in status.jobs]
             counts = {"planned": status.jobs_planned, "done": status.jobs_done}
             counts |= {phase: phases.count(phase) for phase in ("awaiting approval", "stuck")}
@@ -73,4 +95,5 @@ class _Collector:
                 jobs.add_metric([status.name, state], count)
             actions = [change.action for change in status.changes]
             skips.add_metric([status.name], actions.count("skip"))
-        yield from (jobs, skips)
+            marks.add_metric([status.name], actions.count("mark"))
+        yield from (jobs, skips, marks)

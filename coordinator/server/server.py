@@ -14,6 +14,7 @@ from coordinator.background import repeating
 from coordinator.identity.members import Members
 from coordinator.registry.authority import Authority
 from coordinator.run_folder import RunFolder
+from coordinator.server.faults import FaultFinder
 from coordinator.server.interceptor import TRANSFERS, Authorizer, Interceptor, Tap
 from coordinator.server.job_queue import JobQueue
 from coordinator.server.metrics import serving_metrics
@@ -51,12 +52,12 @@ def serving(
     run: RunFolder, settings: CoordinatorSettings, upkeep: bool = True, tap: Tap | None = None
 ) -> Iterator[int]:
     """Serve while the block lasts, and yield the port. `upkeep` runs the background chores."""
-    queue, authority = JobQueue(run.registry, settings), run.registry.authority()
+    queue, authority = JobQueue(run.registry, settings, run.seals), run.registry.authority()
     queue.uploads.keep_only({job for history in run.histories() for job in history.ready_by_id()})
     for history in run.histories():
         run.registry.judge_and_average(history.id)
     authorizer = Authorizer(Members(run.registry, settings))
-    interceptor = Interceptor(authorizer, tap)
+    interceptor = Interceptor(authorizer, queue.finder, tap)
     server = grpc.server(
         ThreadPoolExecutor(_THREADS),
         interceptors=[interceptor],
@@ -64,8 +65,7 @@ def serving(
         maximum_concurrent_rpcs=MOST_CALLS_AT_ONCE,
     )
     add_CoordinatorServicer_to_server(Service(queue, authorizer), server)
-    health_service = health.HealthServicer()
-    health_service.set(limits.SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    health_service = _HealthService(queue.finder)
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     address = address_of(settings.listen, settings.listen_port)
     try:
@@ -84,13 +84,28 @@ def serving(
         stack.callback(lambda: server.stop(grace=2).wait())
         stack.callback(health_service.enter_graceful_shutdown)
         if upkeep:
-            chores = Upkeep(run, queue.leases)
-            interval = min(settings.heartbeat, 5)
-            stack.enter_context(repeating("absence", chores.apply_time_limits, interval))
+            chores = Upkeep(run, queue)
+            stack.enter_context(repeating("faults", health_service.update, max(chores.interval, 1)))
+            stack.enter_context(repeating("absence", chores.apply_time_limits, chores.interval))
             stack.enter_context(repeating("report", chores.write_reports, 2))
             stack.enter_context(repeating("mlflow", chores.sync_mlflow, 2))
         log_event("serving", listen=settings.listen, port=port)
         yield port
+
+
+class _HealthService(health.HealthServicer):  # type: ignore[misc]
+    """The standard gRPC health service, which says NOT_SERVING while there is a fault."""
+
+    def __init__(self, finder: FaultFinder) -> None:
+        super().__init__()
+        self._finder = finder
+        self.set(limits.SERVICE, health_pb2.HealthCheckResponse.SERVING)
+
+    def update(self) -> None:
+        """Examine the coordinator, and publish the outcome."""
+        status = "NOT_SERVING" if self._finder.examine() else "SERVING"
+        for service in (limits.SERVICE, health.OVERALL_HEALTH):
+            self.set(service, health_pb2.HealthCheckResponse.ServingStatus.Value(status))
 
 
 def _renewing_credentials(

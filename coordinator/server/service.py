@@ -12,15 +12,19 @@ from pydantic import ValidationError
 from coordinator.planning.history import History
 from coordinator.planning.lookup import arms_named_by, find_checkpoint, find_study
 from coordinator.registry.steering import steer
-from coordinator.server.interceptor import Authorizer, caller_of
-from coordinator.server.job_queue import JobQueue
-from coordinator.server.status import status_of
+from coordinator.server.faults import describe_faults
+from coordinator.server.interceptor import Authorizer, caller_of, revision_of
+from coordinator.server.job_queue import JobQueue, NodeReport
+from coordinator.server.leases import NodeCondition
+from coordinator.server.status import for_revision_1, status_of
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.checkpoints.store import read_chunks
 from protocol.config.validation import Model
 from protocol.errors import ForbiddenError, RefusedError, VersionError
+from protocol.jobs.causes import known_cause
 from protocol.jobs.offer import JobProgress, StudyRequirements
 from protocol.jobs.results import Result
+from protocol.jobs.seal import SEAL_PATTERN
 from protocol.logs import log_event
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.limits import LARGEST_FILE
@@ -59,7 +63,9 @@ class Service(CoordinatorServicer):
     def Hello(self, request: wire.Empty, context: Context) -> wire.Greeting:
         """Return the coordinator's time and version, and what each unfinished study requires."""
         caller = caller_of(context)
-        unfinished = (history for history in self._visible_studies(caller) if not history.complete)
+        histories, condition = self._visible_studies(caller), NodeCondition(revision_of(context))
+        self.queue.require_readable(caller.name, histories, condition)
+        unfinished = (h for h in histories if not h.complete and condition.can_read(h))
         studies = [_requirements(history, caller.name).canonical() for history in unfinished]
         return wire.Greeting(unix_time=time.time(), software=self.software, studies=studies)
 
@@ -123,30 +129,30 @@ class Service(CoordinatorServicer):
             for history in self._visible_studies(caller)
         ):
             raise ForbiddenError(f"No study of '{caller.name}' has that file, or it was withdrawn.")
-        path = self.registry.files.path(request.sha256)
         with self.authorizer.transfer_slot(caller):
+            # Checked here, or a node would take the coordinator's damaged file for its own failure.
+            path = self.registry.files.verified_path(request.sha256)
             chunks = read_chunks(path, min(request.offset, LARGEST_FILE))
             yield from (wire.Chunk(content=chunk) for chunk in self._until_revoked(chunks, caller))
 
     def Heartbeat(self, request: wire.Holdings, context: Context) -> wire.HeartbeatReply:
         """Renew a node's leases, and tell it which of its jobs are finished or withdrawn."""
-        jobs = [_parse(JobProgress, content) for content in request.holdings]
-        clinic = caller_of(context).name
-        histories = self.queue.studies_of(clinic)
-        finished, withdrawn = self.queue.renew_leases(clinic, histories, request.studies, jobs)
+        caller, report = caller_of(context), _node_report(request, context)
+        histories = self.queue.studies_of(caller.name)
+        finished, withdrawn = self.queue.renew_leases(caller, histories, report)
         receipt = self.registry.state().receipt
         return wire.HeartbeatReply(
             finished=finished,
             withdrawn=withdrawn,
-            next_seconds=min(self.queue.settings.heartbeat, self.queue.settings.lease / 3),
+            next_seconds=self.queue.settings.seconds_between_heartbeats,
             receipt=receipt.canonical() if receipt else b"",
+            receipt_time=receipt.time.isoformat() if receipt and receipt.time else "",
             withdrawn_checkpoints=sum(len(h.stored) - len(h.checkpoints) for h in histories),
         )
 
     def Take(self, request: wire.Holdings, context: Context) -> wire.TakeReply:
         """Give a node its next job, if one is ready."""
-        jobs = [_parse(JobProgress, content) for content in request.holdings]
-        assignment = self.queue.take(caller_of(context).name, request.studies, jobs)
+        assignment = self.queue.take(caller_of(context), _node_report(request, context))
         return wire.TakeReply(assignment=assignment.canonical() if assignment else b"")
 
     def Prepare(self, request: wire.Upload, context: Context) -> wire.Offset:
@@ -171,7 +177,9 @@ class Service(CoordinatorServicer):
     def Finish(self, request: wire.JobResult, context: Context) -> wire.Empty:
         """Accept a job's signed result, with the files that were pushed for it."""
         result, release = _parse(Result, request.result), _parse_release(request.release)
-        self.queue.finish(caller_of(context).name, result, release, request.pulled)
+        if request.seal and not re.fullmatch(SEAL_PATTERN, request.seal):
+            raise RefusedError("The seal of the notes must be 16 hexadecimal digits.")
+        self.queue.finish(caller_of(context).name, result, release, request.pulled, request.seal)
         return wire.Empty()
 
     def Submit(self, request: wire.StudySubmission, context: Context) -> wire.Empty:
@@ -199,11 +207,24 @@ class Service(CoordinatorServicer):
         histories = self._visible_studies(caller_of(context))
         if request.study:
             histories = arms_named_by(histories, find_study(histories, request.study))
-        statuses = (status_of(history, self.queue.leases) for history in histories)
+        faults = self.queue.finder.examine()
+        statuses = [status_of(history, self.queue.leases, faults) for history in histories]
+        if revision_of(context) == 1:
+            statuses = [for_revision_1(status) for status in statuses]
         return wire.StatusReply(studies=[status.canonical() for status in statuses])
+
+    def Examine(self, request: wire.Empty, context: Context) -> wire.Faults:
+        """Test the coordinator's database, disk and files, and return its faults."""
+        return wire.Faults(faults=describe_faults(self.queue.finder.examine()))
 
     def Ledger(self, request: wire.Empty, context: Context) -> Iterator[wire.LedgerEntry]:
         """Stream the whole ledger, in order."""
+        changes = (c for history in self.registry.histories().values() for c in history.changes)
+        if revision_of(context) == 1 and any(change.action == "mark" for change in changes):
+            raise VersionError(
+                "Incompatible version: the ledger has a mark on a clinic, which only a newer "
+                "Sponge can read. Upgrade Sponge on this machine."
+            )
         with self.authorizer.transfer_slot(caller_of(context)):
             for _, entry, digest, signature, record in self.registry.rows():
                 yield wire.LedgerEntry(entry=entry, hash=digest, signature=signature, record=record)
@@ -234,6 +255,15 @@ class Service(CoordinatorServicer):
                 self.authorizer.members.require_live(caller)
                 last_check = time.monotonic()
             yield chunk
+
+
+def _node_report(request: wire.Holdings, context: Context) -> NodeReport:
+    """Parse what a node says of itself. Of its causes, only the known words are kept."""
+    jobs = [_parse(JobProgress, content) for content in request.holdings]
+    causes = {job: known_cause(cause) for job, cause in request.causes.items()}
+    fault = known_cause(request.fault) if request.fault else None
+    condition = NodeCondition(revision_of(context), fault, causes)
+    return NodeReport(request.process[:64], request.studies, jobs, condition)
 
 
 def _requirements(history: History, clinic: str) -> StudyRequirements:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from protocol.checkpoints.manifest import FileRef
 from protocol.checkpoints.store import PartialFile
+from protocol.files import file_digest
 
 MOST_FILES = 8
 """The most files under one upload id, which bounds the disk that a member can fill."""
@@ -65,7 +66,10 @@ class UploadArea:
         shutil.rmtree(self.folder / upload_id, ignore_errors=True)
 
     def keep_only(self, upload_ids: Collection[str]) -> None:
-        """Delete the files under every other upload id."""
+        """Delete the files under every other upload id, and any that a power cut has damaged."""
         for path in self.folder.glob("*"):
             if path.name not in upload_ids:
                 self.clear(path.name)
+        for path in self.folder.glob("*/*"):
+            if not path.suffix and file_digest(path) != path.name:
+                path.unlink()

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -70,8 +71,11 @@ def invite(
     out: Annotated[Path | None, Option(metavar="FILE", help=_TOKEN_OUT)] = None,
 ) -> None:
     """Print a token with which one member can enrol, once."""
-    from protocol.files import write_atomically
+    from protocol.files import require_replaceable, write_atomically
+    from protocol.rpc.credentials import is_token_file
 
+    if out:
+        require_replaceable(out, "an earlier token", is_token_file)
     token = api.Coordinator(run).invite(name, role=role, hours=hours)
     if out:
         write_atomically(out, f"{token}\n".encode(), private=True)
@@ -90,21 +94,25 @@ def revoke(run: Run, name: Name) -> None:
 
 @app.command()
 def members(run: Run, as_json: Json = False) -> None:
-    """List the members who are invited, enrolled or revoked."""
-    header = ("name", "role", "state", "expires", "fingerprint")
-    rows = [
-        (member.name, member.role, member.state, member.expires.isoformat(), member.fingerprint)
-        for member in api.Coordinator(run).members()
-    ]
+    """List the members who are invited, enrolled or revoked, and any marks on them."""
+    listed = api.Coordinator(run).members()
+    rows = [asdict(member) | {"expires": member.expires.isoformat()} for member in listed]
     if as_json:
-        print_json([dict(zip(header, row, strict=True)) for row in rows])
-    else:
-        print_table([header, *([cell or "" for cell in row] for row in rows)], left=len(header))
+        print_json(rows)
+        return
+    header = ("name", "role", "state", "expires", "fingerprint")
+    print_table([header, *([row[key] or "" for key in header] for row in rows)], left=len(header))
+    for member in listed:
+        for mark in member.marks:
+            print(f"'{member.name}' is marked {mark}.")
 
 
 @app.command()
 def health(run: Run) -> None:
-    """Check that the coordinator is serving. The exit status is 0 if it is."""
+    """Check that the coordinator is serving, can write, and has all its files undamaged.
+
+    The exit status is 0 if so. Otherwise each fault is named.
+    """
     api.Coordinator(run).health()
     print("serving")
 

@@ -201,6 +201,8 @@ def _print_status(study: "StudyStatus") -> None:
     done = f"{study.jobs_done} of {study.jobs_planned} jobs done"
     progress = "" if study.state == "stopped" else f", {done}, latest checkpoint {study.latest}"
     print(f"{study.name}: {study.state}{progress}")
+    for fault in study.faults:
+        print(f"Coordinator fault: {fault}")
     for change in study.changes:
         print(change)
     groups = {

@@ -62,12 +62,20 @@ class FileStore:
         return self.path(digest)
 
 
-def _missing_or_damaged(path: Path) -> RefusedError:
-    return RefusedError(
+class DamagedFileError(RefusedError):
+    """A stored file is missing, or no longer has the digest that is its name."""
+
+    digest = ""
+
+
+def _missing_or_damaged(path: Path) -> DamagedFileError:
+    error = DamagedFileError(
         f"The checkpoint file {path} is {'damaged' if path.exists() else 'missing'}. "
         "Copy the file of that name back from a backup or from a node's `files` folder, "
         "or run the study in a new folder."
     )
+    error.digest = path.name
+    return error
 
 
 class DamagedTransferError(RefusedError):

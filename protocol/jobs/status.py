@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Literal
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
+from protocol.config.validation import is_empty
 from protocol.jobs.offer import Phase
 from protocol.records import Digest, Record
 from protocol.study.job import JobKind
@@ -16,7 +17,7 @@ Progress = Callable[[str, int, int], None]
 JOBS_TASK = "jobs"
 """The name of the task that counts a study's finished jobs."""
 
-State = Literal["running", "paused", "finished", "finished with skips"]
+State = Literal["running", "paused", "finished", "finished with skips", "stopped"]
 
 
 class JobStatus(Record):
@@ -48,10 +49,12 @@ class StudyStatus(Record):
     """The digest of the latest checkpoint's tensors."""
     jobs: tuple[JobStatus, ...]
     changes: tuple[Amendment, ...]
-    """Skips, moves, withdrawals, holds and absent judges."""
+    """Skips, moves, withdrawals, holds, absent judges and marks."""
     held: tuple[str, ...] = ()
     """The names of the checkpoints that wait for an operator."""
     unjudged: tuple[str, ...] = ()
     """The names of the checkpoints that wait for judges."""
     withdrawn: tuple[str, ...] = ()
     """The names of the checkpoints that are no longer served."""
+    faults: tuple[str, ...] = Field((), exclude_if=is_empty)
+    """The coordinator's own faults that can hold up the study, each with its fix."""

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 import grpc
 from grpc import StatusCode
@@ -17,12 +18,12 @@ from protocol.checkpoints.store import DamagedTransferError, FileStore, PartialF
 from protocol.errors import AccessError, RefusedError, TransportError, UnknownCallError
 from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.credentials import Credentials, proxy_for
+from protocol.rpc.credentials import Credentials, proxy_for, proxy_headers
 from protocol.rpc.diagnostics import diagnose_connection
 from protocol.rpc.sponge_v1_pb2_grpc import CoordinatorStub
 from protocol.signing.chain import SignedCheckpoint
 
-_METADATA = ((limits.VERSION_KEY, limits.VERSION),)
+_METADATA = ((limits.VERSION_KEY, limits.VERSION), (limits.REVISION_KEY, str(limits.REVISION)))
 _OPTIONS = [
     *limits.SHARED_OPTIONS,
     # A new channel must really dial, and not inherit a failed channel's back-off.
@@ -30,6 +31,8 @@ _OPTIONS = [
     ("grpc.service_config_disable_resolution", 1),
     # gRPC would keep a copy of each upload, to retry it by itself.
     ("grpc.enable_retries", 0),
+    # `proxy_for` chooses the proxy. gRPC's own choice would let `no_proxy` overrule a setting.
+    ("grpc.enable_http_proxy", 0),
 ]
 
 
@@ -78,9 +81,8 @@ class Client(AbstractContextManager["Client"]):
                 raise AccessError(str(error)) from None
             pems = (credentials.authority, credentials.key, credentials.certificate)
             tls = grpc.ssl_channel_credentials(*(pem.encode() for pem in pems))
-            proxy = ("grpc.http_proxy", self.proxy) if self.proxy else ("grpc.enable_http_proxy", 0)
-            target = f"dns:///{credentials.address}"
-            self._channel = grpc.secure_channel(target, tls, [*_OPTIONS, proxy])
+            peer, tunnel = _route(credentials.address, self.proxy)
+            self._channel = grpc.secure_channel(f"dns:///{peer}", tls, [*_OPTIONS, *tunnel])
         return cast(grpc.Channel, _ChannelWrapper(self._channel, self._translating_errors))
 
     @contextmanager
@@ -114,6 +116,17 @@ class Client(AbstractContextManager["Client"]):
                 if not check.passed:
                     return check.detail
         return f"The connection to {self.credentials.address} broke ({code.name}). Try again."
+
+
+def _route(address: str, proxy: str | None) -> tuple[str, list[tuple[str, str]]]:
+    """Return the address to dial, and the options that tunnel on to `address` from a proxy."""
+    if not proxy:
+        return address, []
+    # The authority is the name that TLS expects in the server's certificate.
+    tunnel = [("grpc.http_connect_server", address), ("grpc.default_authority", address)]
+    for name, value in proxy_headers(proxy).items():
+        tunnel.append(("grpc.http_connect_headers", f"{name}:{value}"))
+    return urlsplit(proxy).netloc.rpartition("@")[2], tunnel
 
 
 class _ChannelWrapper:

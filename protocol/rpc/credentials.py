@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from cryptography import x509
@@ -55,6 +55,24 @@ def proxy_for(address: str, setting: str | None) -> str | None:
             return f"http://{parts.netloc}{'' if parts.port else ':80'}"
     # The setting is not repeated, since it may hold a password.
     raise RefusedError("The proxy must be given as http://host:port. TLS is tunnelled through it.")
+
+
+def proxy_headers(proxy: str) -> dict[str, str]:
+    """Return the header that logs in to a proxy, if the proxy's URL has a user name."""
+    url = urlsplit(proxy)
+    if not url.username:
+        return {}
+    login = f"{unquote(url.username)}:{unquote(url.password or '')}"
+    return {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
+
+
+def is_token_file(path: Path) -> bool:
+    """Return whether a file holds one invitation token, and nothing else."""
+    if path.stat().st_size > _LONGEST_TOKEN:
+        return False
+    return bool(
+        re.fullmatch(rb"%s[\w=-]+\s*" % re.escape(_TOKEN_START.encode()), path.read_bytes())
+    )
 
 
 class Credentials(Record):

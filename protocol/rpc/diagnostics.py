@@ -1,6 +1,5 @@
 """Finds out why a connection to the coordinator fails, since gRPC itself says little."""
 
-import base64
 import http.client
 import socket
 import ssl
@@ -9,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
-from protocol.rpc.credentials import Credentials, host_and_port
+from protocol.rpc.credentials import Credentials, host_and_port, proxy_headers
 
 _TIMEOUT = 10
 _NOT_YET_VALID, _EXPIRED, _WRONG_HOST, _WRONG_IP = 9, 10, 62, 64  # OpenSSL's verify codes
@@ -41,9 +40,7 @@ def diagnose_connection(credentials: Credentials, proxy: str | None) -> Iterator
 
     with closing(http.client.HTTPConnection(peer, peer_port, timeout=_TIMEOUT)) as connection:
         if proxy:
-            login = f"{unquote(proxy_url.username or '')}:{unquote(proxy_url.password or '')}"
-            header = {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
-            connection.set_tunnel(host, port, header if proxy_url.username else {})
+            connection.set_tunnel(host, port, proxy_headers(proxy))
         try:
             connection.connect()
         except (OSError, http.client.HTTPException) as error:

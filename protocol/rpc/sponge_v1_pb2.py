@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cprotocol/rpc/sponge_v1.proto\x12\tsponge.v1\"\x07\n\x05\x45mpty\"-\n\x0eSigningRequest\x12\x0b\n\x03pem\x18\x01 \x01(\x0c\x12\x0e\n\x06signer\x18\x02 \x01(\t\"\x1a\n\x0b\x43\x65rtificate\x12\x0b\n\x03pem\x18\x01 \x01(\x0c\"@\n\x08Greeting\x12\x11\n\tunix_time\x18\x01 \x01(\x01\x12\x10\n\x08software\x18\x02 \x01(\t\x12\x0f\n\x07studies\x18\x03 \x03(\x0c\"-\n\x0f\x43heckpointQuery\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0b\n\x03ref\x18\x02 \x01(\t\"\x9d\x02\n\nCheckpoint\x12\r\n\x05study\x18\x01 \x01(\t\x12\x10\n\x08manifest\x18\x02 \x01(\x0c\x12\x38\n\nbest_heads\x18\x03 \x03(\x0b\x32$.sponge.v1.Checkpoint.BestHeadsEntry\x12\x0e\n\x06status\x18\x04 \x01(\t\x12=\n\x0c\x63\x61librations\x18\x05 \x03(\x0b\x32\'.sponge.v1.Checkpoint.CalibrationsEntry\x1a\x30\n\x0e\x42\x65stHeadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11\x43\x61librationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"/\n\nChainQuery\x12\r\n\x05study\x18\x01 \x01(\t\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\"\x19\n\tChainStep\x12\x0c\n\x04step\x18\x01 \x01(\x0c\"\x80\x01\n\x11\x43heckpointListing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05study\x18\x03 \x01(\t\x12\x12\n\nstudy_name\x18\x04 \x01(\t\x12\x0e\n\x06status\x18\x05 \x01(\t\x12\x0b\n\x03own\x18\x06 \x01(\x08\x12\x11\n\tunix_time\x18\x07 \x01(\x01\"<\n\x0bPullRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"\x18\n\x05\x43hunk\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"-\n\x08Holdings\x12\x10\n\x08holdings\x18\x01 \x03(\x0c\x12\x0f\n\x07studies\x18\x02 \x03(\t\"{\n\x0eHeartbeatReply\x12\x10\n\x08\x66inished\x18\x01 \x03(\t\x12\x11\n\twithdrawn\x18\x02 \x03(\t\x12\x14\n\x0cnext_seconds\x18\x03 \x01(\x01\x12\x0f\n\x07receipt\x18\x04 \x01(\x0c\x12\x1d\n\x15withdrawn_checkpoints\x18\x05 \x01(\x04\"\x1f\n\tTakeReply\x12\x12\n\nassignment\x18\x01 \x01(\x0c\"<\n\tJobResult\x12\x0e\n\x06result\x18\x01 \x01(\x0c\x12\x0e\n\x06pulled\x18\x02 \x01(\x04\x12\x0f\n\x07release\x18\x03 \x01(\x0c\"3\n\x06Upload\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x04\"\x18\n\x06Offset\x12\x0e\n\x06offset\x18\x01 \x01(\x04\"K\n\x05Piece\x12!\n\x06upload\x18\x01 \x01(\x0b\x32\x11.sponge.v1.Upload\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"G\n\x0fStudySubmission\x12\x12\n\nsubmission\x18\x01 \x01(\x0c\x12\x0f\n\x07genesis\x18\x02 \x01(\x0c\x12\x0f\n\x07release\x18\x03 \x01(\x0c\"S\n\x08Steering\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\x0e\n\x06\x63linic\x18\x03 \x01(\t\x12\x0b\n\x03job\x18\x04 \x01(\t\x12\x0b\n\x03ref\x18\x05 \x01(\t\"\x1b\n\nStudyQuery\x12\r\n\x05study\x18\x01 \x01(\t\"\x1e\n\x0bStatusReply\x12\x0f\n\x07studies\x18\x01 \x03(\x0c\"M\n\x0bLedgerEntry\x12\r\n\x05\x65ntry\x18\x01 \x01(\t\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12\x11\n\tsignature\x18\x03 \x01(\t\x12\x0e\n\x06record\x18\x04 \x01(\t2\xfa\x06\n\x0b\x43oordinator\x12;\n\x06\x45nroll\x12\x19.sponge.v1.SigningRequest\x1a\x16.sponge.v1.Certificate\x12:\n\x05Renew\x12\x19.sponge.v1.SigningRequest\x1a\x16.sponge.v1.Certificate\x12.\n\x05Hello\x12\x10.sponge.v1.Empty\x1a\x13.sponge.v1.Greeting\x12=\n\x08\x44\x65scribe\x12\x1a.sponge.v1.CheckpointQuery\x1a\x15.sponge.v1.Checkpoint\x12\x32\n\x04Pull\x12\x16.sponge.v1.PullRequest\x1a\x10.sponge.v1.Chunk0\x01\x12\x36\n\x05\x43hain\x12\x15.sponge.v1.ChainQuery\x1a\x14.sponge.v1.ChainStep0\x01\x12;\n\tHeartbeat\x12\x13.sponge.v1.Holdings\x1a\x19.sponge.v1.HeartbeatReply\x12\x31\n\x04Take\x12\x13.sponge.v1.Holdings\x1a\x14.sponge.v1.TakeReply\x12\x30\n\x06\x46inish\x12\x14.sponge.v1.JobResult\x1a\x10.sponge.v1.Empty\x12?\n\x0b\x43heckpoints\x12\x10.sponge.v1.Empty\x1a\x1c.sponge.v1.CheckpointListing0\x01\x12/\n\x07Prepare\x12\x11.sponge.v1.Upload\x1a\x11.sponge.v1.Offset\x12,\n\x04Push\x12\x10.sponge.v1.Piece\x1a\x10.sponge.v1.Empty(\x01\x12\x36\n\x06Submit\x12\x1a.sponge.v1.StudySubmission\x1a\x10.sponge.v1.Empty\x12.\n\x05Steer\x12\x13.sponge.v1.Steering\x1a\x10.sponge.v1.Empty\x12\x37\n\x06Status\x12\x15.sponge.v1.StudyQuery\x1a\x16.sponge.v1.StatusReply\x12\x34\n\x06Ledger\x12\x10.sponge.v1.Empty\x1a\x16.sponge.v1.LedgerEntry0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cprotocol/rpc/sponge_v1.proto\x12\tsponge.v1\"\x07\n\x05\x45mpty\"-\n\x0eSigningRequest\x12\x0b\n\x03pem\x18\x01 \x01(\x0c\x12\x0e\n\x06signer\x18\x02 \x01(\t\"\x1a\n\x0b\x43\x65rtificate\x12\x0b\n\x03pem\x18\x01 \x01(\x0c\"@\n\x08Greeting\x12\x11\n\tunix_time\x18\x01 \x01(\x01\x12\x10\n\x08software\x18\x02 \x01(\t\x12\x0f\n\x07studies\x18\x03 \x03(\x0c\"-\n\x0f\x43heckpointQuery\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0b\n\x03ref\x18\x02 \x01(\t\"\x9d\x02\n\nCheckpoint\x12\r\n\x05study\x18\x01 \x01(\t\x12\x10\n\x08manifest\x18\x02 \x01(\x0c\x12\x38\n\nbest_heads\x18\x03 \x03(\x0b\x32$.sponge.v1.Checkpoint.BestHeadsEntry\x12\x0e\n\x06status\x18\x04 \x01(\t\x12=\n\x0c\x63\x61librations\x18\x05 \x03(\x0b\x32\'.sponge.v1.Checkpoint.CalibrationsEntry\x1a\x30\n\x0e\x42\x65stHeadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11\x43\x61librationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"/\n\nChainQuery\x12\r\n\x05study\x18\x01 \x01(\t\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\"\x19\n\tChainStep\x12\x0c\n\x04step\x18\x01 \x01(\x0c\"\x80\x01\n\x11\x43heckpointListing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05study\x18\x03 \x01(\t\x12\x12\n\nstudy_name\x18\x04 \x01(\t\x12\x0e\n\x06status\x18\x05 \x01(\t\x12\x0b\n\x03own\x18\x06 \x01(\x08\x12\x11\n\tunix_time\x18\x07 \x01(\x01\"<\n\x0bPullRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"\x18\n\x05\x43hunk\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"\xad\x01\n\x08Holdings\x12\x10\n\x08holdings\x18\x01 \x03(\x0c\x12\x0f\n\x07studies\x18\x02 \x03(\t\x12\x0f\n\x07process\x18\x03 \x01(\t\x12\r\n\x05\x66\x61ult\x18\x04 \x01(\t\x12/\n\x06\x63\x61uses\x18\x05 \x03(\x0b\x32\x1f.sponge.v1.Holdings.CausesEntry\x1a-\n\x0b\x43\x61usesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x91\x01\n\x0eHeartbeatReply\x12\x10\n\x08\x66inished\x18\x01 \x03(\t\x12\x11\n\twithdrawn\x18\x02 \x03(\t\x12\x14\n\x0cnext_seconds\x18\x03 \x01(\x01\x12\x0f\n\x07receipt\x18\x04 \x01(\x0c\x12\x1d\n\x15withdrawn_checkpoints\x18\x05 \x01(\x04\x12\x14\n\x0creceipt_time\x18\x06 \x01(\t\"\x1f\n\tTakeReply\x12\x12\n\nassignment\x18\x01 \x01(\x0c\"J\n\tJobResult\x12\x0e\n\x06result\x18\x01 \x01(\x0c\x12\x0e\n\x06pulled\x18\x02 \x01(\x04\x12\x0f\n\x07release\x18\x03 \x01(\x0c\x12\x0c\n\x04seal\x18\x04 \x01(\t\"3\n\x06Upload\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x04\"\x18\n\x06Offset\x12\x0e\n\x06offset\x18\x01 \x01(\x04\"K\n\x05Piece\x12!\n\x06upload\x18\x01 \x01(\x0b\x32\x11.sponge.v1.Upload\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"G\n\x0fStudySubmission\x12\x12\n\nsubmission\x18\x01 \x01(\x0c\x12\x0f\n\x07genesis\x18\x02 \x01(\x0c\x12\x0f\n\x07release\x18\x03 \x01(\x0c\"S\n\x08Steering\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\x0e\n\x06\x63linic\x18\x03 \x01(\t\x12\x0b\n\x03job\x18\x04 \x01(\t\x12\x0b\n\x03ref\x18\x05 \x01(\t\"\x1b\n\nStudyQuery\x12\r\n\x05study\x18\x01 \x01(\t\"\x1e\n\x0bStatusReply\x12\x0f\n\x07studies\x18\x01 \x03(\x0c\"\x18\n\x06\x46\x61ults\x12\x0e\n\x06\x66\x61ults\x18\x01 \x03(\t\"M\n\x0bLedgerEntry\x12\r\n\x05\x65ntry\x18\x01 \x01(\t\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12\x11\n\tsignature\x18\x03 \x01(\t\x12\x0e\n\x06record\x18\x04 \x01(\t2\xaa\x07\n\x0b\x43oordinator\x12;\n\x06\x45nroll\x12\x19.sponge.v1.SigningRequest\x1a\x16.sponge.v1.Certificate\x12:\n\x05Renew\x12\x19.sponge.v1.SigningRequest\x1a\x16.sponge.v1.Certificate\x12.\n\x05Hello\x12\x10.sponge.v1.Empty\x1a\x13.sponge.v1.Greeting\x12=\n\x08\x44\x65scribe\x12\x1a.sponge.v1.CheckpointQuery\x1a\x15.sponge.v1.Checkpoint\x12\x32\n\x04Pull\x12\x16.sponge.v1.PullRequest\x1a\x10.sponge.v1.Chunk0\x01\x12\x36\n\x05\x43hain\x12\x15.sponge.v1.ChainQuery\x1a\x14.sponge.v1.ChainStep0\x01\x12;\n\tHeartbeat\x12\x13.sponge.v1.Holdings\x1a\x19.sponge.v1.HeartbeatReply\x12\x31\n\x04Take\x12\x13.sponge.v1.Holdings\x1a\x14.sponge.v1.TakeReply\x12\x30\n\x06\x46inish\x12\x14.sponge.v1.JobResult\x1a\x10.sponge.v1.Empty\x12?\n\x0b\x43heckpoints\x12\x10.sponge.v1.Empty\x1a\x1c.sponge.v1.CheckpointListing0\x01\x12/\n\x07Prepare\x12\x11.sponge.v1.Upload\x1a\x11.sponge.v1.Offset\x12,\n\x04Push\x12\x10.sponge.v1.Piece\x1a\x10.sponge.v1.Empty(\x01\x12\x36\n\x06Submit\x12\x1a.sponge.v1.StudySubmission\x1a\x10.sponge.v1.Empty\x12.\n\x05Steer\x12\x13.sponge.v1.Steering\x1a\x10.sponge.v1.Empty\x12\x37\n\x06Status\x12\x15.sponge.v1.StudyQuery\x1a\x16.sponge.v1.StatusReply\x12.\n\x07\x45xamine\x12\x10.sponge.v1.Empty\x1a\x11.sponge.v1.Faults\x12\x34\n\x06Ledger\x12\x10.sponge.v1.Empty\x1a\x16.sponge.v1.LedgerEntry0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHECKPOINT_BESTHEADSENTRY']._serialized_options = b'8\001'
   _globals['_CHECKPOINT_CALIBRATIONSENTRY']._loaded_options = None
   _globals['_CHECKPOINT_CALIBRATIONSENTRY']._serialized_options = b'8\001'
+  _globals['_HOLDINGS_CAUSESENTRY']._loaded_options = None
+  _globals['_HOLDINGS_CAUSESENTRY']._serialized_options = b'8\001'
   _globals['_EMPTY']._serialized_start=43
   _globals['_EMPTY']._serialized_end=50
   _globals['_SIGNINGREQUEST']._serialized_start=52
@@ -61,30 +63,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PULLREQUEST']._serialized_end=795
   _globals['_CHUNK']._serialized_start=797
   _globals['_CHUNK']._serialized_end=821
-  _globals['_HOLDINGS']._serialized_start=823
-  _globals['_HOLDINGS']._serialized_end=868
-  _globals['_HEARTBEATREPLY']._serialized_start=870
-  _globals['_HEARTBEATREPLY']._serialized_end=993
-  _globals['_TAKEREPLY']._serialized_start=995
-  _globals['_TAKEREPLY']._serialized_end=1026
-  _globals['_JOBRESULT']._serialized_start=1028
-  _globals['_JOBRESULT']._serialized_end=1088
-  _globals['_UPLOAD']._serialized_start=1090
-  _globals['_UPLOAD']._serialized_end=1141
-  _globals['_OFFSET']._serialized_start=1143
-  _globals['_OFFSET']._serialized_end=1167
-  _globals['_PIECE']._serialized_start=1169
-  _globals['_PIECE']._serialized_end=1244
-  _globals['_STUDYSUBMISSION']._serialized_start=1246
-  _globals['_STUDYSUBMISSION']._serialized_end=1317
-  _globals['_STEERING']._serialized_start=1319
-  _globals['_STEERING']._serialized_end=1402
-  _globals['_STUDYQUERY']._serialized_start=1404
-  _globals['_STUDYQUERY']._serialized_end=1431
-  _globals['_STATUSREPLY']._serialized_start=1433
-  _globals['_STATUSREPLY']._serialized_end=1463
-  _globals['_LEDGERENTRY']._serialized_start=1465
-  _globals['_LEDGERENTRY']._serialized_end=1542
-  _globals['_COORDINATOR']._serialized_start=1545
-  _globals['_COORDINATOR']._serialized_end=2435
+  _globals['_HOLDINGS']._serialized_start=824
+  _globals['_HOLDINGS']._serialized_end=997
+  _globals['_HOLDINGS_CAUSESENTRY']._serialized_start=952
+  _globals['_HOLDINGS_CAUSESENTRY']._serialized_end=997
+  _globals['_HEARTBEATREPLY']._serialized_start=1000
+  _globals['_HEARTBEATREPLY']._serialized_end=1145
+  _globals['_TAKEREPLY']._serialized_start=1147
+  _globals['_TAKEREPLY']._serialized_end=1178
+  _globals['_JOBRESULT']._serialized_start=1180
+  _globals['_JOBRESULT']._serialized_end=1254
+  _globals['_UPLOAD']._serialized_start=1256
+  _globals['_UPLOAD']._serialized_end=1307
+  _globals['_OFFSET']._serialized_start=1309
+  _globals['_OFFSET']._serialized_end=1333
+  _globals['_PIECE']._serialized_start=1335
+  _globals['_PIECE']._serialized_end=1410
+  _globals['_STUDYSUBMISSION']._serialized_start=1412
+  _globals['_STUDYSUBMISSION']._serialized_end=1483
+  _globals['_STEERING']._serialized_start=1485
+  _globals['_STEERING']._serialized_end=1568
+  _globals['_STUDYQUERY']._serialized_start=1570
+  _globals['_STUDYQUERY']._serialized_end=1597
+  _globals['_STATUSREPLY']._serialized_start=1599
+  _globals['_STATUSREPLY']._serialized_end=1629
+  _globals['_FAULTS']._serialized_start=1631
+  _globals['_FAULTS']._serialized_end=1655
+  _globals['_LEDGERENTRY']._serialized_start=1657
+  _globals['_LEDGERENTRY']._serialized_end=1734
+  _globals['_COORDINATOR']._serialized_start=1737
+  _globals['_COORDINATOR']._serialized_end=2675
 # @@protoc_insertion_point(module_scope)

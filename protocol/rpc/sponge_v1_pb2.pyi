@@ -119,26 +119,41 @@ class Chunk(_message.Message):
     def __init__(self, content: _Optional[bytes] = ...) -> None: ...
 
 class Holdings(_message.Message):
-    __slots__ = ("holdings", "studies")
+    __slots__ = ("holdings", "studies", "process", "fault", "causes")
+    class CausesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     HOLDINGS_FIELD_NUMBER: _ClassVar[int]
     STUDIES_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    CAUSES_FIELD_NUMBER: _ClassVar[int]
     holdings: _containers.RepeatedScalarFieldContainer[bytes]
     studies: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, holdings: _Optional[_Iterable[bytes]] = ..., studies: _Optional[_Iterable[str]] = ...) -> None: ...
+    process: str
+    fault: str
+    causes: _containers.ScalarMap[str, str]
+    def __init__(self, holdings: _Optional[_Iterable[bytes]] = ..., studies: _Optional[_Iterable[str]] = ..., process: _Optional[str] = ..., fault: _Optional[str] = ..., causes: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class HeartbeatReply(_message.Message):
-    __slots__ = ("finished", "withdrawn", "next_seconds", "receipt", "withdrawn_checkpoints")
+    __slots__ = ("finished", "withdrawn", "next_seconds", "receipt", "withdrawn_checkpoints", "receipt_time")
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
     NEXT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWN_CHECKPOINTS_FIELD_NUMBER: _ClassVar[int]
+    RECEIPT_TIME_FIELD_NUMBER: _ClassVar[int]
     finished: _containers.RepeatedScalarFieldContainer[str]
     withdrawn: _containers.RepeatedScalarFieldContainer[str]
     next_seconds: float
     receipt: bytes
     withdrawn_checkpoints: int
-    def __init__(self, finished: _Optional[_Iterable[str]] = ..., withdrawn: _Optional[_Iterable[str]] = ..., next_seconds: _Optional[float] = ..., receipt: _Optional[bytes] = ..., withdrawn_checkpoints: _Optional[int] = ...) -> None: ...
+    receipt_time: str
+    def __init__(self, finished: _Optional[_Iterable[str]] = ..., withdrawn: _Optional[_Iterable[str]] = ..., next_seconds: _Optional[float] = ..., receipt: _Optional[bytes] = ..., withdrawn_checkpoints: _Optional[int] = ..., receipt_time: _Optional[str] = ...) -> None: ...
 
 class TakeReply(_message.Message):
     __slots__ = ("assignment",)
@@ -147,14 +162,16 @@ class TakeReply(_message.Message):
     def __init__(self, assignment: _Optional[bytes] = ...) -> None: ...
 
 class JobResult(_message.Message):
-    __slots__ = ("result", "pulled", "release")
+    __slots__ = ("result", "pulled", "release", "seal")
     RESULT_FIELD_NUMBER: _ClassVar[int]
     PULLED_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
+    SEAL_FIELD_NUMBER: _ClassVar[int]
     result: bytes
     pulled: int
     release: bytes
-    def __init__(self, result: _Optional[bytes] = ..., pulled: _Optional[int] = ..., release: _Optional[bytes] = ...) -> None: ...
+    seal: str
+    def __init__(self, result: _Optional[bytes] = ..., pulled: _Optional[int] = ..., release: _Optional[bytes] = ..., seal: _Optional[str] = ...) -> None: ...
 
 class Upload(_message.Message):
     __slots__ = ("job", "sha256", "size")
@@ -217,6 +234,12 @@ class StatusReply(_message.Message):
     STUDIES_FIELD_NUMBER: _ClassVar[int]
     studies: _containers.RepeatedScalarFieldContainer[bytes]
     def __init__(self, studies: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Faults(_message.Message):
+    __slots__ = ("faults",)
+    FAULTS_FIELD_NUMBER: _ClassVar[int]
+    faults: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, faults: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class LedgerEntry(_message.Message):
     __slots__ = ("entry", "hash", "signature", "record")

@@ -110,6 +110,11 @@ class CoordinatorStub:
                 request_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.StudyQuery.SerializeToString,
                 response_deserializer=protocol_dot_rpc_dot_sponge__v1__pb2.StatusReply.FromString,
                 _registered_method=True)
+        self.Examine = channel.unary_unary(
+                '/sponge.v1.Coordinator/Examine',
+                request_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.Empty.SerializeToString,
+                response_deserializer=protocol_dot_rpc_dot_sponge__v1__pb2.Faults.FromString,
+                _registered_method=True)
         self.Ledger = channel.unary_stream(
                 '/sponge.v1.Coordinator/Ledger',
                 request_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.Empty.SerializeToString,
@@ -219,6 +224,12 @@ class CoordinatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Examine(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Ledger(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -302,6 +313,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.Status,
                     request_deserializer=protocol_dot_rpc_dot_sponge__v1__pb2.StudyQuery.FromString,
                     response_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.StatusReply.SerializeToString,
+            ),
+            'Examine': grpc.unary_unary_rpc_method_handler(
+                    servicer.Examine,
+                    request_deserializer=protocol_dot_rpc_dot_sponge__v1__pb2.Empty.FromString,
+                    response_serializer=protocol_dot_rpc_dot_sponge__v1__pb2.Faults.SerializeToString,
             ),
             'Ledger': grpc.unary_stream_rpc_method_handler(
                     servicer.Ledger,
@@ -715,6 +731,33 @@ class Coordinator:
             '/sponge.v1.Coordinator/Status',
             protocol_dot_rpc_dot_sponge__v1__pb2.StudyQuery.SerializeToString,
             protocol_dot_rpc_dot_sponge__v1__pb2.StatusReply.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Examine(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sponge.v1.Coordinator/Examine',
+            protocol_dot_rpc_dot_sponge__v1__pb2.Empty.SerializeToString,
+            protocol_dot_rpc_dot_sponge__v1__pb2.Faults.FromString,
             options,
             channel_credentials,
             insecure,

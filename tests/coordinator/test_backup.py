@@ -63,6 +63,24 @@ def test_a_restore_that_cannot_be_whole_makes_nothing(cli, live, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"run", "good.zip", "bad.zip"}
 
 
+def test_a_backup_or_a_token_replaces_only_an_earlier_one(cli, live, tmp_path):
+    backup, token, book = (tmp_path / name for name in ("backup.zip", "token", "book.xlsx"))
+    sponge.Coordinator.init(tmp_path / "other").backup(tmp_path / "other.zip")
+    with zipfile.ZipFile(book, "w") as packed:
+        packed.writestr("xl/workbook.xml", "")
+    token.touch()
+    for name in "ab":
+        assert cli("coordinator", "backup", live.path, "--out", backup).status == 0
+        assert cli("coordinator", "invite", live.path, name, "--out", token).status == 0
+    kept = {path: path.read_bytes() for path in (backup, token, book, tmp_path / "other.zip")}
+    for path in (token, book, tmp_path / "other.zip", tmp_path):
+        cli("coordinator", "backup", live.path, "--out", path).refused("not an earlier backup")
+    for path in (backup, book, live.run.keys / "authority.pem", tmp_path):
+        cli("coordinator", "invite", live.path, "c", "--out", path).refused("not an earlier token")
+    assert {path: path.read_bytes() for path in kept} == kept
+    assert [member.name for member in live.coordinator.members()] == ["a", "b"]
+
+
 def test_a_database_in_use_or_unreachable_is_refused_without_its_password(
     cli, start, postgres, tmp_path
 ):

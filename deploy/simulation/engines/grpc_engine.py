@@ -75,6 +75,8 @@ def _follow(client: Client, fleet: Fleet, nodes: dict[str, Process], progress: P
             progress(JOBS_TASK, done, sum(arm.jobs_planned for arm in arms))
         if all(arm.state not in ("running", "paused") for arm in arms):
             return
+        if faults := [fault for arm in arms for fault in arm.faults]:
+            raise RunError(f"{faults[0]} Then run the same command again to resume.")
         for job in jobs:
             if job.phase == "stuck" or nodes[job.clinic].poll() is not None:
                 raise _failure(job, next(n.folder for n in fleet.nodes if n.clinic == job.clinic))

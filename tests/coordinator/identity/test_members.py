@@ -171,9 +171,10 @@ ALLOWED = {
         "Submit",
         "Steer",
         "Status",
+        "Examine",
         "Ledger",
     },
-    "auditor": {"Renew", "Hello", "Describe", "Pull", "Chain", "Status", "Ledger"},
+    "auditor": {"Renew", "Hello", "Describe", "Pull", "Chain", "Status", "Examine", "Ledger"},
 }
 
 

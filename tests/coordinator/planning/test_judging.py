@@ -4,7 +4,7 @@ import pytest
 
 import sponge
 from coordinator.planning.judging import Vote, weigh_votes
-from coordinator.server.job_queue import Leases
+from coordinator.server.leases import Leases
 from coordinator.server.upkeep import AbsenceWatch
 from protocol.errors import RefusedError
 from protocol.rpc import sponge_v1_pb2 as wire

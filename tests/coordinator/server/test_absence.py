@@ -2,7 +2,7 @@
 
 import pytest
 
-from coordinator.server.job_queue import Leases
+from coordinator.server.leases import Leases, NodeCondition
 from coordinator.server.status import status_of
 from coordinator.server.upkeep import AbsenceWatch
 from protocol.jobs.offer import JobProgress
@@ -19,15 +19,15 @@ class TimedStudy:
         self.leases = Leases(2 * HEARTBEAT, lambda: self.now)
         self.watch = AbsenceWatch(self.leases)
 
-    def pass_hours(self, hours, present, **progress):
+    def pass_hours(self, hours, present, cause=None, **progress):
         """Send the heartbeats of the `present` clinics, and return the order of training."""
         for _ in range(hours * HOUR // HEARTBEAT):
             self.now += HEARTBEAT
             for clinic in present:
                 jobs = list(self.run.history().ready_by_id(clinic))[:1]
-                self.leases.renew(
-                    clinic, ["*"], [JobProgress(job=job, **progress) for job in jobs if progress]
-                )
+                held = [JobProgress(job=job, **progress) for job in jobs if progress]
+                causes = dict.fromkeys(jobs, cause) if cause and clinic == "a" else {}
+                self.leases.renew(clinic, ["*"], held, NodeCondition(causes=causes))
             if self.watch.amendments_due(self.run.history()):
                 self.run.registry.amend(self.run.history().id, self.watch.amendments_due)
         return "".join(self.run.history().plan.last_checkpoints[0][0])
@@ -67,3 +67,18 @@ def test_a_pause_stops_the_clock_and_a_stuck_job_is_skipped_alone(live):
     assert study.pass_hours(3, "abc", phase="stuck", obstacle="rejected") == "bc"
     assert live.run.history().plan.clinics == ("a", "b", "c")
     assert "the hospital rejected" in str(live.run.history().changes[0])
+
+
+def test_a_job_that_keeps_failing_keeps_its_timer_and_is_skipped_with_its_cause(live):
+    study, failed = TimedStudy(live, "skip"), {"phase": "stuck", "obstacle": "failed"}
+    for progress in (failed, {"phase": "working"}):
+        assert study.pass_hours(1, "abc", "disk full", **progress) == "abc"
+    waiting_for = status_of(live.run.history(), study.leases).jobs[0].waiting_for
+    assert waiting_for.endswith("(its last attempt failed: the node's disk is full)")
+    assert study.pass_hours(1, "abc", "disk full", **failed) == "bc"
+    assert "the node's disk is full" in str(live.run.history().changes[0])
+
+
+def test_a_chain_that_does_not_verify_is_not_held_against_the_clinic(live):
+    study = TimedStudy(live, "skip")
+    assert study.pass_hours(3, "abc", "chain", phase="stuck", obstacle="failed") == "abc"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from coordinator.server.job_queue import Leases
+from coordinator.server.leases import Leases
 from protocol.errors import RefusedError
 from tests.support.live import do_next_job
 from tests.support.pilot.blanks import blank_result

@@ -71,6 +71,23 @@ def test_the_environments_proxy_is_honoured(live, monkeypatch, name):
     assert len(relay.requests) == 1
 
 
+@pytest.mark.parametrize("name", ["no_proxy", "NO_PROXY", "no_grpc_proxy"])
+def test_a_proxy_that_is_set_overrules_the_environment(live, monkeypatch, name):
+    credentials, relay = live.caller("a").client.credentials, live.relay()
+    monkeypatch.setenv(name, "127.0.0.1")
+    live.client(credentials, relay.url.replace("//", "//nurse:s%40cret@")).stub.Hello(wire.Empty())
+    (request,) = relay.requests
+    assert base64.b64encode(b"nurse:s@cret") in request
+
+
+def test_through_a_proxy_the_certificate_must_name_the_coordinator_and_not_the_proxy(live):
+    credentials = live.caller("a").client.credentials
+    # The relay leads to the coordinator whatever is named, so this name is never looked up.
+    renamed = credentials.model_copy(update={"address": f"other.invalid:{live.port}"})
+    with pytest.raises(TransportError, match=r"not for the name other\.invalid"):
+        live.client(renamed, live.relay().url).stub.Hello(wire.Empty())
+
+
 def test_a_call_on_a_closed_connection_may_be_retried(live):
     client = live.client()
     stale = client.stub

@@ -1,6 +1,7 @@
 """A node without a model, whose calls to the coordinator a test makes one by one."""
 
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message_factory import GetMessageClass
 
@@ -26,15 +27,18 @@ class Caller:
         self.store = FileStore(folder / "files")
         self.client = Client(enrol(folder, coordinator.invite(name), ("node",), NO_PROXY), NO_PROXY)
         self.signer = Signer.of_folder(folder)
+        self.seal = ""
+        """The seal of the notes, which is sent with each result."""
 
     def take(self) -> JobOffer | None:
         """Take the next job, if one is ready."""
         content = self.client.stub.Take(wire.Holdings(studies=["*"])).assignment
         return Assignment.model_validate_json(content).offer if content else None
 
-    def beat(self, *jobs: JobProgress) -> wire.HeartbeatReply:
-        """Send a heartbeat that reports `jobs`."""
-        request = wire.Holdings(studies=["*"], holdings=[job.canonical() for job in jobs])
+    def beat(self, *jobs: JobProgress, **fields: Any) -> wire.HeartbeatReply:
+        """Send a heartbeat that reports `jobs`, with any other `fields` of its message."""
+        holdings = [job.canonical() for job in jobs]
+        request = wire.Holdings(**{"studies": ["*"], "holdings": holdings, **fields})
         return self.client.stub.Heartbeat(request)
 
     def keep(self, files: Files) -> list[FileRef]:
@@ -54,7 +58,8 @@ class Caller:
     def finish(self, result: Result) -> None:
         """Sign and send a result."""
         release = Release.of_result(result, self.signer).canonical()
-        self.client.stub.Finish(wire.JobResult(result=result.canonical(), release=release))
+        request = wire.JobResult(result=result.canonical(), release=release, seal=self.seal)
+        self.client.stub.Finish(request)
 
 
 def call_with_empty_request(client: Client, name: str) -> None:
