@@ -7,18 +7,19 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from sponge_core.codes.ccsr import default_map
-from sponge_core.codes.parsing import normalize_code
 from sponge_core.errors import InputError
 
 System = Literal[9, 10, "ccsr"]
 
-_DASH = re.compile(r"\s*(?:[-‐-―−]+|\.\.+|\b(?:TO|THRU|THROUGH|BIS)\b)\s*")
+DASH = re.compile(r"\s*(?:[-‐-―−]+|\.\.+|\b(?:TO|THRU|THROUGH|BIS)\b)\s*")
 _EXCEPT = re.compile(r"\b(?:EXCEPT|EXCLUDING|EXCL|NOT|WITHOUT)\b[.:]?")
 _SEPARATOR = re.compile(r"""(?:[\s,;|/+&()\[\]'"]|\b(?:AND|OR)\b)+""")
 _NAMED_VERSION = re.compile(r"\bICD-?(9|10)(?:-?CM)?:\s*")
 _OPEN_END = re.compile(r"\.[-‐-―−]|(?<=\d)[-‐-―−](?=\s*(?:$|[,;|]))")
 _LAST_WILDCARDS = re.compile(r"(?<=[\d.])[X*%?_.]+$|(?<=[A-Z])\.?[*%]$")
 _WILDCARD = re.compile(r"(?<=[\d.])X|[?_]")
+# Cyrillic and Greek keyboards have letters that look like Latin ones.
+_LATIN = str.maketrans("АВСЕНІЈКМОРЅТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABCEHIJKMOPSTXYABEZHIKMNOPTYX")
 # A whole code, and the start of one that a * or % completes.
 _SHAPES: dict[System, tuple[str, str]] = {
     "ccsr": (r"[A-Z]{3}\d{3}", r"[A-Z]{3}\d{0,2}"),
@@ -98,7 +99,7 @@ def _only_version(spans: Iterable[Span]) -> System | None:
 
 def _parse_cell(cell: str) -> CodeSet:
     text = _NAMED_VERSION.sub(r"\1:", unicodedata.normalize("NFKC", cell).upper())
-    text = _DASH.sub("-", _OPEN_END.sub("*", text))
+    text = DASH.sub("-", _OPEN_END.sub("*", text))
     groups = []
     for part in _EXCEPT.split(text, maxsplit=1):
         spans = [_parse_span(word, cell) for word in _SEPARATOR.split(part) if word]
@@ -142,8 +143,7 @@ def _in_full(high: str, low: str) -> str:
 
 def _parse_code(word: str, version: str) -> Span | None:
     """Parse one code, which may have wildcards."""
-    # `normalize_code` also turns a Cyrillic or Greek first letter into its Latin twin.
-    word = (normalize_code(word[:1] + "0")[:-1] + word[1:]).rstrip("†‡!")
+    word = word.translate(_LATIN).rstrip("†‡!")
     # A last X that is ICD-10-CM's own filler stands for a character, as one inside a code does.
     is_filled = word.endswith("X") and word.replace(".", "") in _filled_prefixes()
     written = word if is_filled else _LAST_WILDCARDS.sub("", word)

@@ -5,11 +5,12 @@ from functools import cached_property
 
 from sponge_core.codes import parsing
 from sponge_core.codes.code_label import GUESSED_WAYS, Categories, CodeLabel
-from sponge_core.codes.code_sets import Span, System, has_categories, parse_code_sets
+from sponge_core.codes.code_sets import DASH, Span, System, has_categories, parse_code_sets
 from sponge_core.codes.code_table import CodeTable
 from sponge_core.codes.prefix_index import PrefixIndex
 from sponge_core.codes.scheme import CcsrScheme, Scheme
 from sponge_core.codes.who import Edition, who_map
+from sponge_core.errors import InputError
 
 _LABELS_SHOWN = 10
 
@@ -19,7 +20,13 @@ class CustomScheme(Scheme):
 
     def __init__(self, labels: Collection[str], ccsr: CcsrScheme) -> None:
         super().__init__(labels)
-        self._ccsr, self._table = ccsr, CodeTable(parse_code_sets(labels))
+        try:
+            self._ccsr, self._table = ccsr, CodeTable(parse_code_sets(labels))
+        except InputError as error:
+            raise InputError(f"The label {error}") from None
+        # A note may give a range as its code, with another dash or spacing than the label has.
+        respelled = {DASH.sub("-", key): label for key, label in self.categories.items()}
+        self.categories = respelled | self.categories
         self._by_codes = _CodeLabels(self._table, ccsr)
         self._has_categories = has_categories(self._table.sets.values())
 

@@ -7,16 +7,7 @@ from functools import cache, lru_cache
 
 from sponge_core.codes import parsing
 from sponge_core.codes.ccsr import CcsrMap, default_map
-from sponge_core.codes.code_label import (
-    CODE_WAYS,
-    CORRECTED,
-    GUESSED_WAYS,
-    MODEL_LABELLED,
-    PHRASE_WAYS,
-    UNSURE,
-    Categories,
-    CodeLabel,
-)
+from sponge_core.codes.code_label import Categories, CodeLabel
 from sponge_core.codes.code_sets import System
 from sponge_core.codes.code_table import CodeTable
 from sponge_core.codes.custom_scheme import CustomScheme
@@ -24,16 +15,6 @@ from sponge_core.codes.first_schemes import FirstCustomScheme, FirstScheme
 from sponge_core.codes.scheme import CcsrScheme, Scheme
 from sponge_core.codes.who import Edition
 from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES, Rules
-
-__all__ = [
-    "CODE_WAYS",
-    "CORRECTED",
-    "GUESSED_WAYS",
-    "MODEL_LABELLED",
-    "PHRASE_WAYS",
-    "UNSURE",
-    "CodeLabel",
-]
 
 _JOINED_MARKS = re.compile(r"([A-RZ]\d\d\d{0,2})(?:([AGVZ])[LRB]?|[LRB]([AGVZ]))")
 _DANISH = re.compile(r"D([A-Z]\d\d\w{0,3})")
@@ -120,9 +101,9 @@ class Resolver:
         key, scheme, own = parsing.normalize_code(code.text), self.scheme, self._own_codes
         if key in own.by_code:
             return {10: CodeLabel("own", own.by_code[key])}
-        named = scheme.by_name(key)
-        if named and not (code.version == 9 and parsing.ICD10.fullmatch(key)):
-            return {10: own.covering(key, 10) or named}
+        named, is_icd10 = scheme.by_name(key), parsing.ICD10.fullmatch(key)
+        if named and not (code.version == 9 and is_icd10):
+            return {10: (is_icd10 and own.covering(key, 10)) or named}
         if code.version == parsing.ANOTHER_SYSTEM:
             return {}
         # The dot's place tells the versions apart: ICD-9 has E859.0 where ICD-10 has E85.90.

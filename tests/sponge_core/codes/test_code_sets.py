@@ -31,6 +31,7 @@ def labels_of(code, *labels):
     [
         ("I20-I25", "I20 I21.4 I25.110", "I16.9 I26.0"),
         ("i20 – 25", "I25.9", "I27.0"),
+        ("І20-І25", "I22.0", "I10"),  # Typed on a Ukrainian keyboard.
         ("I20 to I25", "I22.0", "I10"),
         ("I20.0-I20.9", "I20 I20.8", "I21.0"),
         ("I20.1-8", "I20.1", "I20.0 I20.9"),
@@ -75,8 +76,8 @@ def test_a_who_code_is_mapped_only_if_no_label_covers_it_as_typed():
 
 def test_a_table_of_ranges_needs_no_header_and_labels_notes(read, write):
     space = LabelSpace.of_table(write("labels.csv", "J40–J47,Airways\nCIR019,Heart failure\n"))
-    labelled = categories(read, "J44.9", "I50.0", "I10", labels=space)
-    assert labelled == ["J40–J47", "CIR019", ""]
+    labelled = categories(read, "J44.9", "J40–J47", "I50.0", "I10", labels=space)
+    assert labelled == ["J40–J47", "J40–J47", "CIR019", ""]
     assert categories(read, "J44.9", labels=space.with_rules(FIRST_RULES)) == [""]
 
 
@@ -92,9 +93,7 @@ def test_labels_that_nothing_leads_to_are_named():
     never = ["CIR999", "END005", "I17-I19", "I2O-I25", "410-414", "heart"]
     scheme = scheme_of(*never, "frail", "E14", "I50, I17*", "I20-I25")
     unreachable, partly = scheme.warnings(found={"frail"})
-    assert [label for label in scheme.categories.values() if repr(label) in unreachable] == sorted(
-        never
-    )
+    assert {label for label in scheme.categories.values() if repr(label) in unreachable} == {*never}
     assert "'I50, I17*'" in partly
 
 
@@ -116,10 +115,12 @@ def test_a_clinics_table_takes_ranges_and_wildcards(read, write):
         ["401-405", "CIR032"],
         ["900-100", "CIR007"],
         ["E11", "END003"],
+        ["B00-D49", "NEO071"],
     ]
     table = write("own.csv", as_csv(rows))
     cells = {"I84.9": "CIR039", "I25.1": "CIR015", "I21.4": "CIR009", "J43.9": "RSP016"}
     cells |= {"401.9": "CIR032", "900-100": "CIR007", "E11": "END003", "E11.9": "END002"}
+    cells |= {"C50.9": "NEO071", "CIR011": "CIR011"}
     assert categories(read, *cells, own_codes=table) == list(cells.values())
     first = LabelSpace.of_ccsr().with_rules(FIRST_RULES)
     assert categories(read, "I25.1", own_codes=table, labels=first) == ["CIR011"]

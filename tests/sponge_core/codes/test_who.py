@@ -7,6 +7,7 @@ from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.resolver import Resolver, ccsr_scheme
 from sponge_core.codes.who import edition_named, who_map
 from sponge_core.reading_rules import FIRST_RULES
+from tests.support.tables import categories
 
 WHO_FILE, CM_FILE = ["I64", "E14.9", "K80.2"], ["S72.001A", "I48.91"]
 
@@ -76,6 +77,12 @@ def test_a_code_with_two_meanings_is_marked_where_the_file_does_not_tell():
     assert resolver.edition is None
     assert resolver.resolve("R65.2")[:2] == ("ambiguous", ("SYM016",))
     assert resolver.resolve("K58.1").way == "exact"
+
+
+def test_a_file_of_notes_is_read_in_its_edition(read):
+    assert categories(read, "R65.2", *WHO_FILE)[0] == "SYM016"
+    assert categories(read, "R65.2", *CM_FILE)[0] == "INF002"
+    assert categories(read, "R65.2", *WHO_FILE, icd10_edition="cm")[0] == "INF002"
 
 
 def test_one_stray_code_does_not_make_a_file_whos():

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from sponge_core.backbone.cache import EncodingCache
-from sponge_core.codes.resolver import CodeLabel
+from sponge_core.codes.code_label import CodeLabel
 from sponge_core.data.notes import read_notes
 from sponge_core.data.synthetic import synthetic_datasets
 from sponge_core.errors import TrainingError
