@@ -1,5 +1,6 @@
 """The loader behind `mlflow.pyfunc.load_model`. Stored models name this module, so it stays put."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from clinic_node.checkpoints import model_files
 from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError
 from protocol.records import sha256
-from sponge_core.data.entries import normalize_note
+from sponge_core.data.limits import LONGEST_NOTE, normalize_note, note_too_long
+from sponge_core.data.markup import without_markup
 from sponge_core.evaluation.probabilities import probabilities
 from sponge_core.inference.predictor import choose_head
 from sponge_core.inference.scores import score_notes
@@ -46,8 +48,17 @@ class NoteModel:
 
 def _as_read(text: str, number: int) -> str:
     """Return a text as `sponge predict` would read it, or refuse one that is too long."""
-    # JSON can hold half of a surrogate pair, which no tokenizer takes.
-    return normalize_note(text.encode(errors="replace").decode(), f"Note {number}")
+    where = f"Note {number}"
+    if len(text) > 2 * LONGEST_NOTE:
+        raise note_too_long(where)
+    try:
+        # JSON can hold half of a surrogate pair, which no tokenizer takes.
+        text, markup = without_markup(text.encode(errors="replace").decode())
+    except ValueError:
+        raise RefusedError(f"{where}: the text is damaged RTF. Give it as plain text.") from None
+    if markup:
+        logging.getLogger("sponge").warning("%s holds %s, which was stripped.", where, markup)
+    return normalize_note(text, where)
 
 
 def _texts(notes: object) -> pd.Series:

@@ -25,6 +25,10 @@ for command in (
 for module in (data, terms, coordinator, study, node, audit):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 app.add_typer(runs.cache, name="cache")
+for group in (app, *(info.typer_instance for info in app.registered_groups)):
+    for entry in group.registered_commands if group else ():
+        # Click would cut a summary that is longer than a line.
+        entry.short_help = (entry.callback.__doc__ or "").partition("\n")[0]
 
 
 def _show_version(wanted: bool) -> None:

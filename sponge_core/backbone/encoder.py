@@ -69,8 +69,9 @@ class Encoding:
         needed = torch.bucketize(tokens.contiguous(), ends, right=True).unique_consecutive()
         section_of = (lengths[needed].cumsum(0) - 1) // self.SECTION_TOKENS
         for windows in needed.split(section_of.unique(return_counts=True)[1].tolist()):
-            places = torch.cat([torch.arange(ends[w] - lengths[w], ends[w]) for w in windows])
             sizes = tuple(lengths[windows].tolist())
+            bounds = zip(ends[windows].tolist(), sizes, strict=True)
+            places = torch.cat([torch.arange(end - size, end) for end, size in bounds])
             section = Encoding(self.state[places], self.fixed[places], sizes)
             yield section, is_wanted[places].nonzero()[:, 0]
 

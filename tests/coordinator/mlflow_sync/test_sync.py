@@ -238,6 +238,7 @@ def test_a_served_version_answers_valid_json(synced):
     assert ask({"inputs": ["\ud83d", "\u200b", "a\0b"]}) == [scored] * 3
     assert ask({"dataframe_records": [{"text": None}, {"text": "gout"}]}) == [empty, scored]
     assert ask("id,text\n1,\n2,gout\n", "text/csv") == [empty, scored]
+    assert model.predict("<p>gout</p>").equals(model.predict("gout"))
     assert model.predict(["gout", ""]).to_numpy().dtype == float
     with pytest.raises(InputError, match="Note 2: the text has over 1,000,000 characters"):
         model.predict(["gout", "x" * 1_000_001])

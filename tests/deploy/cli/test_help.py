@@ -39,6 +39,11 @@ def test_help_has_no_stray_backslash():
     assert [words for words, page in pages.items() if "\\" in page] == []
 
 
+def test_no_summary_is_cut_off():
+    pages = [command.get_help(Context(command)) for command in COMMANDS.values()]
+    assert [page for page in pages if "..." in page.partition("Commands:")[2]] == []
+
+
 @pytest.mark.parametrize("package", ["sponge", "deploy"])
 def test_help_loads_no_heavy_library(package):
     command = [sys.executable, "-X", "importtime", "-m", package, "simulate", "--help"]
