@@ -38,6 +38,7 @@ def test_a_restored_or_new_folder_says_what_is_unknown_and_hears_of_a_withdrawal
 
     live.operator.withdraw("small study", "south")
     exported = f"It exported south to {tmp_path / 'model'}"
+    wait_until(lambda: exported in caplog.text, "the node's log")
     stop()
     for command in (["check"], ["record"], ["log"], ["export", "genesis", "--out", tmp_path / "g"]):
         answer = cli("node", command[0], folder, *command[1:])
