@@ -218,8 +218,10 @@ def _ccsr(folder: NodeFolder) -> CcsrMap:
 
 
 def _labels_of(study: StudyRequirements, folder: NodeFolder) -> LabelSpace:
-    if study.label_space.code_map == CUSTOM_LABELS:
-        labels = LabelSpace.of_custom(dict.fromkeys(study.categories or (), ""))
+    pin = study.label_space
+    if pin.name == CUSTOM_LABELS:
+        ccsr = None if pin.code_map == CUSTOM_LABELS else _ccsr(folder)
+        labels = LabelSpace.of_custom(dict.fromkeys(study.categories or (), ""), ccsr)
     else:
         labels = LabelSpace.of_ccsr(study.categories, _ccsr(folder))
-    return labels.with_rules(study.label_space.rules)
+    return labels.with_rules(pin.rules)

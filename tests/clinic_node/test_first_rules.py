@@ -43,15 +43,17 @@ def test_nothing_is_said_if_both_rules_agree(node, records):
     assert node.check(FIRST).warnings == []
 
 
-def test_texts_labels_and_lost_notes_are_counted_apart(node, records):
-    """An edit between the two readings stands in for any difference between the rules."""
+def test_texts_and_labels_that_today_would_differ_are_counted(node, records):
     records = [record | {"split": split_of(record["patient_id"])} for record in records]
-    write_notes(node.settings.data, records)
-    kept = read_file(node.settings, FIRST)
-    edits = [{"text": "Other."}, {"codes": ["J18.9"]}, {"codes": ["J18.9"]}, {"codes": []}]
+    page = "<html><body><p>A <b>bold</b> note.</p></body></html>"
+    edits = [{"text": page}, {"codes": ["U07.2"]}, {"codes": ["I10", "I64"]}, {"codes": ["I64"]}]
     write_notes(node.settings.data, [*map(dict.__or__, records, edits), *records[4:]])
-    (warning,) = reading_warnings(kept, node.settings, FIRST)
-    assert "another text: 1. Notes with other labels: 2. Notes that would be left out" in warning
+    assert page in {note.text for note in ClinicNotes.read(node.settings, FIRST).all}
+    assert (
+        node.check(FIRST)
+        .warnings[-1]
+        .endswith("another text: 1. Notes with other labels: 2. Notes that would be used too: 1.")
+    )
 
 
 def test_a_refusal_by_todays_rules_is_only_a_warning(node):
