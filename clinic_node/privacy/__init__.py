@@ -12,13 +12,15 @@ changed (`changed_notes.py`). In a simulation, release is automatic. A result ho
   by subnetwork and by group of categories, and the mean effect of masking words in a note.
 - Whether any labels were made by a term model from words, software versions, the time taken, the
   number of bytes downloaded, the approver's name, the time of approval, and the node's signatures.
+- A seal of all the notes at once (`protocol/jobs/seal.py`), in which no note can be looked up.
 
 Only the following leaves without a release:
 
 - Requests for a certificate, the signing key's fingerprint, and the names of the studies
   accepted and of the files downloaded.
-- Heartbeats, with each job's phase, its progress to 5%, and how long the node has had it.
-- For a stuck or declined job, one of six fixed reasons (`StuckReason`), and no text.
+- Heartbeats, with each job's phase, its progress to 5%, how long the node has had it, and a
+  random id of the running process.
+- For a stuck or declined job, a fixed reason (`StuckReason`, `causes.py`), and no text.
 - In a Flower simulation only, a failed job's message, if it is known to quote no note.
 
 These never leave: note text and ids, patient ids, encodings, a rare category's count or metric, the

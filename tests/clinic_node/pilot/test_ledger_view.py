@@ -1,6 +1,7 @@
 """The node's record beside the ledger: what is unknown, and what has been withdrawn."""
 
 import json
+import logging
 import shutil
 
 import pytest
@@ -36,6 +37,7 @@ def test_a_restored_or_new_folder_says_what_is_unknown_and_hears_of_a_withdrawal
     assert "warning  record" in cli("node", "check", older).out
     assert "log is incomplete" in cli("node", "log", older).err
 
+    logging.getLogger("sponge").addHandler(caplog.handler)  # A command has taken over the log.
     live.operator.withdraw("small study", "south")
     exported = f"It exported south to {tmp_path / 'model'}"
     wait_until(lambda: exported in caplog.text, "the node's log")
