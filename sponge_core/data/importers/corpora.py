@@ -66,10 +66,17 @@ def texts(request: ImportRequest) -> Iterator[ImportedNote]:
 
 
 def _count_unused(diagnoses: DiagnosisTables, request: ImportRequest) -> None:
-    for entry in diagnoses.unused_entries:
-        request.tally.leave_out(_NO_TEXT, entry.codes or ())
+    """Count what the tables of codes hold that no text took."""
+    tally = request.tally
+    tally.leave_out(_NO_TEXT, diagnoses.unused_codes().elements(), count=diagnoses.unused)
     for reader in diagnoses.readers:
-        request.tally.record_format(reader.info)
+        tally.record_format(reader.info)
+        for code in reader.unread.codes().elements() if reader.unread else ():
+            tally.list_code(f"Codes {code.skipped}", code)
+        for header, count in reader.row_codes.unclear.items() if reader.row_codes else ():
+            tally.warn(
+                f"Codes whose '{header[:60]}' is not understood, read as diagnoses: {count}."
+            )
 
 
 def _count_unread_files(request: ImportRequest, read: list[InputFile]) -> None:

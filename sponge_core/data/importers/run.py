@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from sponge_core.codes.conventions import settled_codes
 from sponge_core.codes.parsing import Code, codes_as_fields
 from sponge_core.codes.resolver import CodeLabel
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.importers.tally import Tally
 from sponge_core.data.limits import distinct_codes, normalize_note
+from sponge_core.data.markup import without_markup
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLITS, Split
 
@@ -130,8 +132,10 @@ class ImportRun:
         written: dict[str, tuple[int, Sequence[Code]]] = {}
         for number, note in enumerate(self._importer(request), start=1):
             where = f"{request.place}, note {number}"
-            note_id, text = note.id.strip() or f"note {number}", normalize_note(note.text, where)
-            if not text:
+            note_id, words = note.id.strip() or f"note {number}", self._words(note.text, tally)
+            if words is None:
+                tally.leave_out("Notes in damaged RTF", note.codes)
+            elif not (text := normalize_note(words, where)):
                 tally.leave_out("Empty notes", note.codes)
             elif self._splits is not None and note_id not in self._splits:
                 tally.leave_out("Cases that the published split lacks", note.codes)
@@ -149,6 +153,16 @@ class ImportRun:
                     "own id, or keep each language in a folder named by its code, such as en."
                 )
 
+    def _words(self, text: str, tally: Tally) -> str | None:
+        """Return a text without RTF or HTML, or None if its RTF is damaged."""
+        try:
+            words, markup = (text, None) if self._published else without_markup(text)
+        except ValueError:
+            return None
+        if markup:
+            tally.record_markup(markup)
+        return words
+
     def _common_categories(self) -> set[str]:
         counts = Counter[str]()
         for note in self._notes(Tally()):
@@ -157,6 +171,8 @@ class ImportRun:
 
     def _find_label(self, code: Code) -> CodeLabel:
         resolver = self._request.resolver
+        if not self._published:
+            code = settled_codes([code], resolver).get(code, code)
         if resolver.is_ruled_out(code):
             return CodeLabel("ruled out")
         if code.skipped or not (matches := list(resolver.by_version(code).values())):

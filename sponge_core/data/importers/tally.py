@@ -54,6 +54,10 @@ class Tally:
         for sentence in info.warnings:
             self.warn(sentence)
 
+    def record_markup(self, markup: str) -> None:
+        """Count a note whose RTF or HTML was stripped."""
+        self.guess(f"Texts in {markup}, written without its markup: {{}}.")
+
     def other_code(self, text: str, system: str) -> Code:
         """Return a code that is not ICD, and remember its system in case it gets no category."""
         code = Code(text.strip(), ANOTHER_SYSTEM, system=known_system(system))

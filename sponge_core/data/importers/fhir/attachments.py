@@ -79,7 +79,7 @@ class Attachments:
         further = len(attachments) - len(parts) - damaged
         self._tally.leave_out("Further formats or languages of an imported document", count=further)
         if best.format in _CONVERTERS:
-            self._tally.guess(f"Notes whose {best.format} markup was stripped: {{}}.")
+            self._tally.record_markup(best.format)
         return best._replace(words="\n\n".join(parts))
 
     def count_unread(self) -> None:

@@ -58,7 +58,7 @@ def test_whatever_a_brat_corpus_loses_is_counted(imported, write):
     write("corpus/en/b.ann", "T1\tDISEASE 0 1\tx\nN1\tReference T1 ICD10:K21.9\tx\n")
     write("corpus/en/b.pdf", "%PDF")
     write("corpus/es/c.txt", "Tos")
-    write("corpus/codes.csv", "id,code\nd,N39.0\n")
+    write("corpus/codes.csv", "id,code,remark\nd,N39.0,\na,I10,also E11.9\n")
     summary, by_id = imported("brat", "corpus", language="en")
     assert by_id["a"].categories == {"CIR007", "CIR019"}
     assert summary.left_out == {
@@ -72,6 +72,7 @@ def test_whatever_a_brat_corpus_loses_is_counted(imported, write):
     assert summary.unlabelled_codes == {
         "Negated mentions": {"J45": 1, "R05": 1},
         "Ids that have codes and no text": {"K21.9": 1, "N39.0": 1},
+        "Codes in the column 'remark', which is not read": {"E11.9": 1},
     }
 
 
