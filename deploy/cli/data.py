@@ -87,7 +87,7 @@ def import_(
         return
     _print_import(result, out)
     check_command = ["sponge", "data", "check", str(out)]
-    for option in ("own_codes", "ccsr_file"):
+    for option in ("own_codes", "ccsr_file", "icd10_edition"):
         if option in reading:
             check_command += [f"--{option.replace('_', '-')}", str(reading[option])]
     print(f"See how it reads with: {shlex.join(check_command)}")

@@ -19,7 +19,7 @@ from sponge_core.data.notes import resolver_for
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError, suggestion
 from sponge_core.files import StrPath
-from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES
+from sponge_core.reading_rules import CURRENT_RULES, FIRST_RULES, Rules
 from sponge_core.tables.files import InputFile, list_files
 from sponge_core.tables.rows import LONGEST_ROW
 from sponge_core.tables.writing import JSON_LINES, require_writable, write_table
@@ -76,7 +76,7 @@ def import_data(
     files = [f for p in inputs for f in list_files(p) if Path(f.name).resolve() != out.resolve()]
     place, published = ", ".join(map(str, inputs)), recipe == "published"
     # The published labels must stay as they are, whatever later rules make of a code.
-    rules = FIRST_RULES if published else CURRENT_RULES
+    rules: Rules = FIRST_RULES if published else CURRENT_RULES
     labels = LabelSpace.of_ccsr(ccsr=ccsr_map(options.ccsr_file)).with_rules(rules)
     resolver, systems = resolver_for(options, labels), CodeSystems(code_systems or {})
     request = ImportRequest(place, files, options, resolver, systems, language, full_text)

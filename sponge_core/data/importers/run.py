@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from sponge_core.codes.code_label import CodeLabel
 from sponge_core.codes.conventions import settled_codes
 from sponge_core.codes.parsing import Code, codes_as_fields
-from sponge_core.codes.resolver import CodeLabel
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.importers.tally import Tally
 from sponge_core.data.limits import distinct_codes, normalize_note

@@ -108,7 +108,7 @@ def test_a_note_is_joined_by_a_visits_detail_or_by_its_condition(imported, write
 
 
 def test_markup_is_stripped_and_a_damaged_text_is_counted(imported, write):
-    texts = [r"{\rtf1\ansi Cough\par}", r"{\rtf1\ansicpg99999 \'e9}", "<p>Fever</p>"]
+    texts = [r"{\rtf1\ansi Cough\par}", r"{\rtf1\u99999999999 x}", "<p>Fever</p>"]
     rows = [[number, 5, 7, text] for number, text in enumerate(texts)]
     write("cdm/note.csv", tables.as_csv([NOTE.splitlines()[0].split(","), *rows]))
     write("cdm/condition_occurrence.csv", coded("condition", "I10.90A,0,0"))
