@@ -3,7 +3,7 @@
 import re
 
 from sponge_core.codes import first_cells
-from sponge_core.codes.grammar import Token, pieces_of, tidy, tokens_of
+from sponge_core.codes.grammar import pieces_of, tidy, tokens_of
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, Code, normalize_code
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.systems import system_of_shape, version_named
@@ -19,14 +19,17 @@ FLOAT = re.compile(r"(?<![\w.])(\d{4,})\.0+(?![\d.])")
 _LONGEST_WORDS = 500
 _CODE_KINDS = ("code", "number", "known", "range", "foreign")
 # Vertebrae, vitamins, genes and viruses whose names are also ICD-10 codes.
-_CLINICAL_TERM = re.compile(r"[TD]1[012]|B1[29]|B27|P16|P53|Q10|T21|O157|G20210A|C19|D25")
+_CLINICAL_TERM = re.compile(r"[TD]1[012]|B1[29]|B27|P16|P53|Q10|T21|O157|G20210A")
+_VITAMIN = re.compile(r"(?i)vitamin[ae]?$|витамина?$")
 # What follows an A that starts an English title, as in "A Fib".
 _AFTER_ENGLISH_A = re.compile(
     r"(?i:fib\w*|flut\w*|tach|strep|v)|(?!links|rechts|beids)[a-zà-ÿ]{3,}"
 )
+_ENGLISH_SHORTHAND = {"RA": ("M05", "M06", "M08"), "AR": ("I06", "I35"), "AL": ("E85",)}
+_BEFORE_A_DIAGNOSIS = re.compile(r"(?i)ausschluss|verdacht|v\.|r/o|rule.out|sospecha|suspicion")
 # The titles of these codes say "suspected" and "ruled out", and the codes still hold.
 _OBSERVATIONS = ("Z03", "Z04", "Z05", "V29", "V71", "V89")
-_WORD_LIKE = re.compile(r"[^\W\d_]{4}|^\D*\d?\D*$")
+_WORD_LIKE = re.compile(r"[^\W\d_]{4}|^(?!.*\d\d)")
 _FIVE_DIGITS = re.compile(r"\d{4}[1-9]")
 _UNNAMED_SYSTEM = re.compile(r"OTHER:(.+?)( \(ruled out\))?")
 
@@ -126,7 +129,7 @@ class _Piece:
             return code._replace(skipped=IN_A_TITLE) if in_title else code
         is_term = token.kind == "word" and (in_title or self._kind(place + 1) == "word")
         shaped = None if is_term or version == ANOTHER_SYSTEM else system_of_shape(text)
-        if shaped and not is_real(code, self._resolver):
+        if shaped and (token.kind == "foreign" or not is_real(code, self._resolver)):
             return code._replace(version=ANOTHER_SYSTEM, system=shaped)
         if token.kind == "code":
             return self._letter_code(place, code, in_title)
@@ -137,19 +140,23 @@ class _Piece:
     def _letter_code(self, place: int, code: Code, in_title: bool) -> Code | None:
         """Take a code with a dot anywhere, and one without unless it reads as part of a title."""
         token, among_words = self._tokens[place], in_title or self._kind(place + 1) == "word"
-        if "." in code.text or not among_words:
+        is_spaced = token.text[1] in " -"
+        if not among_words or ("." in code.text and not (in_title and is_spaced)):
             return code
+        if in_title and is_spaced and token.text.islower():
+            return None
         real = is_real(code, self._resolver)
         if real and self._is_bracketed(place):
             return code
+        plain = normalize_code(code.text)
         set_apart = bool(re.search(r"[:=,(]| -", token.lead)) or self._kind(place - 1) == "comma"
         if in_title:
-            is_term = token.text != code.text or _CLINICAL_TERM.fullmatch(code.text.upper())
-            is_term = is_term and not set_apart
+            is_term = (is_spaced and "." not in code.text) or _CLINICAL_TERM.fullmatch(plain)
+            is_term = (is_term or _VITAMIN.match(self._tokens[place - 1].text)) and not set_apart
         else:
             following = self._tokens[place + 1]
             runs_on = following.lead == " " and following.text.islower()
-            is_term = runs_on and _CLINICAL_TERM.fullmatch(code.text.upper())
+            is_term = runs_on and _CLINICAL_TERM.fullmatch(plain)
         is_plain = re.fullmatch(r"\w\d{2,4}", code.text) and code.text.isupper()
         is_only = is_plain and not self._codes and self._kind(place + 1) == "comma"
         if not is_term and (real or is_only or not in_title):
@@ -184,18 +191,28 @@ class _Piece:
         """Return whether a word is a code of no known shape, such as a local or mistyped one."""
         text = self._tokens[place].text
         if self._kind(place - 1) == self._kind(place + 1) == "comma":
-            return any(map(str.isdigit, text)) or (text.isupper() and len(text) < 5)
+            is_word = len(self._tokens) > 1 and re.search(r"[^\W\d_]{4}|[^\0-\x7f]", text)
+            return (any(map(str.isdigit, text)) and not is_word) or (
+                text.isupper() and len(text) < 5
+            )
         return not self._has_words and not _WORD_LIKE.search(text)
 
     def _is_mark(self, place: int) -> bool:
         """Return whether a lone letter is a mark on the code before it, and starts no title."""
-        before = next((p for p in range(place - 1, place - 4, -1) if p in self._codes), None)
-        if before is None or any(self._kind(p) != "mark" for p in range(before + 1, place)):
-            return bool(self._codes) and self._is_bracketed(place) and self._is_closing_mark(place)
-        following = self._tokens[place + 1] if place + 1 < len(self._tokens) else Token("", "", "")
-        if following.kind == "word" and not self._tokens[place].text.isupper():
+        text, last = self._tokens[place].text, next(reversed(self._codes), None)
+        if last is None:
             return False
-        return not (following.lead == " " and _AFTER_ENGLISH_A.fullmatch(following.text))
+        between = {self._kind(p) for p in range(max(last + 1, place - 3), place)}
+        is_listed = between == {"comma"} and self._kind(place + 1) == "comma"
+        if between - {"mark"} and not is_listed:
+            return self._is_bracketed(place) and self._is_closing_mark(place)
+        if normalize_code(self._codes[last].text).startswith(_ENGLISH_SHORTHAND.get(text, ())):
+            return False
+        if self._kind(place + 1) not in ("word", "mark"):
+            return True
+        following = self._tokens[place + 1]
+        starts_title = following.lead in (" ", ". ") and _AFTER_ENGLISH_A.fullmatch(following.text)
+        return not starts_title and (text.isupper() or following.kind == "mark")
 
     def _is_closing_mark(self, place: int) -> bool:
         """Return whether a letter in brackets ends a title, as in `J18.9 Pneumonie (A)`."""
@@ -224,9 +241,11 @@ class _Piece:
             elif token.kind in ("ruled_out", "suspected"):
                 mark = "A" if token.kind == "ruled_out" else "V"
                 ends = self._kind(place + 1) == "comma" or self._is_bracketed(place)
-                starts = self._kind(place - 1) == "comma" or place + 1 in self._codes
-                has_next = place < next(reversed(self._codes))
-                if has_next and (before is None or (not ends and (starts or not titles_follow))):
+                starts = self._kind(place - 1) == "comma" or _BEFORE_A_DIAGNOSIS.match(token.text)
+                starts = starts or not (titles_follow or place - 1 in self._codes)
+                if place < next(reversed(self._codes)) and (
+                    before is None or (starts and not ends)
+                ):
                     waiting, mark = mark, ""
             else:
                 continue

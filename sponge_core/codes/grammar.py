@@ -20,35 +20,41 @@ SUSPECTED = (
     r"|suspicion(?: de)?|misstänkt|mistanke(?: om)?|подозрение(?: на)?"
 )
 
-_LETTER = r"[^\W\d_]"
 _END = r"(?![^\W_])"
 # A code's first letter may come from a Cyrillic, Greek or Turkish keyboard.
 _FIRST = "[A-ZАВСЕНКМОРТХУІЈЅΑΒΕΖΗΙΚΜΝΟΡΤΥΧİı]"
 _LATIN = str.maketrans("ІіЈјЅѕİı", "IiJjSsIi")
-_TAIL = rf"(?:\.[\dA-Z]{{1,4}}| ?\. ?\d\d?(?= *(?:$|[,)]))|,\d\d?(?!\.?\d))?{_END}"
+_DECIMALS = r"\.(?![A-Z]\d\d\.\d)[\dA-Z]{1,4}| ?\. ?\d\d?(?= *(?:$|[,)]))|,\d\d?(?!\.?\d)"
+# A title may follow a code with no space.
+_CODE_END = r"(?-i:(?![A-Za-z\d])|(?=[A-Z][a-z]{2}))"
+_CATEGORY = rf"D?{_FIRST}\d[\dAB][\dA-Z]{{0,4}}|(?!M-[89]){_FIRST}[ -]\d\d"
+_TO = r"\d\d ?- ?"
 # The order matters, since the first kind that fits is taken.
 _KINDS = {
     "comma": ",",
     "date": rf"(?:\d\d?[./-]\d\d?[./-]\d{{2,4}}|\d\d?[./-](?:19|20)\d\d"
     rf"|(?:19|20)\d\d[./-]\d\d(?:[./-]\d\d)?)(?:T?[ \d]*:[\d:]+)?{_END}",
-    "measure": rf"\d+(?:[.,/]\d+)? ?(?:%|°|(?:mg|mcg|ml|mm|mmhg|mmol|cm|kg|iu|bpm|мг|мм){_END})",
+    "measure": rf"\d+(?:[.,/]\d+)? ?(?:%|°|(?:mg|mcg|ml|mm|mmhg|mmol|cm|kg|iu|bpm|мг|мм){_END})"
+    rf"|[12]\d\d/\d\d{_END}",
     "system": rf"(?:{SYSTEM_NAME}){_END}",
     "ruled_out": rf"(?:{RULED_OUT}){_END}",
     "suspected": rf"(?:{SUSPECTED}){_END}",
-    "range": rf"[A-Z]\d\d ?- ?[A-Z]\d\d(?!\.\d){_END}"
-    rf"|(?P<stem>[A-Z]\d\d)\.\d ?- ?(?P=stem)\.\d{_END}",
+    "range": rf"(?:(?P<letter>[A-Z]){_TO}(?P=letter)|A{_TO}B|C{_TO}D|S{_TO}T|[V-X]{_TO}[W-Y])"
+    rf"\d\d(?!\.\d){_END}|(?P<stem>[A-Z]\d\d)\.\d ?- ?(?P=stem)\.\d{_END}",
     "foreign": rf"(?:(?:M[ -]?)?[89]\d{{3}}/\d|\d-\d\d\w(?:\.\w\w?)?|\d{{4,5}}-\d"
     rf"|\w{{3}}\.\.(?!\.)){_END}",
-    "code": rf"(?:D?{_FIRST}\d[\dAB][\dA-Z]{{0,4}}|(?!M-[89]){_FIRST}[ -]\d\d){_TAIL}",
+    "code": rf"(?:{_CATEGORY})(?:{_DECIMALS})?{_CODE_END}",
     "number": rf"\d+(?:\.[\dX]+)?{_END}",
     "mark": r"(?:[AGVZ][LRB]?|[LRB][AGVZ]?)(?![\w']|[-./]\w)",
     # A word runs on over a hyphen or a slash, as in COVID-19, unless a code starts there.
-    "word": rf"[^\W_]\w*(?:[-./'](?!{_FIRST}\d\d|\d{{3}}\.\d)\w+)*",
+    "word": rf"[^\W_](?:(?![A-Z]\d\d\.\d)\w)*(?:[-./'](?!{_FIRST}\d\d|\d{{3}}\.\d)\w+)*",
 }
 _TOKEN = re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in _KINDS.items()), re.IGNORECASE)
 _TOKEN_START = re.compile(r"[^\W_]|,")
 _UP_TO_COMMA, _UP_TO_SPACE = re.compile(r"[^,]{1,200}"), re.compile(r"""[^\s,\]}'"]{1,200}""")
-_SEPARATOR = re.compile(r"""[;\n\r\t¦]+|(?<!/sct)\||['"]\s*,\s*['"]""")
+_SEPARATOR = re.compile(r"""[;\n\r\t¦]+|(?<!/sct)\||['"]\s{0,9},\s{0,9}['"](?!\w+['"]:)""")
+# HL7 version 2 writes code^title^system, and calls ICD-10 "I10".
+_HL7_SYSTEM = re.compile(r"(\^[^^~]{0,250})\^I(?:10|9)C?(?![\w.])")
 _DASH = re.compile("[‐-―−]")
 _DECIMAL_COMMA = re.compile(r"(\d{3}),(\d\d?)")
 
@@ -64,7 +70,7 @@ class Token(NamedTuple):
 
 def pieces_of(cell: str) -> list[str]:
     """Split a cell at the signs that always divide diagnoses. A comma may be part of a title."""
-    pieces = _SEPARATOR.split(unicodedata.normalize("NFKC", cell))
+    pieces = _SEPARATOR.split(_HL7_SYSTEM.sub(r"\1", unicodedata.normalize("NFKC", cell)))
     return [piece for raw in pieces if (piece := raw.strip(" []{}'\""))]
 
 

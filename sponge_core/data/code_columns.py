@@ -5,7 +5,7 @@ code and a number.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,22 +22,25 @@ _WORDS = {
     "remark": "system|sistema|système|type?|tipo|тип|вид|versi[oó]n|flag|status|estado|statut|art"
     "|qualifier|assertion|classification",
     "first": "primary|princip(?:ale?|le)|prncpal|princ|prim|pri|main|haupt|hoved|huvud|hoofd"
-    "|aktions|pää|основн(?:ой|ого|ое)",
+    "|hd|dp|pdx|hdia|aktions|pää|основн(?:ой|ого|ое)",
     "further": "secondary|se[ck]undari[oa]s?|secondaires?|secondari[ae]|sec|others?|oth|additional"
     "|otros|associ[ée]s?|reli[ée]|neben|neven|weitere|bi|sivu|сопутствующ(?:ий|ие|его|их|ее)"
-    "|осложнени[еяй]",
+    "|осложнени[еяй]|nd|das|sdx|odx|bdia",
     "noun": "diagn[oó]stic(?:os?|s)?|diagnos(?:[ie]s|en|er|e|i)?|diagnoosi|diags?|dgns|dxs?"
     "|диагноз(?:ов|а|ы)?|діагноз|comorbidit(?:y|ies)|tilstand(?:er)?",
-    "icd": rf"(?:{ICD_NAME}|i(?=9|10))(?P<version>9|10)?{ICD_EDITION}?s?",
-    "code": "codes?|c[oó]digos?|codice|cod|cd|kod(?:er|es|e)?|koodi|коды?|шифр|schlüssel|ccsr",
-    "filler": "discharge|final|entlass(?:ungs)?|заключительный|клинический|list|all|del?|du|по|of",
+    "icd": rf"(?:(?!cid(?!10))(?:{ICD_NAME})|i(?=(?:9|10)dx))(?P<version>9|10)?{ICD_EDITION}?s?",
+    "code": "codes?|c[oó]digos?|codice|kod(?:er|es|e)?|koodi|коды?|шифр|schlüssel|ccsr"
+    r"|co?d(?=d[ix])|(?<=[a-z]{2})co?d|(?<=9|0)cd",
+    "filler": "discharge|final|entlass(?:ungs)?|заключительный|клинический|list|all|del?|du|по|of"
+    "|c(?=diag)",
     "number": r"\d{1,3}(?!\d)",
 }
 _WORD = "|".join(f"(?P<{kind}>{words})" for kind, words in _WORDS.items())
 _HEADER = re.compile(f"(?:{_WORD}){{1,6}}")
+ANY_SLOT = ("", 0)
 _QUALIFIERS = ("code_system", "certainty", "ruled_out", "remark")
 # The short names of German, French, Swedish and US abstracts, which may well mean something else.
-_ABBREVIATION = re.compile(r"(?:hd|nd|dp|dr|das?|pdx|sdx|odx|hdia|bdia)\d{0,2}")
+_ABBREVIATION = re.compile(r"(?:hd|nd|dp|das|pdx|sdx|odx|hdia|bdia)\d{0,2}")
 _PHRASES_HEADER = re.compile(
     r"(?:term|phrase|(?:primary|principal|main|secondary|other)?(?:dx|diag|diagnos[ie]s|diagnose)"
     r"(?:text|term|freetext)?)s?\d{0,3}"
@@ -49,7 +52,7 @@ class Header(NamedTuple):
 
     kinds: frozenset[str] = frozenset()
     """The keys of `_WORDS` that it has."""
-    slot: tuple[str, int] = ("", 0)
+    slot: tuple[str, int] = ANY_SLOT
     """Which of a row's diagnoses it is about: a role or blank, and a number or 0."""
     version: int = UNKNOWN_VERSION
 
@@ -87,7 +90,7 @@ class CodeColumn(NamedTuple):
     system: str = ""
     may_be_titles: bool = False
     """Whether another column has the codes, so that words in this one are only their titles."""
-    is_numbered: bool = False
+    slot: tuple[str, int] = ANY_SLOT
     qualifiers: tuple[Qualifier, ...] = ()
 
 
@@ -110,21 +113,38 @@ def diagnosis_places(names: Sequence[str], with_phrases: bool) -> dict[int, bool
     }
     if "codes" in names:
         # The plain name wins over its synonyms, but a principal or numbered diagnosis adds to it.
-        headers = {p: h for p, h in headers.items() if names[p] == "codes" or h.slot != ("", 0)}
-    coded = {header.slot for header in headers.values() if header.names_codes}
-    has_others = bool(coded) or any(header.slot[1] for header in headers.values())
-    places = {
-        place: not header.names_codes
-        and (header.slot in coded or (header.slot == ("", 0) and has_others))
-        for place, header in headers.items()
-    }
-    short = [place for place, name in enumerate(names) if _ABBREVIATION.fullmatch(name)]
-    places |= dict.fromkeys(short, True) if places or len(short) > 1 else {}
+        headers = {p: h for p, h in headers.items() if names[p] == "codes" or h.slot != ANY_SLOT}
+    elif any("icd" in header.kinds for header in headers.values()):
+        # Beside an ICD column, `Código` or `Код` is likely the record's number.
+        headers = {p: h for p, h in headers.items() if h.kinds != {"code"} or _is_english(names[p])}
+    places = {place: _may_be_titles(header, headers.values()) for place, header in headers.items()}
+    short = [p for p, n in enumerate(names) if _ABBREVIATION.fullmatch(n) or _is_french(n, names)]
+    has_plain = any(header.slot == ANY_SLOT for header in headers.values())
+    places |= dict.fromkeys(short, has_plain) if places or len(short) > 1 else {}
     if not places:
         places = {p: False for p, name in enumerate(names) if re.fullmatch(r"labels?\d{0,3}", name)}
     if with_phrases:
         places |= dict.fromkeys(phrase_places(names), False)
     return dict(sorted(places.items()))
+
+
+def _is_english(name: str) -> bool:
+    return name in ("code", "ccsr")
+
+
+def _is_french(name: str, names: Sequence[str]) -> bool:
+    """Return whether `DR` or `DA1` is a related or associated diagnosis, as it is beside `DP`."""
+    return "dp" in names and re.fullmatch(r"d[ra]\d{0,2}", name) is not None
+
+
+def _may_be_titles(header: Header, headers: Collection[Header]) -> bool:
+    """Return whether another column may hold the codes of this column's diagnoses."""
+    if header.names_codes:
+        return False
+    if header.slot == ANY_SLOT and any(other.slot == ("", 1) for other in headers):
+        return True
+    same = (header.slot, ANY_SLOT, *([("first", 0)] if header.slot == ANY_SLOT else ()))
+    return any(other.names_codes and other.slot in same for other in headers)
 
 
 def phrase_places(names: Sequence[str]) -> list[int]:
@@ -149,9 +169,8 @@ def code_columns(
         header = read_header(normalized[place])
         system = "" if counts_up else system_named(names[place]) or ""
         version = ANOTHER_SYSTEM if system else UNKNOWN_VERSION if counts_up else header.version
-        qualifiers = _qualifiers(header, free, fields)
-        is_numbered = bool(header.slot[1])
-        columns.append(CodeColumn(place, version, system, may_be_titles, is_numbered, qualifiers))
+        qualifiers = _qualifiers(place, header, free, fields)
+        columns.append(CodeColumn(place, version, system, may_be_titles, header.slot, qualifiers))
     return columns
 
 
@@ -168,16 +187,21 @@ def _is_icd11(names: Sequence[str], place: int) -> bool:
 
 
 def _qualifiers(
-    column: Header, free: Sequence[str], fields: Mapping[str, list[int]]
+    place: int, column: Header, free: Sequence[str], fields: Mapping[str, list[int]]
 ) -> tuple[Qualifier, ...]:
-    """Return the columns that qualify every code of a row, and then those for this column alone."""
+    """Return the columns that qualify a column of codes. Its own outrank those for a whole row."""
     chosen = [kind for kind in ("icd_version", "code_system", "certainty") if kind in fields]
-    qualifiers = [Qualifier(fields[kind][0], kind) for kind in chosen]
     role, number = column.slot
-    for slots in ({("", 0)}, {column.slot, (role, 0), ("", number)} - {("", 0)}):
-        for place, header in enumerate(map(read_header, free)):
-            kind = header.qualifier
-            is_taken = kind in chosen or place in fields.get("icd_version", ())
-            if kind and header.slot in slots and not is_taken:
-                qualifiers.append(Qualifier(place, kind, header.names_diagnoses))
-    return tuple(qualifiers)
+    own_slots = {column.slot, (role, 0), ("", number)} - {ANY_SLOT}
+    # Where a header occurs twice, the next one to the right belongs to this column.
+    by_name = {free[p]: p for p in (*range(place), *range(len(free) - 1, place, -1))}
+    headers = {p: read_header(name) for name, p in by_name.items()}
+    headers = {p: h for p, h in headers.items() if p not in fields.get("icd_version", ())}
+    own_kinds = {header.qualifier for header in headers.values() if header.slot in own_slots}
+    found = (
+        Qualifier(p, kind, header.names_diagnoses)
+        for p, header in headers.items()
+        if (kind := header.qualifier) and kind not in chosen
+        if header.slot in own_slots or (header.slot == ANY_SLOT and kind not in own_kinds)
+    )
+    return (*(Qualifier(fields[kind][0], kind) for kind in chosen), *found)

@@ -213,7 +213,7 @@ def _visit(row: Row, layout: Layout) -> str | None:
     for column in layout.codes:
         cell = row.cells[column.place]
         is_list = isinstance(cell, list) or (isinstance(cell, str) and _SEVERAL_CODES.search(cell))
-        if column.is_numbered or (is_list and not column.may_be_titles):
+        if column.slot[1] or (is_list and not column.may_be_titles):
             return None
     cells = [str(row.cells[place] or "").strip()[:100] for place in layout.visit]
     return "\0".join(cells) if layout.codes else None

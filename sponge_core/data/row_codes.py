@@ -2,25 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from sponge_core.codes.cells import FLOAT, IN_A_TITLE, is_real, read_cell, with_mark
+from sponge_core.codes.cells import FLOAT, is_real, read_cell, with_mark
 from sponge_core.codes.conventions import LOST_ZERO, has_lost_a_zero
 from sponge_core.codes.labeller import LIKE_ICD9
-from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, WORDS, Code, shown
+from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, Code
 from sponge_core.codes.resolver import Resolver
 from sponge_core.data import limits
-from sponge_core.data.code_columns import CodeColumn, Qualifier, code_columns
+from sponge_core.data.code_columns import ANY_SLOT, CodeColumn, Qualifier, code_columns
 from sponge_core.data.free_text import phrases_in
 from sponge_core.data.qualifiers import Qualities, qualities_in
 from sponge_core.data.read_options import ReadOptions
 from sponge_core.errors import InputError
 from sponge_core.tables.rows import Number, Row, cell_text, normalize_headers
 
+A_KEY = "taken for a key, beside another column of codes"
+
 _LONGEST_CACHED = 200
 _LIST_SEPARATOR = re.compile(r"[;|,]")
-_HAS_WORDS = re.compile(r"[^\W\d_]{3}")
+_ICD10_LIKE = re.compile(r"[^\W\d_]\d\d[\d.]*")
 
 
 class RowCodes:
@@ -106,23 +108,22 @@ class RowCodes:
             return ()
         text = cell_text(item, "codes", where)
         read = self._cached_codes if len(text) <= _LONGEST_CACHED else self._cell_codes
-        codes = read(text, column.version, column.system, column.may_be_titles, qualities)
+        codes = read(text, column, qualities)
         if isinstance(item, Number) and any(has_lost_a_zero(c, self._resolver) for c in codes):
             raise InputError(f"{where}: {LOST_ZERO}")
         return codes
 
-    def _cell_codes(
-        self, cell: str, version: int, system: str, may_be_titles: bool, qualities: Qualities
-    ) -> tuple[Code, ...]:
-        """Read a cell under a header of this `version` and `system`, which `qualities` outrank."""
+    def _cell_codes(self, cell: str, column: CodeColumn, qualities: Qualities) -> tuple[Code, ...]:
+        """Read a cell. What its row says outranks the settings, and they outrank the header."""
+        version, system = column.version, column.system
         stated = qualities.version or (version if system else self._reading.icd_version)
         system = qualities.system if qualities.version else system
         read = phrases_in if self._reading.term_model else read_cell
         codes = list(read(cell, stated or version, self._resolver))
         if not stated and version:
             codes = [self._despite_header(code) for code in codes]
-        if may_be_titles:
-            codes = self._among_titles(codes, cell)
+        if column.may_be_titles:
+            codes = list(self._among_titles(codes, takes_numbers=column.slot != ANY_SLOT))
         if system:
             codes = [
                 c._replace(system=c.system or system) if c.version == ANOTHER_SYSTEM else c
@@ -145,18 +146,13 @@ class RowCodes:
         is_plain = is_plain or re.match(r"E\d\d\.", code.text) is not None
         return other if is_plain and self._resolver.by_version(other) else code
 
-    def _among_titles(self, codes: Sequence[Code], cell: str) -> list[Code]:
-        """Keep of a column that may hold titles, or anything else, only what is surely a code."""
-        has_words, kept = _HAS_WORDS.search(cell), []
+    def _among_titles(self, codes: Sequence[Code], takes_numbers: bool) -> Iterator[Code]:
+        """Keep only the codes of a column that may hold titles, or the keys of a list of titles."""
         for code in codes:
-            if shown(code) == WORDS or not self._resolver.by_version(code):
-                if re.fullmatch(r"\w\d\d\.\d\w*", code.text):
-                    kept.append(code)
-            elif "." in code.text or code.skipped or not (has_words or code.text.isdigit()):
-                kept.append(code)
-            elif is_real(code, self._resolver):
-                kept.append(code._replace(skipped=IN_A_TITLE))
-        return kept
+            if code.text.isdigit() and not takes_numbers and is_real(code, self._resolver):
+                yield code._replace(skipped=code.skipped or A_KEY)
+            elif is_real(code, self._resolver) or _ICD10_LIKE.fullmatch(code.text):
+                yield code
 
 
 def _as_list(cell: object, split: bool) -> Sequence[object]:

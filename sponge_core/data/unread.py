@@ -29,6 +29,7 @@ _ABOUT_PROCEDURES = re.compile(r"proc(?!ess)|prcdr|prozedur|^(?:i10)?pr\d|^oper|
 _NO_CODES = re.compile(
     r"(?:id|key|nr|no|num|number|nummer|count|seq|rank|year|date|dt|time|datum|age)\d*$"
     r"|^(?:id|fecha|date|дата)|ward|room|bed|bett|station|zimmer|unit|zip|post|site|version"
+    r"|by$|operator|user|doctor|arzt|provider|surgeon"
 )
 _DOTTED = re.compile(r"(?<![\w.])[A-ZА-ЯІ]\d\d\.\d[\dA-Z]{0,3}(?!\w|\.\d)")
 _UNDOTTED = re.compile(r"(?:[A-Z]\d\d[\dA-Z]{0,4}(?:[;,| ]+|$))+")
@@ -53,7 +54,7 @@ class UnreadColumns:
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
-        self._columns: dict[str, _Column] = {}
+        self._columns: dict[str, _Column | None] = {}
         self._codes_in = lru_cache(maxsize=10_000)(self._find_codes)
 
     def look_at(self, row: Row, places: Sequence[int], read: Sequence[Code]) -> None:
@@ -63,9 +64,7 @@ class UnreadColumns:
                 continue
             text = cell if isinstance(cell, str) else ";".join(_leaves(cell))
             column.cells += 1
-            if column.holds == "ids":
-                continue
-            is_short = len(text) <= _LONGEST_CELL
+            is_short = len(text) <= _LONGEST_CELL and column.holds != "ids"
             is_undotted = is_short and not column.holds and _UNDOTTED.fullmatch(text)
             if is_short and (column.holds or is_undotted):
                 found = self._codes_in(text, column.system or column.holds)
@@ -89,6 +88,8 @@ class UnreadColumns:
         """Return the codes that were found, each `skipped` for its column, with their rows."""
         found: Counter[Code] = Counter()
         for header, column in self._columns.items():
+            if column is None:
+                continue
             counts = column.codes.copy()
             if column.undotted and 2 * (column.undotted_cells + counts.total()) > column.cells:
                 counts[NOT_SHOWN] += column.undotted
@@ -101,14 +102,7 @@ class UnreadColumns:
 
     def _column(self, header: str) -> _Column | None:
         if header not in self._columns and len(self._columns) < _MOST_COLUMNS:
-            name, system = normalize_header(header[:100]), system_named(header[:100])
-            if _NO_CODES.search(name) and not (system and name.endswith("id")):
-                holds = "ids"
-            elif _ABOUT_PROCEDURES.search(name):
-                holds = "procedures"
-            else:
-                holds = "diagnoses" if system or _ABOUT_DIAGNOSES.search(name) else ""
-            self._columns[header] = _Column(system, holds)
+            self._columns[header] = _new_column(header[:100])
         return self._columns.get(header)
 
     def _find_codes(self, cell: str, holds: str) -> list[str]:
@@ -123,6 +117,16 @@ class UnreadColumns:
             for code in codes
             if is_real(code, self._resolver) or (_DOTTED.match(code.text) and holds)
         ]
+
+
+def _new_column(header: str) -> _Column | None:
+    """Return a column to look through, or None if its header rules out that it has codes."""
+    name, system = normalize_header(header), system_named(header)
+    if _NO_CODES.search(name) and not (system and name.endswith("id")):
+        return _Column(None, "ids") if _ABOUT_DIAGNOSES.search(name) else None
+    if _ABOUT_PROCEDURES.search(name):
+        return _Column(system, "procedures")
+    return _Column(system, "diagnoses" if system or _ABOUT_DIAGNOSES.search(name) else "")
 
 
 def _leaves(value: object) -> Iterator[str]:
