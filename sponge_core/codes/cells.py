@@ -16,6 +16,9 @@ YEAR = re.compile(r"(?:19|20)\d\d")
 FLOAT = re.compile(r"(?<![\w.])(\d{4,})\.0+(?![\d.])")
 """A code that pandas or a statistics package wrote as a decimal number: `4019.0`."""
 
+# Most cells hold nothing but codes, which need not be scanned token by token.
+_PLAIN_CODE = re.compile(r"[A-Z]\d\d\.[\dA-Z]{1,4}|(?!M[89]\d{4})[A-Z]\d{2,5}[ADS]?", re.ASCII)
+_PLAIN_LIST = re.compile(rf"(?:(?:{_PLAIN_CODE.pattern})(?:[;,| ]++|$))++", re.ASCII)
 _LONGEST_WORDS = 500
 _CODE_KINDS = ("code", "number", "known", "range", "foreign")
 # Vertebrae, vitamins, genes and viruses whose names are also ICD-10 codes.
@@ -43,6 +46,8 @@ def read_cell(cell: str, version: int, resolver: Resolver) -> tuple[Code, ...]:
         return tuple(first_cells.parse_codes(cell, version, resolver.is_known))
     if resolver.is_known(cell):
         return (Code(cell.strip(), version),)
+    if _PLAIN_LIST.fullmatch(cell):
+        return tuple([Code(text, version) for text in _PLAIN_CODE.findall(cell)])
     return tuple(code for piece in pieces_of(cell) for code in _read(piece, version, resolver))
 
 

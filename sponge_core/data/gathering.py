@@ -129,3 +129,6 @@ class FirstGatherer(Gatherer):
 
     def _fill_blanks(self, note: Note, row: Note) -> None:
         """Leave the note as its first row gave it."""
+
+    def _require_room(self, notes: int, entry: Entry) -> None:
+        """Take any number of notes, since the study has read them before."""

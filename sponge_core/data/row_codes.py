@@ -20,6 +20,7 @@ from sponge_core.tables.rows import Number, Row, cell_text, normalize_headers
 
 A_KEY = "taken for a key, beside another column of codes"
 
+_NOTHING_SAID = Qualities()
 _LONGEST_CACHED = 200
 _LIST_SEPARATOR = re.compile(r"[;|,]")
 _ICD10_LIKE = re.compile(r"[^\W\d_]\d\d[\d.]*")
@@ -43,7 +44,11 @@ class RowCodes:
         """Return a row's distinct codes."""
         codes: list[Code] = []
         for column in columns:
-            if cell := row.cells[column.place]:
+            if not (cell := row.cells[column.place]):
+                continue
+            if isinstance(cell, str) and not column.qualifiers:
+                codes += self._item_codes(cell, column, _NOTHING_SAID, where)
+            else:
                 for item, qualities in self._qualified_items(row, cell, column, where):
                     codes += self._item_codes(item, column, qualities, where)
         distinct = limits.distinct_codes(codes, where)
@@ -59,18 +64,15 @@ class RowCodes:
     ) -> list[tuple[object, Qualities]]:
         """Return a cell's items. A qualifier that is a list gives each item its own value."""
         items = cell if isinstance(cell, list) else [cell]
-        qualified = [(item, Qualities()) for item in items]
+        qualified = [(item, _NOTHING_SAID) for item in items]
         for qualifier in column.qualifiers:
-            values = _as_list(row.cells[qualifier.place], split=qualifier.kind != "remark")
-            if len(values) > 1 and len(parts := _as_list(cell, split=True)) == len(values):
-                if len(qualified) == 1:
-                    qualified = [(part, qualified[0][1]) for part in parts]
-            elif len(set(map(str, values))) > 1 and isinstance(row.cells[qualifier.place], list):
-                values = [None] * len(qualified)
-                self.unclear[row.names[qualifier.place]] += qualifier.kind != "remark"
-            else:
-                whole = values[0] if len(set(map(str, values))) == 1 else row.cells[qualifier.place]
-                values = [whole] * len(qualified)
+            value = row.cells[qualifier.place]
+            values = _as_list(value, split=qualifier.kind != "remark")
+            if len(values) > 1 and len(qualified) == 1 and len(_as_list(cell)) == len(values):
+                qualified = [(part, qualified[0][1]) for part in _as_list(cell)]
+            if len(values) != len(qualified):
+                agree = len(values) == 1 or all(other == values[0] for other in values)
+                values = [values[0] if agree else str(value)] * len(qualified)
             qualified = [
                 (item, self._add_quality(earlier, value, qualifier, row, where))
                 for (item, earlier), value in zip(qualified, values, strict=False)
@@ -107,6 +109,11 @@ class RowCodes:
         if column.may_be_titles and not isinstance(item, str):
             return ()
         text = cell_text(item, "codes", where)
+        if len(text) > limits.LONGEST_CELL_OF_CODES:
+            raise InputError(
+                f"{where}: a cell of codes has over {limits.LONGEST_CELL_OF_CODES:,} characters, "
+                "which is the limit. Check that they are codes."
+            )
         read = self._cached_codes if len(text) <= _LONGEST_CACHED else self._cell_codes
         codes = read(text, column, qualities)
         if isinstance(item, Number) and any(has_lost_a_zero(c, self._resolver) for c in codes):
@@ -155,7 +162,7 @@ class RowCodes:
                 yield code
 
 
-def _as_list(cell: object, split: bool) -> Sequence[object]:
+def _as_list(cell: object, split: bool = True) -> Sequence[object]:
     if isinstance(cell, list):
         return cell or [None]
     return _LIST_SEPARATOR.split(cell) if split and isinstance(cell, str) else [cell]

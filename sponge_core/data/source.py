@@ -46,7 +46,8 @@ class DiagnosisTables:
         key = entry.join_key.removesuffix(".txt")
         entry = entry._replace(text=None, visit=None) if key not in self._by_key else entry
         earlier = self._by_key.setdefault(key, entry)
-        limits.require_at_most(limits.MOST_NOTES, len(self._by_key), "ids", where)
+        if self._rules != FIRST_RULES:
+            limits.require_at_most(limits.MOST_IDS_WITH_CODES, len(self._by_key), "ids", where)
         if (earlier.patient_id, earlier.split) != (entry.patient_id, entry.split):
             raise InputError(f"{where}: an earlier row has this id, but another patient or split.")
         if earlier is not entry:
@@ -177,6 +178,11 @@ class NoteSource:
         if self._rules != FIRST_RULES:
             if len(text) > 2 * limits.LONGEST_NOTE:
                 raise limits.note_too_long(where)
+            if len(text) > limits.MOST_TAGS and text.count("<") > limits.MOST_TAGS:
+                raise InputError(
+                    f"{where}: the text has over {limits.MOST_TAGS:,} tags, which is the limit. "
+                    "Export it as plain text."
+                )
             try:
                 text, kind = without_markup(text)
             except ValueError:

@@ -21,6 +21,8 @@ from sponge_core.codes.systems import ICD_NAME, system_named
 from sponge_core.tables.rows import Row, normalize_header
 
 _MOST_COLUMNS, _MOST_LISTED, _LONGEST_CELL = 1_000, 5_000, 300
+# `data import` keeps here the codes that it has already turned into categories.
+_SOURCE_CODES = "source_codes"
 _ABOUT_DIAGNOSES = re.compile(
     rf"diag|dx|dgns|^{ICD_NAME}|icd|диагноз|мкб|problem|condition|comorb|cause|ursache|sourcecode"
 )
@@ -62,6 +64,8 @@ class UnreadColumns:
         for place in places:
             if not (cell := row.cells[place]) or not (column := self._column(row.names[place])):
                 continue
+            if row.names[place] == _SOURCE_CODES and self._are_categories(read):
+                continue
             text = cell if isinstance(cell, str) else ";".join(_leaves(cell))
             column.cells += 1
             is_short = len(text) <= _LONGEST_CELL and column.holds != "ids"
@@ -99,6 +103,9 @@ class UnreadColumns:
             like = Code("", version, system=column.system or "", skipped=reason)
             found.update({like._replace(text=code): count for code, count in counts.items()})
         return found
+
+    def _are_categories(self, codes: Sequence[Code]) -> bool:
+        return all(self._resolver.is_known(code.text) for code in codes)
 
     def _column(self, header: str) -> _Column | None:
         if header not in self._columns and len(self._columns) < _MOST_COLUMNS:

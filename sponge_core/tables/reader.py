@@ -11,6 +11,7 @@ from sponge_core.tables.files import InputFile, read_chunks, split_lines
 from sponge_core.tables.json_records import json_rows
 from sponge_core.tables.parquet import parquet_rows
 from sponge_core.tables.rows import (
+    LONGEST_ROW,
     MOST_COLUMNS,
     TITLE_ROWS,
     Dialect,
@@ -83,14 +84,33 @@ def _rows_by_format(
     first = next(chunks, "")
     if _JSON_START.match(first):
         return json_rows(file, chain([first], chunks), header, info)
-    return _csv_rows(file, split_lines(file, chain([first], chunks)), header, dialect, info)
+    return _csv_rows(file, _CountedText(file, chain([first], chunks)), header, dialect, info)
+
+
+class _CountedText:
+    """A CSV file's lines. Quoted cells let one row go on over any number of them."""
+
+    def __init__(self, file: InputFile, chunks: Iterator[str]) -> None:
+        self.lines = split_lines(file, self._counted(file, chunks))
+        self.in_row = 0
+        """The characters in the chunks that were read since the last row ended."""
+
+    def _counted(self, file: InputFile, chunks: Iterator[str]) -> Iterator[str]:
+        for chunk in chunks:
+            if self.in_row > LONGEST_ROW:
+                raise InputError(
+                    f"{file}: a row has over {LONGEST_ROW:,} characters, which is the limit. Check "
+                    "its quotation marks."
+                )
+            self.in_row += len(chunk)
+            yield chunk
 
 
 def _csv_rows(
-    file: InputFile, lines: Iterator[str], header: ExpectedHeader, dialect: Dialect, info: TableInfo
+    file: InputFile, text: _CountedText, header: ExpectedHeader, dialect: Dialect, info: TableInfo
 ) -> Iterator[Row]:
     """Find the header under any title, and the separator with it, and yield the rows below."""
-    chosen = _chosen_separator(dialect)
+    lines, chosen = text.lines, _chosen_separator(dialect)
     separators = chosen or SEPARATORS
     filled = ((number, line) for number, line in enumerate(lines, start=1) if line.strip())
     for attempt, (number, line) in enumerate(islice(filled, TITLE_ROWS)):
@@ -117,7 +137,7 @@ def _csv_rows(
         if is_header or implied_names:
             info.format = "CSV"
             info.separator = None if separator == _NO_SEPARATOR else separator
-            rows = _parse_csv(file, chain([line], lines), separator, number, dialect)
+            rows = _parse_csv(file, chain([line], lines), separator, number, dialect, text)
             yield from _named_rows(file, implied_names or next(rows)[1], rows, dialect.ragged)
             return
     raise header.missing_in(file)
@@ -148,7 +168,12 @@ def _csv_reader(lines: Iterable[str], separator: str, dialect: Dialect, strict: 
 
 
 def _parse_csv(
-    file: InputFile, lines: Iterable[str], separator: str, first_line: int, dialect: Dialect
+    file: InputFile,
+    lines: Iterable[str],
+    separator: str,
+    first_line: int,
+    dialect: Dialect,
+    text: _CountedText,
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the cells of each non-empty row, with the line on which the row starts."""
     reader, number = _csv_reader(lines, separator, dialect, strict=True), first_line
@@ -156,7 +181,7 @@ def _parse_csv(
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield number, cells
-            number = first_line + reader.line_num
+            number, text.in_row = first_line + reader.line_num, 0
     except csv.Error as error:
         if "field limit" in str(error):
             raise InputError(
