@@ -75,7 +75,7 @@ Command = Callable[..., None]
 # A reading option that is not listed takes one string.
 _TYPES: dict[str, Any] = {"columns": list[str], "diagnoses": list[Path], "split_seed": int}
 _TYPES |= {"quotes": bool, **dict.fromkeys(PATH_OPTIONS, Path)}
-_FLAGS = {"columns": "--column", "quotes": " /--no-quotes"}
+_FLAGS = {"columns": "--column", "quotes": "--no-quotes"}
 
 
 def with_note_options(command: Command) -> Command:
@@ -95,6 +95,8 @@ def _with_options(command: Command, options: Sequence[Field[Any]]) -> Command:
     @wraps(command)
     def run(**arguments: Any) -> None:
         arguments["columns"] = _parse_columns(arguments["columns"] or ())
+        # The flag is --no-quotes, so giving it turns the option off.
+        arguments["quotes"] = False if arguments["quotes"] else None
         for option in options:
             if arguments[option.name] in (None, [], {}):
                 del arguments[option.name]

@@ -6,7 +6,7 @@ from sponge_core.codes import first_cells
 from sponge_core.codes.grammar import pieces_of, tidy, tokens_of
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, Code, normalize_code
 from sponge_core.codes.resolver import Resolver
-from sponge_core.codes.systems import system_of_shape, version_named
+from sponge_core.codes.systems import SYSTEMS, system_of_shape, version_named
 from sponge_core.placeholders import is_placeholder
 from sponge_core.reading_rules import FIRST_RULES
 
@@ -34,7 +34,11 @@ _BEFORE_A_DIAGNOSIS = re.compile(r"(?i)ausschluss|verdacht|v\.|r/o|rule.out|sosp
 _OBSERVATIONS = ("Z03", "Z04", "Z05", "V29", "V71", "V89")
 _WORD_LIKE = re.compile(r"[^\W\d_]{4}|^(?!.*\d\d)")
 _FIVE_DIGITS = re.compile(r"\d{4}[1-9]")
-_UNNAMED_SYSTEM = re.compile(r"OTHER:(.+?)( \(ruled out\))?")
+# How `Code.self_contained` writes a code of another system, which may have any shape.
+_WITH_SYSTEM = re.compile(
+    rf"(?:OTHER:(?P<local>.+?)|(?P<system>{'|'.join(SYSTEMS)}):(?P<code>[^\s,]+))"
+    r"(?P<ruled_out> \(ruled out\))?"
+)
 
 
 def read_cell(cell: str, version: int, resolver: Resolver) -> tuple[Code, ...]:
@@ -63,8 +67,9 @@ def _read(piece: str, version: int, resolver: Resolver) -> list[Code]:
         return [Code(piece, version)]
     if is_placeholder(piece) or piece == "0" or not any(map(str.isalnum, piece)):
         return []
-    if other := _UNNAMED_SYSTEM.fullmatch(piece):
-        return [Code(other[1], ANOTHER_SYSTEM, ruled_out=bool(other[2]))]
+    if other := _WITH_SYSTEM.fullmatch(piece):
+        text, ruled_out = other["local"] or other["code"], bool(other["ruled_out"])
+        return [Code(text, ANOTHER_SYSTEM, ruled_out, system=other["system"] or "")]
     codes = _Piece(FLOAT.sub(r"\1", piece), version, resolver).codes()
     if all(code.skipped for code in codes):
         codes.append(Code(piece[:_LONGEST_WORDS], version))
@@ -153,21 +158,25 @@ class _Piece:
         real = is_real(code, self._resolver)
         if real and self._is_bracketed(place):
             return code
-        plain = normalize_code(code.text)
-        set_apart = bool(re.search(r"[:=,(]| -", token.lead)) or self._kind(place - 1) == "comma"
-        if in_title:
-            is_term = (is_spaced and "." not in code.text) or _CLINICAL_TERM.fullmatch(plain)
-            is_term = (is_term or _VITAMIN.match(self._tokens[place - 1].text)) and not set_apart
-        else:
-            following = self._tokens[place + 1]
-            runs_on = following.lead == " " and following.text.islower()
-            is_term = runs_on and _CLINICAL_TERM.fullmatch(plain)
+        is_term = self._is_clinical_term(place, code, in_title)
         is_plain = re.fullmatch(r"\w\d{2,4}", code.text) and code.text.isupper()
         is_only = is_plain and not self._codes and self._kind(place + 1) == "comma"
         if not is_term and (real or is_only or not in_title):
             return code
         is_listed = self._resolver.by_version(code) or (is_plain and not is_term)
         return code._replace(skipped=IN_A_TITLE) if is_listed else None
+
+    def _is_clinical_term(self, place: int, code: Code, in_title: bool) -> bool:
+        """Return whether a code among words is rather the `T12` of "T12 fracture" or the like."""
+        token = self._tokens[place]
+        is_listed = _CLINICAL_TERM.fullmatch(normalize_code(code.text)) is not None
+        if not in_title:
+            following = self._tokens[place + 1]
+            return is_listed and following.lead == " " and following.text.islower()
+        if re.search(r"[:=,(]| -", token.lead) or self._kind(place - 1) == "comma":
+            return False
+        is_spaced = token.text[1] in " -" and "." not in code.text
+        return is_listed or is_spaced or bool(_VITAMIN.match(self._tokens[place - 1].text))
 
     def _number(self, place: int, code: Code, in_title: bool) -> Code | None:
         """Take a number as an ICD-9 code unless it is a year, a rank or a quantity in a title."""
@@ -246,7 +255,9 @@ class _Piece:
             elif token.kind in ("ruled_out", "suspected"):
                 mark = "A" if token.kind == "ruled_out" else "V"
                 ends = self._kind(place + 1) == "comma" or self._is_bracketed(place)
-                starts = self._kind(place - 1) == "comma" or _BEFORE_A_DIAGNOSIS.match(token.text)
+                starts = self._kind(place - 1) == "comma" or bool(
+                    _BEFORE_A_DIAGNOSIS.match(token.text)
+                )
                 starts = starts or not (titles_follow or place - 1 in self._codes)
                 if place < next(reversed(self._codes)) and (
                     before is None or (starts and not ends)

@@ -77,9 +77,9 @@ def lost_zeros(codes: Collection[Code], resolver: Resolver, floats: bool) -> tup
     doubtful = {code for code in numbers if has_lost_a_zero(code, resolver)}
     misread = {code for code in doubtful if resolver.by_version(code)}
     # Among whole codes such as 4280, a heading such as 389 is no diagnosis that anyone coded.
-    has_heading = any(map(_is_whole, (c.text for c in long))) and not all(
-        _is_whole(code.text) for code in misread
-    )
+    others = [_is_whole(code.text) for code in numbers if code not in doubtful]
+    are_whole = any(_is_whole(code.text) for code in long) or (any(others) and all(others))
+    has_heading = are_whole and not all(_is_whole(code.text) for code in misread)
     is_sure = floats or doubtful > misread or has_heading
     decimals = {code for code in icd9 if _is_short_decimal(code, resolver)}
     return (misread, True) if misread and is_sure else (doubtful | decimals, False)

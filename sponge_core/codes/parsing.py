@@ -44,7 +44,7 @@ class Code(NamedTuple):
         """Return the code followed by its certainty, if it has one."""
         if self.ruled_out:
             return f"{self.text} (ruled out)"
-        return f"{self.text} {self.mark}" if self.mark else self.text
+        return f"{self.text} {self.mark}" if self.mark and self.version >= 0 else self.text
 
 
 def normalize_code(code: str) -> str:

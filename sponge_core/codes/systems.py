@@ -52,6 +52,7 @@ _SYSTEMS = {
     "MeSH": _System(_DIAGNOSES, r"mesh(?=:|$)", r"D\d{6}"),
     "Orphanet": _System(_DIAGNOSES, r"orpha(?:net|code)?"),
 }
+SYSTEMS = tuple(_SYSTEMS)
 ICD_NAME = r"(?:icd|cie|cim|cid|mkb|мкб|мкх)"
 ICD_EDITION = r"(?:cm|gm|am|ca|es|who|se|mc|fr|no|dk)"
 _ICD = rf"{ICD_NAME}[ _-]?(?P<version>0?9|10)(?:[ _-]?{ICD_EDITION})?(?:[ _-]?v?20\d\d(?![\d.]))?"

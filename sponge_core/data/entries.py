@@ -34,6 +34,7 @@ from sponge_core.tables.reader import read_rows
 from sponge_core.tables.rows import ExpectedHeader, Row, TableInfo, cell_text, normalize_header
 
 _PLAIN_FIELDS = ("id", "text", "patient_id", "split", "language", "join", "group")
+_DASHES = re.compile(r" *-+ *")
 _SEVERAL_CODES = re.compile(r"[;|]\s*\w|\d\s*[, ]\s*[A-Za-z]?\d\d")
 
 
@@ -51,7 +52,7 @@ class Entry(NamedTuple):
     group: str | None = None
     """The cell of the column by which `sponge data partition --by` groups the notes."""
     visit: str | None = None
-    """For a row with one diagnosis, the cells that tell its visit. None for any other row."""
+    """For a row with no id and one diagnosis, the cells that tell its visit. Otherwise None."""
 
     @property
     def join_key(self) -> str:
@@ -79,8 +80,8 @@ class EntryReader:
         """The headers that were taken for each field."""
         self.placeholders: Counter[str] = Counter()
         """How many cells of each field held a mark such as NULL, and were taken as blank."""
-        self.row_codes = resolver and RowCodes(reading, resolver)
-        self.unread = resolver and UnreadColumns(resolver)
+        self.row_codes = RowCodes(reading, resolver) if resolver else None
+        self.unread = UnreadColumns(resolver) if resolver else None
 
     def where(self, number: int) -> str:
         """Name the file and a row, for a message."""
@@ -139,10 +140,17 @@ class EntryReader:
             return layout
 
         for row in read_rows(self.file, header, self.reading.dialect, self.info):
+            if self._is_ruler(row):
+                continue
             where = self.where(row.number)
             if row.names != names:
                 layout = layout_of(names := row.names)
             yield self._entry(row, layout, where)
+
+    def _is_ruler(self, row: Row) -> bool:
+        """Return whether a row is the line of dashes that SQL clients draw under a header."""
+        is_dashes = (isinstance(cell, str) and _DASHES.fullmatch(cell) for cell in row.cells)
+        return bool(row.cells) and all(is_dashes)
 
     def _layout(self, names: Sequence[str], where: str) -> Layout:
         found, free = find_fields(names, self.reading, ALL_HEADERS, where)
@@ -185,7 +193,7 @@ class EntryReader:
             language=cells.get("language", "").lower() or None,
             join=cells.get("join"),
             group=cells.get("group"),
-            visit=_visit(row, layout),
+            visit=None if cells.get("id") else _visit(row, layout),
         )
 
     def _field(self, cell: object, key: str, where: str) -> str:

@@ -46,6 +46,9 @@ class FirstEntryReader(EntryReader):
             return bool(self._diagnosis_places(names))
         return has_usual_header(key, names, USUAL_HEADERS)
 
+    def _is_ruler(self, row: Row) -> bool:
+        return False
+
     def _layout(self, names: Sequence[str], where: str) -> Layout:
         fields, free = find_fields(names, self.reading, USUAL_HEADERS, where)
         headers, columns = normalize_headers(names), []

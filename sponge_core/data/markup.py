@@ -107,7 +107,7 @@ def html_to_text(text: str, keep_lines: bool = False) -> str:
 
 def _shown_strings(page: Any, keep_lines: bool) -> Iterator[str]:
     """Walk the tree without recursion, since unclosed tags nest as deep as they are many."""
-    from bs4 import NavigableString, Tag
+    from bs4.element import NavigableString, Tag
 
     waiting = [(page, keep_lines)]
     while waiting:

@@ -143,7 +143,7 @@ class NoteSource:
             # With a row for each diagnosis, the same text comes many times in a row.
             if entry.text != written:
                 written, plain = entry.text, self._plain_text(entry)
-            if plain is not entry.text:
+            if plain != entry.text:
                 entry = entry._replace(text=plain)
             if place == 0 and self.readers:
                 self._require_chosen_columns(self.where(entry.number))

@@ -24,7 +24,7 @@ _MOST_COLUMNS, _MOST_LISTED, _LONGEST_CELL = 1_000, 5_000, 300
 # `data import` keeps here the codes that it has already turned into categories.
 _SOURCE_CODES = "source_codes"
 _ABOUT_DIAGNOSES = re.compile(
-    rf"diag|dx|dgns|^{ICD_NAME}|icd|диагноз|мкб|problem|condition|comorb|cause|ursache|sourcecode"
+    rf"diag|dx|dgns|^{ICD_NAME}|icd|диагноз|мкб|problem|condition|comorb|cause|ursache|ccsr"
 )
 _ABOUT_PROCEDURES = re.compile(r"proc(?!ess)|prcdr|prozedur|^(?:i10)?pr\d|^oper|^actes?\d*$")
 # Ids, beds and postcodes can look like codes: P123, B12, N17.

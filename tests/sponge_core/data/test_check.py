@@ -41,3 +41,38 @@ def test_the_page_gives_rows_and_no_text(cli, write):
         assert words in page
     assert "same words" not in page
     cli("data", "check", "none.csv").refused("none.csv", "no such file")
+
+
+def test_every_code_is_a_label_or_is_listed_with_its_reason(cli, write):
+    path = write(
+        "notes.csv",
+        "id,text,dx1,dx2,admit_dx,atc,ward,token\n"
+        "1,a,J45.909 (2011),195967001,R06.2,R03AC02,B20,P071\n"
+        "2,b,M10.9 A,Mr SECRET of 12.03.1954,M10.9,,B20,P072\n",
+    )
+    codes = write("codes.csv", "id,code\n2,K21.9\n3,I10\n")
+    check = sponge.check_data(path, diagnoses=codes)
+    assert {code.code: code.reason for code in check.codes} == {
+        "J45.909": None,
+        "K21.9": None,
+        "2011": "taken for a year",
+        "195967001": "a code of SNOMED CT, not ICD-9 or ICD-10",
+        "M10.9": "marked as ruled out",
+        "(words)": "words with no code",
+        "R06.2": "in the column 'admit_dx', which is not read",
+        "R03AC02": "in the column 'atc', which is not read",
+        "(not shown)": "in the column 'token', which is not read",
+        "I10": "in a row of diagnoses that is joined to no note",
+    }
+    assert sum(check.resolved.values()) == sum(code.notes for code in check.codes) == 11
+    page = cli("data", "check", path, "--diagnoses", codes).out
+    for words in ("How the 11 codes", "18.2%", "R06.2", "--column codes=", "--own-codes"):
+        assert words in page
+    assert not any(secret in page + repr(check) for secret in ("SECRET", "1954", "P071"))
+
+
+def test_every_guess_is_listed_with_the_code_that_it_was_read_as(write):
+    path = write("notes.csv", "text,codes\na,I64;U07.2\n")
+    check = sponge.check_data(path, icd_version="ICD-10-GM")
+    assert (check.resolved["who"], check.icd10_edition) == (2, "who")
+    assert {code.code: code.read_as for code in check.codes} == {"I64": "I63.9", "U07.2": "U07.1"}

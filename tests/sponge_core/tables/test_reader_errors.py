@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 
 import pytest
 from hypothesis import given
@@ -39,6 +40,11 @@ BAD = {
     "xls": (b"\xd0\xcf\x11\xe0SECRET", "Save it as xlsx"),
     "long note": ("text,codes\n" + "SECRET " * 150_000 + ",I10", "line 2", "1,000,000 characters"),
     "many codes": (f"text,codes\nSECRET,{MANY_CODES}", "line 2", "1,000 codes"),
+    "many columns": ("text,codes" + ",x" * 20_000 + "\nSECRET,I10" + "," * 20_000, "20,000 col"),
+    "long id": ("id,text,codes\n" + "SECRET" * 200 + ",a,I10", "line 2", "1,000 characters"),
+    "many tags": ("text,codes\n" + "<b>" * 100_001 + ",I10", "line 2", "100,000 tags"),
+    "long codes": ("text,codes\na," + "SECRET " * 30_000, "line 2", "200,000 characters"),
+    "bad RTF": ("text,codes\n{\\rtf1 SECRET\\u99999999?},I10", "line 2", "damaged RTF"),
     "deep": ('{"text": "SECRET", "codes": [], "x": ' + "[" * 101 + "]" * 101 + "}", "100 deep"),
     "very deep": ('{"text": "SECRET", "x": ' + "[" * 100_000, "100 deep"),
 }
@@ -57,6 +63,35 @@ def test_a_file_that_expands_too_far(cli, write, monkeypatch):
     rows = [GOOD[0], *[["1", "a" * 30_000, "I10"]] * 200]
     for content in (gzip.compress(tables.as_csv(rows)), tables.as_workbook(rows)):
         cli("data", "check", write("export", content)).refused("expands to over 200 times")
+
+
+def test_more_rows_than_a_packed_file_can_soundly_hold(cli, write, monkeypatch):
+    monkeypatch.setattr("sponge_core.tables.reader.FREE_ROWS", 10)
+    rows = [GOOD[0], *[GOOD[1]] * 3000]
+    plain = write("folder/notes.csv", tables.as_csv(rows))
+    assert cli("data", "check", plain).out.startswith("1 usable note")
+    for path in (
+        write("notes.csv.gz", gzip.compress(plain.read_bytes())),
+        write("notes.parquet", tables.as_parquet(rows)),
+        shutil.make_archive(plain.parent, "zip", plain.parent),
+    ):
+        cli("data", "check", path).refused("rows plus one for each of its bytes")
+
+
+@pytest.mark.parametrize(
+    ("limit", "content", "words"),
+    [
+        ("data.limits.MOST_NOTES", "text,codes\na,I10\nb,I10\nc,I10\n", "over 2 notes"),
+        ("data.limits.MOST_CODES_IN_A_FILE", "text,codes\na,I10;J45\nb,I10\n", "over 2 codes"),
+        ("data.limits.MOST_DISTINCT_CODES", "text,codes\na,I10;J45;R05\n", "2 different codes"),
+        ("tables.json_records.MOST_VALUES", '[{"text": "a", "x": [1, 2, 3]}]', "values"),
+        ("tables.reader.LONGEST_ROW", "text,codes\na" + ',"a\n"' * 150_000, "a row has over 2"),
+    ],
+    ids=["notes", "codes", "different codes", "values", "row"],
+)
+def test_what_is_held_in_memory_has_a_limit(cli, write, monkeypatch, limit, content, words):
+    monkeypatch.setattr(f"sponge_core.{limit}", 2)
+    cli("data", "check", write("export", content)).refused(words, "which is the limit")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,65 @@
+"""Codes are read from every column that has them, with their system and certainty."""
+
+import json
+
+import pytest
+
+ASTHMA, GOUT, REFLUX = "RSP009", "MUS033", "DIG004"
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "main_diagnosis,dx2,dx3",
+        "diagnosis,Diagnosis 2,Diagnosis 3",
+        "primary_icd10,secondary_diagnoses,comorbidities",
+        "codes,principal_dx,other_dx_code",
+        "Hauptdiagnose,Nebendiagnose 1,ND2",
+        "Diagnóstico principal,Diagnóstico secundario,Código CIE-10",
+        "DP,DR,DAS1",
+        "Основной диагноз,Код МКБ-10,Сопутствующие диагнозы",
+        "huvuddiagnos,bidiagnos1,bidiagnos2",
+        "PRNCPAL_DGNS_CD,ICD_DGNS_CD1,I10_DX2",
+        "icd9code,icd10,icd",
+    ],
+)
+def test_principal_and_further_diagnoses(read, header):
+    (note,) = read(f"text,{header}\na,J45.909,M10.9,K21.9\n")
+    assert note.categories == {ASTHMA, GOUT, REFLUX}
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("icd10,diagnosis", "J45.909,Vitamin B12 deficiency"),
+        ("icd10,diagnosis,cd4,Código", "J45.909,486,486,486"),
+        ("principal_diagnosis,principal_diagnosis_code", "Asthma,J45.909"),
+        ("dx1,dx1_type,dx2,dx2_type", "J45.909,10,K86,ICPC-2"),
+        ("ICD,Sicherheit,ICD2,Sicherheit2", "M10.9,A,J45.909,G"),
+        ("ICD,Sicherheit,ICD,Sicherheit", "M10.9,A,J45.909,G"),
+        ("codes,certainty", "M10.9;J45.909,refuted;confirmed"),
+        ("dx1,negated1,dx2,negated2", "M10.9,1,J45.909,0"),
+        ("code,status,system,version", "J45.909,A,respiratory,9"),
+        ("dx1,dx2,dx3,dx4", "J45.909,.,NULL,.a"),
+    ],
+)
+def test_what_other_columns_say_about_a_code(read, header, row):
+    (note,) = read(f"text,{header}\na,{row}\n")
+    assert note.categories == {ASTHMA}
+
+
+def test_columns_of_system_and_certainty_may_be_named(read):
+    rows = "id,text,code,s,c\n1,a,K86,local,G\n1,a,M10.9,ICD-10-GM,A\n1,a,J45.9,ICD-10-GM,G\n"
+    (note,) = read(rows, columns={"code_system": "s", "certainty": "c"})
+    assert [label.way for label in note.labelled][:2] == ["unmapped", "ruled out"]
+    assert note.categories == {ASTHMA}
+
+
+def test_json_objects_carry_their_own_system_and_status(read):
+    codes = [
+        {"code": "K86", "system": "ICPC-2"},
+        {"code": "M10.9", "verification_status": "refuted"},
+        {"code": "J45.909", "system": "http://hl7.org/fhir/sid/icd-10-cm", "display": "Asthma"},
+    ]
+    (note,) = read(json.dumps({"text": "a", "diagnoses": codes}))
+    assert note.categories == {ASTHMA}
