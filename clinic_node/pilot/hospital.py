@@ -13,10 +13,10 @@ from clinic_node.notes import ClinicNotes
 from clinic_node.overlap import overlap_warnings
 from clinic_node.pilot.agent import Agent
 from clinic_node.pilot.checks import NodeChecks, log_kept_readings
-from clinic_node.pilot.desk import ApprovalDesk, Review
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.pilot.ledger_view import TOO_OLD_TO_LIST, LedgerView
 from clinic_node.pilot.note_uses import Lookup, NoteUse, NoteUses
+from clinic_node.pilot.review import Review, WaitingResults
 from clinic_node.privacy.leakage import Leakage, audit_leakage
 from clinic_node.settings import HospitalSettings
 from protocol.checkpoints.manifest import Manifest
@@ -57,8 +57,8 @@ class HospitalNode:
         self._folder = NodeFolder(Path(folder))
 
     @cached_property
-    def _desk(self) -> ApprovalDesk:
-        return ApprovalDesk(self._folder)
+    def _waiting_results(self) -> WaitingResults:
+        return WaitingResults(self._folder)
 
     @classmethod
     def init(
@@ -124,7 +124,7 @@ class HospitalNode:
 
     def review(self) -> list[Review]:
         """Return every result that has not left, oldest first."""
-        return self._desk.show()
+        return self._waiting_results.show()
 
     def release(self, job: str, *, by: str | None = None) -> Review:
         """Approve the result of `job`, an id or its start. The running node then sends it.
@@ -132,11 +132,11 @@ class HospitalNode:
         The result must be as `review` last showed it, with any change in its notes. The name `by`,
         or else the user's login name, goes with it into the coordinator's ledger.
         """
-        return self._desk.release(job, by)
+        return self._waiting_results.release(job, by)
 
     def reject(self, job: str) -> Review:
         """Keep the result of `job` at the node. The coordinator learns only of the rejection."""
-        return self._desk.reject(job)
+        return self._waiting_results.reject(job)
 
     def log(self) -> list[dict[str, Any]]:
         """Return the log of all that has left the node, oldest first, and warn of withdrawals."""

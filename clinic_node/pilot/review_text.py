@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from clinic_node.pilot.desk import Review
+from clinic_node.pilot.review import Review
 from clinic_node.privacy.leakage import Leakage
 from protocol.jobs.results import METRICS, Analysis, Evaluation, Training
 from sponge_core.text_tables import fraction, table_lines

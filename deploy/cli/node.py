@@ -14,7 +14,7 @@ from deploy.cli.options import REF_HELP, Backbone, Json, ModelOut, Node, Study, 
 from deploy.cli.printing import as_a_service, print_exported, print_json, print_table
 
 if TYPE_CHECKING:
-    from clinic_node.pilot.desk import ApprovalDesk, Review
+    from clinic_node.pilot.review import Review, WaitingResults
 
 app = command_group("Run a hospital's node, and decide what leaves it.")
 
@@ -123,7 +123,7 @@ def run(folder: Node) -> None:
 @app.command()
 def review(folder: Node, as_json: Json = False) -> None:
     """Show the results that have not left yet, with all that each would send."""
-    _desk(folder).show(partial(_print_reviews, folder=folder, as_json=as_json))
+    _waiting_results(folder).show(partial(_print_reviews, folder=folder, as_json=as_json))
 
 
 @app.command()
@@ -135,11 +135,11 @@ def release(
 ) -> None:
     """Approve results that `sponge node review` has shown, so that the running node sends them."""
     _require_jobs_or_all(jobs, all_jobs)
-    desk = _desk(folder)
+    waiting = _waiting_results(folder)
     released = (
-        (desk.release(job, by) for job in jobs)
+        (waiting.release(job, by) for job in jobs)
         if jobs
-        else desk.release_all(by, partial(_print_reviews, folder=folder))
+        else waiting.release_all(by, partial(_print_reviews, folder=folder))
     )
     for result in released:
         print(f"Released: {result.title}")
@@ -153,9 +153,9 @@ def reject(
 ) -> None:
     """Keep results at the node. You can still release them later."""
     _require_jobs_or_all(jobs, all_jobs)
-    desk = _desk(folder)
-    for job in jobs or desk.undecided():
-        print(f"Rejected: {desk.reject(job).title}")
+    waiting = _waiting_results(folder)
+    for job in jobs or waiting.undecided():
+        print(f"Rejected: {waiting.reject(job).title}")
 
 
 @app.command()
@@ -210,11 +210,11 @@ def _require_jobs_or_all(jobs: list[str] | None, all_jobs: bool) -> None:
         raise BadParameter("name the jobs, or give --all.")
 
 
-def _desk(folder: Path) -> "ApprovalDesk":
-    from clinic_node.pilot.desk import ApprovalDesk
+def _waiting_results(folder: Path) -> "WaitingResults":
     from clinic_node.pilot.folder import NodeFolder
+    from clinic_node.pilot.review import WaitingResults
 
-    return ApprovalDesk(NodeFolder(folder))
+    return WaitingResults(NodeFolder(folder))
 
 
 def _print_reviews(waiting: Sequence["Review"], folder: Path, as_json: bool = False) -> None:

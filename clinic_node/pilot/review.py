@@ -40,7 +40,7 @@ Display = Callable[[Sequence[Review]], None]
 """Prints reviews for a person."""
 
 
-class ApprovalDesk:
+class WaitingResults:
     """Shows the results in a node's outbox, remembers what it showed, and stores verdicts."""
 
     def __init__(self, folder: NodeFolder) -> None:
