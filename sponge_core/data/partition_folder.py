@@ -25,6 +25,8 @@ from sponge_core.tables.writing import json_line
 RESERVED_NAMES = ("genesis", "latest")
 """Names that a study refuses for a clinic. `protocol` has the same list."""
 _MARK = "# Written by `sponge data partition`.\n"
+_FILES_MARK = "# A new partition into this folder replaces: "
+_CLINIC_FILE = re.compile(r"[\w-]+\.jsonl")
 _CATEGORIES_DRAWN = 20
 _STYLE = {"font.size": 9, "text.parse_math": False, "figure.constrained_layout.use": True}
 
@@ -117,7 +119,9 @@ def _require_replaceable(folder: Path, notes: Path) -> None:
     text = study.read_text("utf-8", "replace") if study.is_file() else ""
     names = []
     if text.startswith(_MARK):
-        names = ["study.yaml", "mix.png", *re.findall(r"[\w-]+\.jsonl", text)]
+        # A clinic that the user has added to the study since is not among the listed files.
+        listed = re.search(f"{_FILES_MARK}.*", text)
+        names = ["study.yaml", "mix.png", *_CLINIC_FILE.findall(listed[0] if listed else text)]
     if not folder.is_dir() or any(path.name not in names for path in folder.iterdir()):
         raise InputError(f"{folder} holds more than an earlier partition. Name a new folder.")
     if notes.resolve().is_relative_to(folder.resolve()):
@@ -207,19 +211,22 @@ def _study_yaml(
 
     options = file.reading
     # Diagnoses in words stay words, so every clinic needs the corpus's term model and corrections.
-    terms = absolute(
+    reading = absolute(
         term_model=options.term_model,
         term_backbone=options.term_backbone,
         corrections=options.term_model and options.corrections_for(file.source.path),
     )
+    if file.edition:  # One clinic's codes may be too few to tell it.
+        reading["icd10_edition"] = file.edition
     study = {
         "name": folder.resolve().name or "partition",
         "seed": seed,
         **absolute(labels=labels, ccsr_file=options.ccsr_file),
-        "clinics": {s.name: {"data": f"{s.name}.jsonl", "role": s.role, **terms} for s in shares},
+        "clinics": {s.name: {"data": f"{s.name}.jsonl", "role": s.role, **reading} for s in shares},
     }
     text = yaml.safe_dump(study, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    return _MARK + text
+    files = " ".join(f"{share.name}.jsonl" for share in shares)
+    return f"{_MARK}{_FILES_MARK}{files}\n{text}"
 
 
 def _draw_mix(path: Path, clinics: Mapping[str, Sequence[Note]], titles: Mapping[str, str]) -> None:

@@ -79,8 +79,22 @@ def test_a_mistake_writes_nothing(cli, corpus, tmp_path, options, words):
     assert list(tmp_path.iterdir()) == [corpus]
 
 
+def test_every_clinic_reads_the_corpus_edition_of_icd10(corpus, tmp_path):
+    study = sponge.partition(corpus, tmp_path / "fleet", clinics=2, icd10_edition="who").study
+    clinics = yaml.safe_load(study.read_text())["clinics"].values()
+    assert [clinic["icd10_edition"] for clinic in clinics] == ["who", "who"]
+
+
 def test_another_folder_is_not_replaced(cli, corpus):
     cli("data", "partition", corpus, "--out", corpus.parent).refused("Name a new folder")
+
+
+def test_a_clinic_that_the_user_added_is_not_replaced(cli, corpus, tmp_path):
+    study = sponge.partition(corpus, tmp_path / "fleet").study
+    study.write_text(f"{study.read_text()}  mine: {{data: mine.jsonl}}\n")
+    study.with_name("mine.jsonl").write_text("my notes")
+    cli("data", "partition", corpus, "--out", study.parent).refused("Name a new folder")
+    assert study.with_name("mine.jsonl").read_text() == "my notes"
 
 
 def test_its_study_runs(cli, study, backbone, tmp_path):
