@@ -25,6 +25,8 @@ STANDARD_INPUT = "-"
 # A packed file may expand to `FREE_EXPANSION` bytes plus `MOST_EXPANSION` times its own size.
 FREE_EXPANSION = 64 * 2**20
 MOST_EXPANSION = 200
+# Lines are counted as they are unpacked, which refuses a bomb long before its rows are parsed.
+FREE_LINES, MOST_LINES_A_BYTE = 2_000_000, 20
 
 _HIDDEN = (".", "__MACOSX", "~$")
 CODE_PAGES = ("cp1252", "cp1251", "cp1253")
@@ -174,11 +176,18 @@ class _LimitedGzip(gzip.GzipFile):
     """A stream that unpacks gzip, and stops as soon as the content expands too far."""
 
     fileobj: Any
+    _lines = 0
 
     def readinto(self, buffer: Any) -> int:
         """Fill `buffer` with unpacked bytes, and return their number."""
         count = super().readinto(buffer)
         limit_expansion(self.name, self.fileobj.tell(), self.tell())
+        self._lines += bytes(buffer[:count]).count(b"\n")
+        if self._lines > FREE_LINES + MOST_LINES_A_BYTE * self.fileobj.tell():
+            raise InputError(
+                f"{self.name}: it expands to over {MOST_LINES_A_BYTE} lines for each of its bytes, "
+                "which is the limit. If it is sound, unpack it."
+            )
         return count
 
 
