@@ -14,15 +14,14 @@ from coordinator.planning.lookup import arms_named_by, find_checkpoint, find_stu
 from coordinator.registry.steering import steer
 from coordinator.server.faults import describe_faults
 from coordinator.server.interceptor import Authorizer, caller_of, revision_of
-from coordinator.server.job_queue import JobQueue, NodeReport
+from coordinator.server.job_queue import JobQueue
 from coordinator.server.leases import NodeCondition
+from coordinator.server.parsing import parse_node_report, parse_record, parse_release
 from coordinator.server.status import for_revision_1, status_of
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.checkpoints.store import read_chunks
-from protocol.config.validation import Model
 from protocol.errors import ForbiddenError, RefusedError, VersionError
-from protocol.jobs.causes import known_cause
-from protocol.jobs.offer import JobProgress, StudyRequirements
+from protocol.jobs.offer import StudyRequirements
 from protocol.jobs.results import Result
 from protocol.jobs.seal import SEAL_PATTERN
 from protocol.logs import log_event
@@ -30,7 +29,6 @@ from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.limits import LARGEST_FILE
 from protocol.rpc.sponge_v1_pb2_grpc import CoordinatorServicer
 from protocol.signing.certificates import Identity
-from protocol.signing.signatures import Release
 from protocol.study.model_settings import ModelSummary
 from protocol.study.study import Submission
 
@@ -137,7 +135,7 @@ class Service(CoordinatorServicer):
 
     def Heartbeat(self, request: wire.Holdings, context: Context) -> wire.HeartbeatReply:
         """Renew a node's leases, and tell it which of its jobs are finished or withdrawn."""
-        caller, report = caller_of(context), _node_report(request, context)
+        caller, report = caller_of(context), parse_node_report(request, context)
         histories = self.queue.studies_of(caller.name)
         finished, withdrawn = self.queue.renew_leases(caller, histories, report)
         receipt = self.registry.state().receipt
@@ -152,7 +150,7 @@ class Service(CoordinatorServicer):
 
     def Take(self, request: wire.Holdings, context: Context) -> wire.TakeReply:
         """Give a node its next job, if one is ready."""
-        assignment = self.queue.take(caller_of(context), _node_report(request, context))
+        assignment = self.queue.take(caller_of(context), parse_node_report(request, context))
         return wire.TakeReply(assignment=assignment.canonical() if assignment else b"")
 
     def Prepare(self, request: wire.Upload, context: Context) -> wire.Offset:
@@ -176,7 +174,7 @@ class Service(CoordinatorServicer):
 
     def Finish(self, request: wire.JobResult, context: Context) -> wire.Empty:
         """Accept a job's signed result, with the files that were pushed for it."""
-        result, release = _parse(Result, request.result), _parse_release(request.release)
+        result, release = parse_record(Result, request.result), parse_release(request.release)
         if request.seal and not re.fullmatch(SEAL_PATTERN, request.seal):
             raise RefusedError("The seal of the notes must be 16 hexadecimal digits.")
         self.queue.finish(caller_of(context).name, result, release, request.pulled, request.seal)
@@ -185,8 +183,8 @@ class Service(CoordinatorServicer):
     def Submit(self, request: wire.StudySubmission, context: Context) -> wire.Empty:
         """Accept an operator's signed study, with the files that were pushed for its genesis."""
         caller = caller_of(context)
-        submission = _parse(Submission, request.submission)
-        genesis, release = _parse(Manifest, request.genesis), _parse_release(request.release)
+        submission = parse_record(Submission, request.submission)
+        genesis, release = parse_record(Manifest, request.genesis), parse_release(request.release)
         if release.approval.by != caller.name:
             raise RefusedError("The study must be released in its submitter's own name.")
         if any(schedule.kind == "pooled" for schedule in submission.study.schedules):
@@ -257,15 +255,6 @@ class Service(CoordinatorServicer):
             yield chunk
 
 
-def _node_report(request: wire.Holdings, context: Context) -> NodeReport:
-    """Parse what a node says of itself. Of its causes, only the known words are kept."""
-    jobs = [_parse(JobProgress, content) for content in request.holdings]
-    causes = {job: known_cause(cause) for job, cause in request.causes.items()}
-    fault = known_cause(request.fault) if request.fault else None
-    condition = NodeCondition(revision_of(context), fault, causes)
-    return NodeReport(request.process[:64], request.studies, jobs, condition)
-
-
 def _requirements(history: History, clinic: str) -> StudyRequirements:
     study, genesis = history.submission.study, history.genesis
     return StudyRequirements(
@@ -278,28 +267,3 @@ def _requirements(history: History, clinic: str) -> StudyRequirements:
         label_space=genesis.label_space,
         categories=study.labels,
     )
-
-
-def _parse_release(content: bytes) -> Release:
-    if not content:
-        raise VersionError(
-            "Incompatible version: the coordinator takes only what is signed. Install the same "
-            "release of Sponge at both ends."
-        )
-    return _parse(Release, content)
-
-
-def _parse(model: type[Model], content: bytes) -> Model:
-    """Parse a record from a request. A refusal repeats no value and no key that the sender made."""
-    try:
-        return model.model_validate_json(content)
-    except ValidationError as error:
-        problem, name = error.errors()[0], model.__name__.lower()
-        if problem["loc"][-1:] == ("format_version",):
-            raise VersionError(
-                f"Incompatible version: the {name} has a format that the coordinator does not "
-                "know. Install the same release of Sponge at both ends."
-            ) from None
-        known = problem["loc"][:-1] if problem["type"] == "extra_forbidden" else problem["loc"]
-        place = ".".join(map(str, known))[:80] or "its top"
-        raise RefusedError(f"The {name} was refused at {place}: {problem['msg'][:200]}.") from None

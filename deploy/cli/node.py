@@ -165,7 +165,7 @@ def log(folder: Node, as_json: Json = False) -> None:
     if as_json:
         print_json(entries)
         return
-    details = ("title", "obstacle", "to", "released_by")
+    details = ("title", "obstacle", "cause", "to", "released_by")
     rows = [
         (e["time"], e["event"], e.get("job", "")[:12], "; ".join(e[k] for k in details if k in e))
         for e in entries

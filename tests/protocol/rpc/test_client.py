@@ -6,6 +6,7 @@ import pytest
 
 from protocol.checkpoints.store import PartialFile
 from protocol.errors import TransportError
+from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import pull, push
 from tests.support.pilot.blanks import blank_result
@@ -86,6 +87,12 @@ def test_through_a_proxy_the_certificate_must_name_the_coordinator_and_not_the_p
     renamed = credentials.model_copy(update={"address": f"other.invalid:{live.port}"})
     with pytest.raises(TransportError, match=r"not for the name other\.invalid"):
         live.client(renamed, live.relay().url).stub.Hello(wire.Empty())
+
+
+def test_both_of_grpcs_timeouts_give_up_a_silent_link_after_40_seconds():
+    options = dict(limits.SHARED_OPTIONS)
+    for timeout in ("grpc.keepalive_timeout_ms", "grpc.http2.ping_timeout_ms"):
+        assert options["grpc.keepalive_time_ms"] + options[timeout] == 40_000
 
 
 def test_a_call_on_a_closed_connection_may_be_retried(live):
