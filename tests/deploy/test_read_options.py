@@ -23,6 +23,7 @@ EVERY_SETTING = {
     "term_model": "terms",
     "term_backbone": "backbone",
     "corrections": "corrections.csv",
+    "icd10_edition": "who",
 }
 
 
