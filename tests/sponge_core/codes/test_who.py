@@ -18,7 +18,9 @@ WHO_FILE, CM_FILE = ["I64", "E14.9", "K80.2"], ["S72.001A", "I48.91"]
         ("U07.2", "INF012", "who", "U07.1"),
         ("U08.9", "FAC021", "ancestor", "Z86.16"),
         ("E11.7", "END003", "who", "E11.69"),
-        ("E14", "END002", "who", "E11"),
+        ("E14", "END002", "who", "E11.9"),
+        ("O60.3", "PRG023", "who", "O75.89"),
+        ("M09.0", "MUS004", "ancestor", "M08.80"),
         ("E14.7", "END003", "who", "E11.69"),
         ("I64", "CIR020", "who", "I63.9"),
         ("J46", "RSP009", "who", "J45.902"),
@@ -62,6 +64,7 @@ def test_every_row_of_the_map_leads_to_a_category_and_hides_no_complete_code():
     [
         ("R65.2", "SYM016", "INF002"),
         ("K55.3", "CIR026", "DIG025"),
+        ("O46.9", "PRG010", "PRG009"),
         ("W18.4", "EXT003", "EXT013"),
         ("F10.21", "MBD017", "MBD026"),
     ],
