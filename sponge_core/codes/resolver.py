@@ -44,9 +44,10 @@ class OwnCodes:
 
     def covering(self, code: str, system: System) -> CodeLabel | None:
         """Resolve a normalized code by the ranges and wildcards that hold it."""
-        names = self.sets.covering(code, system)
+        if not (names := self.by_set and self.sets.covering(code, system)):
+            return None
         categories = (category for name in names for category in self.by_set[name])
-        return CodeLabel("own", tuple(dict.fromkeys(categories))) if names else None
+        return CodeLabel("own", tuple(dict.fromkeys(categories)))
 
 
 class Resolver:
@@ -66,11 +67,15 @@ class Resolver:
         self._own_codes = own_codes or OwnCodes()
         self.by_version = cache(self._by_version)
 
+    def in_edition(self, edition: Edition | None) -> "Resolver":
+        """Return a resolver for this edition of ICD-10."""
+        return Resolver(self.scheme, self._own_codes, edition)
+
     def for_codes(self, texts: Iterable[str]) -> "Resolver":
         """Return a resolver for the edition of ICD-10 that a file's codes, as typed, point to."""
         keys = {parsing.normalize_code(text) for text in texts}
         codes = {_without_danish_prefix(key) for key in keys if key not in self._own_codes.by_code}
-        return Resolver(self.scheme, self._own_codes, self.edition or self.scheme.edition_of(codes))
+        return self.in_edition(self.edition or self.scheme.edition_of(codes))
 
     def is_known(self, text: str) -> bool:
         """Return whether `text` is a category, or a code in the clinic's own table."""

@@ -1,7 +1,8 @@
 """The map from WHO ICD-10 to ICD-10-CM, and the names of those two editions of ICD-10."""
 
 import re
-from functools import cache
+from collections.abc import Collection
+from functools import cache, lru_cache
 from importlib.resources import files
 from string import digits
 from typing import Literal, NamedTuple
@@ -41,7 +42,13 @@ def who_map() -> dict[str, WhoRow]:
     return rows
 
 
+@lru_cache(maxsize=1024)
 def edition_named(name: str) -> Edition | None:
-    """Return the edition that a name such as `who`, `ICD-10-GM` or `ICD10CM` stands for, if any."""
-    plain = re.sub(r"[\W_]+", "", name).lower()
+    """Return the edition that a name such as `who` or `ICD10CM`, or a URL's end, stands for."""
+    plain = re.sub(r"[\W_]+", "", name.rstrip("/").rpartition("/")[2]).lower()
     return next((edition for edition, names in _NAMES.items() if names.fullmatch(plain)), None)
+
+
+def only_edition(editions: Collection[Edition | None]) -> Edition | None:
+    """Return the edition that all of a file's distinct statements agree on, if they do."""
+    return next(iter(editions)) if len(editions) == 1 else None

@@ -9,6 +9,7 @@ and de-identification blanks some words of both to `___`.
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from sponge_core.data.importers.tally import Tally
@@ -41,9 +42,12 @@ _SECTIONS = {
     _PROCEDURE: ("major surgical or invasive procedure",),
     **_KEPT,
 }  # fmt: skip
+_SECTION_OF = {phrase: section for section, phrases in _SECTIONS.items() for phrase in phrases}
 _EVERYDAY = ("results", "hospital course", "facility")
 """Headings of the stay that a history uses too, as for another hospital's findings."""
 
+_RULE = "=-* \r\n"
+"""The characters of a line that only divides the text."""
 _HEADING = re.compile(r"\n[ \t]*+([A-Za-z_][A-Za-z_ -]{2,45}+):")
 _DISCHARGE_EXAM = re.compile(
     r"^\W*+(?:[a-z_]+\W+){0,3}?(?:on|at|upon|of|to|for) (?:the )?(?:discharge|d/c)\b"
@@ -62,9 +66,7 @@ _ADMISSION_EXAM = re.compile(
 class _Heading(NamedTuple):
     section: str
     is_sure: bool
-    """Whether it is neither blanked nor an everyday line."""
-    start: int
-    end: int
+    """Whether it is neither blanked nor a line that a history may have too."""
 
 
 def admission_note(summary: str, tally: Tally | None = None) -> str:
@@ -73,66 +75,99 @@ def admission_note(summary: str, tally: Tally | None = None) -> str:
     `tally` counts the sections that are left out for standing only in the account of the stay.
     """
     text = f"\n{summary}"
-    headings = _headings(text)
-    stay = _start_of_stay(headings)
-    starts = _admission_headings(headings, stay)
-    starts += _stay_headings(headings[stay:], any(h.section == _MEDICATION for h in starts))
+    headings, lines = _headings(text)
+    parts, only_in_stay = _outline(tuple(headings))
     kept: dict[str, list[str]] = {}
-    for place, heading in enumerate(starts, start=1):
-        if heading.section in _KEPT:
-            end = starts[place].start if place < len(starts) else len(text)
-            kept.setdefault(heading.section, []).append(text[heading.end : end])
+    for section, first, following in parts:
+        end = lines[following].start() if following < len(lines) else len(text)
+        kept.setdefault(section, []).append(text[lines[first].end() : end])
     if _EXAM in kept:
         kept[_EXAM] = _without_discharge("\n".join(kept[_EXAM]))
     bodies = {name: "\n".join(map(str.strip, kept.get(name, ()))).strip() for name in _KEPT}
     sections = (f"{name}: {body}" for name, body in bodies.items() if body.strip("_ \r\n"))
-    if tally:
-        in_stay = {h.section for h in headings[stay:] if h.section in _KEPT} - kept.keys()
-        tally.leave_out("Admission sections within the account of the stay", count=len(in_stay))
+    if tally and only_in_stay:
+        tally.leave_out("Admission sections within the account of the stay", count=only_in_stay)
     return "\n\n".join(sections)
 
 
-def _headings(text: str) -> list[_Heading]:
-    """Return the lines that may be headings. A blanked one starts no section that has its own."""
-    lines = [(m, *fit) for m in _HEADING.finditer(text) if (fit := _fitting_sections(m[1]))[0]]
-    taken = {sections[0] for _, sections, is_sure in lines if is_sure}
+def _headings(text: str) -> tuple[list[_Heading], list[re.Match[str]]]:
+    """Return the lines that may be headings, and where in the text each of them is."""
+    candidates = [(m, fits) for m in _HEADING.finditer(text) if (fits := _fitting_headings(m[1]))]
+    taken = {fits[0].section for _, fits in candidates if fits[0].is_sure}
     headings: list[_Heading] = []
-    for place, (match, sections, is_sure) in enumerate(lines, start=1):
-        free = [s for s in sections if is_sure or s in _OF_THE_STAY or s not in taken]
-        if _MEDICATION in sections and not is_sure:
-            # "___ on admission" may as well be about the exam or the laboratory's results.
-            is_in_place = place < len(lines) and lines[place][1][0] == _TO_TAKE
-            is_last = all(later != (_MEDICATION,) for _, later, _ in lines[place:])
-            if is_in_place and any(heading.section == _COURSE for heading in headings):
-                free = [_MEDICATION]
-            elif not is_last:
-                free = [section for section in free if section != _MEDICATION]
-        elif not free and _EXAM in sections and _is_in_exam(text, headings, match.start()):
-            # A second, blanked heading of an exam may be that of the exam at discharge.
-            free = [_RESULTS]
-        if free:
-            headings.append(_Heading(free[0], is_sure, *match.span()))
-            taken.add(free[0])
-    return headings
+    lines: list[re.Match[str]] = []
+    for place, (line, fits) in enumerate(candidates, start=1):
+        if not (heading := fits[0]).is_sure:
+            is_in_exam = bool(headings) and headings[-1].section == _EXAM
+            is_in_exam = is_in_exam and bool(text[lines[-1].end() : line.start()].strip(_RULE))
+            later = [fits for _, fits in candidates[place:]]
+            if not (section := _doubtful_section(fits, headings, later, taken, is_in_exam)):
+                continue
+            heading = _Heading(section, is_sure=False)
+            taken.add(section)
+        headings.append(heading)
+        lines.append(line)
+    return headings, lines
 
 
-def _is_in_exam(text: str, headings: Sequence[_Heading], position: int) -> bool:
-    """Return whether the last heading is the exam's, and has some text before `position`."""
-    last = headings[-1] if headings else None
-    return bool(last and last.section == _EXAM and text[last.end : position].strip("=-* \r\n"))
+def _doubtful_section(
+    fits: Sequence[_Heading],
+    earlier: Sequence[_Heading],
+    later: Sequence[Sequence[_Heading]],
+    taken: set[str],
+    is_in_exam: bool,
+) -> str | None:
+    """Choose the section that a doubtful line starts, among those not `taken` by another line."""
+    sections = [heading.section for heading in fits]
+    free = [section for section in sections if section in _OF_THE_STAY or section not in taken]
+    if _MEDICATION in sections:
+        # "___ on admission" may as well be about the exam or the laboratory's results.
+        is_in_place = bool(later) and later[0][0].section == _TO_TAKE
+        if is_in_place and any(heading.section == _COURSE for heading in earlier):
+            return _MEDICATION
+        if any([heading.section for heading in line] == [_MEDICATION] for line in later):
+            free = [section for section in free if section != _MEDICATION]
+    elif not free and _EXAM in sections and is_in_exam:
+        # A second, blanked heading of an exam may be that of the exam at discharge.
+        return _RESULTS
+    return free[0] if free else None
 
 
 @lru_cache(maxsize=50_000)
-def _fitting_sections(line: str) -> tuple[tuple[str, ...], bool]:
-    """Return the sections that a line may start, and whether it is sure to be a heading."""
+def _fitting_headings(line: str) -> tuple[_Heading, ...]:
+    """Return the headings that a line may be. A blank in it stands for up to three words."""
     words = line.lower().replace("-", " ").split()
     if not any(word.strip("_") for word in words):
-        return (), False
+        return ()
+    phrase = " ".join(words)
+    if "_" not in phrase:
+        section = _SECTION_OF.get(phrase)
+        return (_Heading(section, phrase not in _EVERYDAY),) if section else ()
     pattern = re.compile(
         " ".join(word if word.strip("_") else r"\w+(?: \w+){0,2}" for word in words)
     )
-    sections = tuple(name for name in _SECTIONS if any(map(pattern.fullmatch, _SECTIONS[name])))
-    return sections, "_" not in line and " ".join(words) not in _EVERYDAY
+    sections = (name for name in _SECTIONS if any(map(pattern.fullmatch, _SECTIONS[name])))
+    return tuple(_Heading(section, is_sure=False) for section in sections)
+
+
+# Summaries follow a template, so few orders of headings occur.
+@lru_cache(maxsize=10_000)
+def _outline(headings: tuple[_Heading, ...]) -> tuple[list[tuple[str, int, int]], int]:
+    """Return the parts to keep, and how many admission sections stand only in the stay.
+
+    A part is its section, the place of its heading, and the place of the heading that ends it.
+    """
+    stay = _start_of_stay(headings)
+    starts = _admission_starts(headings, stay)
+    has_medication = any(headings[place].section == _MEDICATION for place in starts)
+    starts += _stay_starts(headings, stay, has_medication)
+    parts = [
+        (headings[first].section, first, following)
+        for first, following in pairwise([*starts, len(headings)])
+        if headings[first].section in _KEPT
+    ]
+    in_stay = {heading.section for heading in headings[stay:] if heading.section in _KEPT}
+    return parts, len(in_stay - {section for section, _, _ in parts})
 
 
 def _start_of_stay(headings: Sequence[_Heading]) -> int:
@@ -155,13 +190,13 @@ def _start_of_stay(headings: Sequence[_Heading]) -> int:
     return len(headings)
 
 
-def _admission_headings(headings: Sequence[_Heading], stay: int) -> list[_Heading]:
-    """Return the headings before the stay that start a section. The others are lines of text."""
+def _admission_starts(headings: Sequence[_Heading], stay: int) -> list[int]:
+    """Return the places of the headings before the stay that start a section, and are not text."""
     in_stay = {heading.section for heading in headings[stay:]}
-    starts: list[_Heading] = []
+    starts: list[int] = []
     seen = set[str]()
-    for heading in headings[:stay]:
-        section, current = heading.section, starts[-1].section if starts else None
+    for place, heading in enumerate(headings[:stay]):
+        section, current = heading.section, headings[starts[-1]].section if starts else None
         if section in _OF_THE_STAY:
             # What the stay does not tell later on may be the stay's own, out of its usual order.
             is_text = section in in_stay or not heading.is_sure
@@ -171,21 +206,25 @@ def _admission_headings(headings: Sequence[_Heading], stay: int) -> list[_Headin
         else:
             is_text = section == current == _EXAM
         if not is_text:
-            starts.append(heading)
+            starts.append(place)
             seen.add(section)
     return starts
 
 
-def _stay_headings(headings: Sequence[_Heading], has_medication: bool) -> list[_Heading]:
-    """Return the stay's own headings, and that of the medications on admission among them.
+def _stay_starts(headings: Sequence[_Heading], stay: int, has_medication: bool) -> list[int]:
+    """Return the places of the stay's own headings, and of that of the medications on admission.
 
     Any other line such as "Physical exam:" is part of the account of the stay.
     """
-    own = [h for h in headings if h.section not in _KEPT or h.section == _MEDICATION]
-    places = [at for at, heading in enumerate(own) if heading.section == _MEDICATION]
-    as_in_template = [at for at in places if _TO_TAKE in (h.section for h in own[at + 1 : at + 2])]
+    own = {
+        place: section
+        for place, (section, _) in enumerate(headings[stay:], start=stay)
+        if section not in _KEPT or section == _MEDICATION
+    }
+    places = [place for place, section in own.items() if section == _MEDICATION]
+    as_in_template = [a for a, b in pairwise(own) if (own[a], own[b]) == (_MEDICATION, _TO_TAKE)]
     chosen = as_in_template[:1] or ([] if has_medication else places[:1])
-    return [h for at, h in enumerate(own) if h.section != _MEDICATION or at in chosen]
+    return [place for place, section in own.items() if section != _MEDICATION or place in chosen]
 
 
 def _without_discharge(exam: str) -> list[str]:
@@ -203,4 +242,4 @@ def _without_discharge(exam: str) -> list[str]:
     ):
         again = _DISCHARGE_EXAM.search(lower, admission.end())
         parts.append(exam[admission.start() : again.start() if again else None])
-    return [part.rstrip("=-* \r\n") for part in parts]
+    return [part.rstrip(_RULE) for part in parts]

@@ -1,13 +1,16 @@
 """What every importer is given (`ImportRequest`) and what it yields (`ImportedNote`)."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from sponge_core.codes.cells import read_cell
 from sponge_core.codes.parsing import Code
 from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.who import Edition, only_edition
 from sponge_core.data.importers.code_systems import CodeSystems
 from sponge_core.data.importers.tally import Tally
 from sponge_core.data.read_options import ReadOptions
@@ -46,6 +49,13 @@ class ImportRequest:
     language: str | None = None
     full_text: bool = False
     tally: Tally = field(default_factory=Tally)
+    editions: set[Edition | None] = field(default_factory=set)
+    """The editions that the source names for its ICD-10 codes, with None if it leaves one open."""
+
+    @property
+    def edition(self) -> Edition | None:
+        """The edition of ICD-10 that the options give, or else the only one of the source."""
+        return self.reading.icd10_edition or only_edition(self.editions)
 
     def codes(self, cell: str, version: int | None = None) -> list[Code]:
         """Parse a cell's codes, of the ICD version in the options unless `version` is given."""
@@ -54,7 +64,9 @@ class ImportRequest:
 
     def codes_in_system(self, text: str, system: str) -> list[Code]:
         """Parse the code that an export gives together with the name of its system."""
-        if (version := self.systems.version(system, text)) in (9, 10):
+        if (version := self.systems.version(system, text)) == 10:
+            self.editions.add(self.systems.edition(system, text))
+        if version in (9, 10):
             return self.codes(text, version)
         return [self.tally.other_code(text, system)] if text.strip() else []
 
@@ -92,7 +104,7 @@ class ImportRequest:
         *columns: str,
         optional: Sequence[str] = (),
         dialect: Dialect | None = None,
-    ) -> Iterator[tuple[int, list[str]]]:
+    ) -> Iterator[tuple[int, Sequence[str]]]:
         """Yield each row's number, and its cells in `columns` and then in the `optional` ones."""
         needed, info = normalize_headers(columns), TableInfo()
         wanted = f"the columns {', '.join(columns)}. Check that the file is as it was published."
@@ -105,13 +117,23 @@ class ImportRequest:
                     raise InputError(f"{file}, {info.unit} {row.number}: it lacks one of {wanted}")
                 place_of = {name: place for place, name in enumerate(normalize_headers(names))}
                 places = [place_of.get(name) for name in (*needed, *normalize_headers(optional))]
-            yield row.number, ["" if at is None else str(row.cells[at] or "") for at in places]
+                # A CSV's cells are text already, and MIMIC has millions of rows.
+                is_plain = info.format == "CSV" and None not in places and len(places) > 1
+                pick: Callable[[Sequence[object]], Sequence[str]] = (
+                    itemgetter(*places) if is_plain else partial(_as_text, places)
+                )
+            yield row.number, pick(row.cells)
         self.tally.record_format(info)
 
 
 def id_key(cell: str) -> str:
     """Return an id as a key, or "" for a null. pandas writes 7 as 7.0 in a column with a gap."""
-    return "" if is_placeholder(key := cell.strip().removesuffix(".0")) else key
+    key = cell.strip().removesuffix(".0")
+    return key if key.isdecimal() or not is_placeholder(key) else ""
+
+
+def _as_text(places: Sequence[int | None], cells: Sequence[object]) -> list[str]:
+    return ["" if place is None else str(cells[place] or "") for place in places]
 
 
 def _has_content(file: InputFile) -> bool:

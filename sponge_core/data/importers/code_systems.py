@@ -1,20 +1,24 @@
 """Telling from a code system's name whether its codes are ICD-10, ICD-9-CM or neither.
 
-The name is a FHIR `Coding.system` (a URL or an OID) or an OMOP `vocabulary_id`.
+The name is a FHIR `Coding.system` (a URL or an OID) or an OMOP `vocabulary_id`. It may also tell
+the edition of ICD-10.
 """
 
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from sponge_core.codes.parsing import ANOTHER_SYSTEM, icd_version
+from sponge_core.codes.icd10 import WHO_LENGTH
+from sponge_core.codes.parsing import ANOTHER_SYSTEM, icd_version, normalize_code
 from sponge_core.codes.systems import system_named
+from sponge_core.codes.who import Edition, edition_named
 from sponge_core.errors import InputError
 
+_WHO_OID, _CM_OID = "2.16.840.1.113883.6.3", "2.16.840.1.113883.6.90"
 # An OID also stands for those below it, which are its yearly editions and translations.
 _VERSION_OF_OID = {
-    "2.16.840.1.113883.6.3": 10,  # WHO, and below it the Netherlands
-    "2.16.840.1.113883.6.90": 10,  # United States
+    _WHO_OID: 10,  # WHO, and below it the Netherlands
+    _CM_OID: 10,  # United States
     "2.16.840.1.113883.6.135": 10,  # Australia
     "2.16.840.1.113883.11.19436": 10,  # Canada
     "1.2.208.176.2.4.12": 10,  # Denmark
@@ -40,6 +44,7 @@ class CodeSystems:
 
     def __init__(self, setting: Mapping[str, int | str]) -> None:
         self._named: dict[str, int] = {}
+        self._editions: dict[str, Edition | None] = {}
         for system, given in setting.items():
             if not (version := icd_version(str(given))) or not _plain(system):
                 raise InputError(
@@ -47,6 +52,7 @@ class CodeSystems:
                     "SYSTEM=10 or SYSTEM=9."
                 )
             self._named[_plain(system)] = version
+            self._editions[_plain(system)] = edition_named(str(given))
 
     def version(self, system: str, code: str) -> int:
         """Return 9 or 10 for a code of this system, or else `ANOTHER_SYSTEM`."""
@@ -56,6 +62,15 @@ class CodeSystems:
         if name.startswith(_YEARLY_OIDS) and _PLAINLY_ICD10.match(code):
             return 10
         return _version_by_name(name)
+
+    def edition(self, system: str, code: str) -> Edition | None:
+        """Return the edition that a system of ICD-10 names, unless this code casts doubt on it."""
+        name = _plain(system)
+        if name in self._editions:
+            return self._editions[name]
+        # Some exports file ICD-10-CM's longer codes under WHO's system.
+        may_be_who = len(normalize_code(code)) <= WHO_LENGTH
+        return _edition_by_name(name) or ("who" if may_be_who else None)
 
 
 @lru_cache(maxsize=1024)
@@ -76,6 +91,14 @@ def _version_by_name(name: str) -> int:
         return 9
     versions = (version for oid, version in _VERSION_OF_OID.items() if _is_below(name, oid))
     return next(versions, ANOTHER_SYSTEM)
+
+
+@lru_cache(maxsize=1024)
+def _edition_by_name(name: str) -> Edition | None:
+    if _is_below(name, _CM_OID):
+        return "cm"
+    is_national_oid = name[:1].isdecimal() and name != _WHO_OID
+    return "who" if is_national_oid else edition_named(name)
 
 
 def _is_below(name: str, oid: str) -> bool:

@@ -37,7 +37,14 @@ RECIPES = ("default", "published")
 
 _OTHER_NAMES = {"mimic-iv": "mimic", "mimic4": "mimic", "mimiciv": "mimic", "distemist": "brat"}
 _ALWAYS_WRITTEN = {"id", "text", "codes"}
-_SOMETIMES_WRITTEN = {"patient_id", "split", "language", "icd_version", "source_codes"}
+_SOMETIMES_WRITTEN = {
+    "patient_id",
+    "split",
+    "language",
+    "icd_version",
+    "code_system",
+    "source_codes",
+}
 
 
 def import_data(

@@ -76,7 +76,7 @@ class SourceCodes:
                 self._tally.list_code(fault, code)
         self._tally.left_out += faults
 
-    def _cells(self, table: str, columns: Sequence[str] = ()) -> Iterator[list[str]]:
+    def _cells(self, table: str, columns: Sequence[str] = ()) -> Iterator[Sequence[str]]:
         """Yield each row's person, source value, source concept, standard concept and `columns`."""
         coded = [
             f"{TABLES[table]}_{end}" for end in ("source_value", "source_concept_id", "concept_id")

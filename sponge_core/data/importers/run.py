@@ -8,6 +8,7 @@ from functools import cache
 from sponge_core.codes.code_label import CodeLabel
 from sponge_core.codes.conventions import settled_codes
 from sponge_core.codes.parsing import Code, codes_as_fields
+from sponge_core.codes.who import Edition
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.importers.tally import Tally
 from sponge_core.data.limits import distinct_codes, normalize_note
@@ -17,6 +18,8 @@ from sponge_core.split_names import SPLITS, Split
 
 FEWEST_NOTES = 4
 """The notes that a category needs for the published recipe to keep it."""
+
+_SYSTEM_NAMES: dict[Edition, str] = {"who": "ICD-10-WHO", "cm": "ICD-10-CM"}
 
 Importer = Callable[[ImportRequest], Iterator[ImportedNote]]
 
@@ -56,6 +59,8 @@ class ImportRun:
         self._importer, self._request, self._tally = importer, request, request.tally
         self._splits = splits
         self._label = cache(self._find_label)
+        self._needs_edition = cache(self._depends_on_edition)
+        self._resolver = cache(request.resolver.in_edition)
         self._published = published
         self._common = self._common_categories() if published else None
         self.summary = ImportSummary()
@@ -66,7 +71,7 @@ class ImportRun:
         patients, splits, all_categories = set(), Counter[str | None](), set[str]()
         for note in self._notes(self._tally):
             categories = self._count_codes(note.codes)
-            labels = codes_as_fields(note.codes)
+            labels = codes_as_fields(note.codes) | self._edition_field(note.codes)
             if self._published:
                 source_codes = sorted(code.text for code in note.codes)
                 labels = {"codes": sorted(categories), "source_codes": source_codes}
@@ -89,11 +94,9 @@ class ImportRun:
         """Put what was left out into the summary, and refuse an import that has no note."""
         summary, tally = self.summary, self._tally
         summary.left_out, summary.warnings = dict(tally.left_out), tally.warnings()
-        summary.unlabelled_codes = {
-            why: dict(c.most_common()) for why, c in tally.unlabelled.items()
-        }
+        summary.unlabelled_codes = tally.unlabelled()
         if not self._published:
-            unlabelled = sum(codes.total() for codes in tally.unlabelled.values())
+            unlabelled = sum(sum(codes.values()) for codes in summary.unlabelled_codes.values())
             summary.codes = summary.codes_with_a_category + unlabelled
         if not summary.notes:
             why = "; ".join(f"{what}: {count}" for what, count in summary.left_out.items())
@@ -103,28 +106,41 @@ class ImportRun:
 
     def _count_codes(self, codes: Sequence[Code]) -> set[str]:
         """Return the categories of one note's codes, and list each code that gives none."""
-        categories, tally = set[str](), self._tally
+        categories, common = set[str](), self._common
         self.summary.codes += len(codes)
-        for code in codes:
-            label = self._label(code)
+        for code, label in zip(codes, map(self._label, codes), strict=True):
             self.summary.codes_with_a_category += bool(label.categories)
             categories.update(label.categories)
-            if code.skipped:
-                tally.list_code(f"Look-alikes of a code, {code.skipped}", code)
-            elif label.way == "ruled out":
-                tally.list_code("Codes marked as ruled out", code)
-            elif label.way == "unmapped":
-                tally.list_unmapped(code)
-            elif self._common is not None and self._common.isdisjoint(label.categories):
-                tally.list_code("Codes that the recipe finds inexact or rare", code)
-            elif not label.categories:
-                tally.list_unmapped(code)
+            if not label.categories or (common is not None and common.isdisjoint(label.categories)):
+                self._list_unlabelled(code, label)
             elif label.way == "own" and not self._published:
-                tally.warn(
+                self._tally.warn(
                     "The file keeps the clinic's own codes. Give the same `own_codes` "
                     "(--own-codes) wherever it is read."
                 )
-        return categories if self._common is None else categories & self._common
+        return categories if common is None else categories & common
+
+    def _list_unlabelled(self, code: Code, label: CodeLabel) -> None:
+        if code.skipped:
+            self._tally.list_code(f"Look-alikes of a code, {code.skipped}", code)
+        elif label.way == "ruled out":
+            self._tally.list_code("Codes marked as ruled out", code)
+        elif self._published and label.way != "unmapped":
+            self._tally.list_code("Codes that the recipe finds inexact or rare", code)
+        else:
+            self._tally.list_unmapped(code)
+
+    def _edition_field(self, codes: Sequence[Code]) -> dict[str, object]:
+        """Return the field that names the source's edition of ICD-10, if these codes need it."""
+        edition = self._request.edition
+        is_needed = edition and any(map(self._needs_edition, codes))
+        return {"code_system": _SYSTEM_NAMES[edition]} if edition and is_needed else {}
+
+    def _depends_on_edition(self, code: Code) -> bool:
+        if code.version == 9:
+            return False
+        as_who, as_cm = (self._resolver(name).by_version(code).get(10) for name in _SYSTEM_NAMES)
+        return (as_who and as_who.categories) != (as_cm and as_cm.categories)
 
     def _notes(self, tally: Tally) -> Iterator[ImportedNote]:
         """Run the importer, and yield its notes normalized, without empty notes and copies."""
@@ -170,8 +186,9 @@ class ImportRun:
         return {category for category, count in counts.items() if count >= FEWEST_NOTES}
 
     def _find_label(self, code: Code) -> CodeLabel:
-        resolver = self._request.resolver
-        if not self._published:
+        resolver = self._resolver(self._request.edition)
+        if not self._published and code.text[-1:].isalpha():
+            # The last letter may be a German mark of certainty.
             code = settled_codes([code], resolver).get(code, code)
         if resolver.is_ruled_out(code):
             return CodeLabel("ruled out")

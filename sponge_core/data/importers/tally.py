@@ -17,8 +17,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.left_out = Counter[str]()
-        self.unlabelled = defaultdict[str, Counter[str]](Counter)
-        """The codes that became no label, by reason."""
+        self._unlabelled = defaultdict[str, Counter[Code]](Counter)
         self._guesses = Counter[str]()
         self._sentences: dict[str, None] = {}
         self._unknown_system_of: dict[Code, str] = {}
@@ -29,12 +28,22 @@ class Tally:
         """Count `count` things as left out, and list the codes that are lost with them."""
         if count:
             self.left_out[reason] += count
-        for code in codes:
-            self.list_code(reason, code)
+        if codes := tuple(codes):
+            self._unlabelled[reason].update(codes)
 
     def list_code(self, reason: str, code: Code) -> None:
         """List a code that became no label."""
-        self.unlabelled[reason][shown(code)] += 1
+        self._unlabelled[reason][code] += 1
+
+    def unlabelled(self) -> dict[str, dict[str, int]]:
+        """Return each code that became no label and its count, by reason, the commonest first."""
+        by_reason = {}
+        for reason, codes in self._unlabelled.items():
+            counts = Counter[str]()
+            for code, count in codes.items():
+                counts[shown(code)] += count
+            by_reason[reason] = dict(counts.most_common())
+        return by_reason
 
     def guess(self, sentence: str, count: int = 1) -> None:
         """Count a guess. Its warning is `sentence`, with the total in place of `{}`."""
