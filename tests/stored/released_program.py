@@ -31,8 +31,12 @@ if __name__ == "__main__":
     take_turns(nodes, lambda: json.loads(Path("needed.json").read_text()))
     exported = nodes["north"].export("old-model")
     Path("exported").touch()
+    wait_until(Path("newer study").exists, "a study of the newer version")
+    refusals = [step.detail for step in nodes["north"].check() if not step.passed]
+    Path("checked").touch()
     answers = {
         "failed_checks": failed,
+        "refusals": refusals,
         "signers": {name: [node.fingerprint] for name, node in nodes.items()},
         "exported": exported.weights,
         "weights": whole_study("all-old", study, tokens, backbone),

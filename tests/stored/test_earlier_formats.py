@@ -1,7 +1,8 @@
 """What earlier versions stored must open whole. Add an archive for each new format; change none.
 
 An archive holds a tiny backbone, a synthetic study, its unfinished run, and an exported model.
-From 3 on it has an average, analyses and a bundle. Its keys guard nothing.
+`registry-3` also has an average, analyses and a bundle. `manifest-2` has model format 3, bundle
+format 2 and training records of format 2. Their keys guard nothing.
 """
 
 import json
@@ -16,10 +17,11 @@ from coordinator.run_folder import RunFolder
 from sponge_core.backbone.loading import load_backbone
 from tests.support.direct import InProcessRun
 
+HERE = Path(__file__).parent
+ARCHIVES = sorted([*HERE.glob("registry-*.zip"), *HERE.glob("manifest-*.zip")])
 
-@pytest.fixture(
-    params=sorted(Path(__file__).parent.glob("registry-*.zip")), ids=lambda path: path.stem
-)
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.stem)
 def expected(request, tmp_path, monkeypatch):
     """Works in a fresh copy of an archive, and gives its `expected.json`."""
     zipfile.ZipFile(request.param).extractall(tmp_path)

@@ -59,7 +59,10 @@ def old(tmp_path_factory, without_publishing):
             coordinator, operator = deploy.Coordinator("mixed"), deploy.Operator("mixed")
             with coordinator.serve():
                 wait_until(lambda: tell(needed(operator)) or has_written("exported"), "its nodes")
-                state = operator.status()[0].state
+                state, mixed_weights = operator.status()[0].state, weights_of("mixed")
+                operator.submit(edit(study, to="study/newer.yaml", name="newer"), threads=1)
+                Path("newer study").touch()
+                wait_until(lambda: has_written("checked"), "a released node's check")
             assert process.wait(300) == 0, Path("old.log").read_text()
         finally:
             process.kill()
@@ -68,12 +71,13 @@ def old(tmp_path_factory, without_publishing):
         assert answers["files"]
         assert [file for file in answers["files"] if not Path(file).is_relative_to(source)] == []
         assert not Path(deploy.__file__).is_relative_to(source)
-        yield SimpleNamespace(study=study, state=state, ca=coordinator.fingerprint, **answers)
+        answers |= {"state": state, "mixed_weights": mixed_weights, "ca": coordinator.fingerprint}
+        yield SimpleNamespace(study=study, **answers)
 
 
 def test_released_nodes_finish_their_study_with_todays_coordinator(old):
     assert (old.failed_checks, old.state) == ([], "finished")
-    assert weights_of("mixed") == old.weights
+    assert old.mixed_weights == old.weights
     receipts = [f"old-{clinic}" for clinic in CLINICS]
     verification = deploy.audit_verify("mixed", receipts=receipts, ca=old.ca, model="old-model")
     assert (verification.ok, verification.signers, verification.model.weights) == (
@@ -81,6 +85,12 @@ def test_released_nodes_finish_their_study_with_todays_coordinator(old):
         old.signers,
         old.exported,
     )
+
+
+def test_a_released_node_is_told_to_upgrade_for_a_study_that_it_cannot_read(old):
+    (refusal,) = old.refusals
+    assert "The study 'newer' needs a newer version of Sponge" in refusal
+    assert "Upgrade Sponge on this machine" in refusal
 
 
 def test_the_same_study_seed_and_splits_give_the_same_weights(old):
