@@ -27,6 +27,7 @@ _KEPT = {
     "SOCIAL HISTORY": ("social history",),
 }  # fmt: skip
 _ILLNESS, _EXAM, _MEDICATION = "PRESENT ILLNESS", "PHYSICAL EXAM", "MEDICATION ON ADMISSION"
+_BEFORE_EXAM = ("FAMILY HISTORY", "SOCIAL HISTORY")
 _HEAD, _PROCEDURE = "head", "procedure"
 _RESULTS, _COURSE, _TO_TAKE, _DISCHARGE = "results", "course", "to take", "discharge"
 _OF_THE_STAY = (_RESULTS, _COURSE, _TO_TAKE, _DISCHARGE)
@@ -127,9 +128,13 @@ def _doubtful_section(
             return _MEDICATION
         if any([heading.section for heading in line] == [_MEDICATION] for line in later):
             free = [section for section in free if section != _MEDICATION]
-    elif not free and _EXAM in sections and is_in_exam:
-        # A second, blanked heading of an exam may be that of the exam at discharge.
-        return _RESULTS
+    elif not free and _EXAM in sections:
+        if is_in_exam:
+            # A second, blanked heading of an exam may be that of the exam at discharge.
+            return _RESULTS
+        if earlier and earlier[-1].section in _BEFORE_EXAM:
+            # The template's own heading is blanked, and a later line only repeats it.
+            return _EXAM
     return free[0] if free else None
 
 

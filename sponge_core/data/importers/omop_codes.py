@@ -11,8 +11,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from sponge_core.codes.cells import with_mark
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, Code
 from sponge_core.data.importers.base import ImportRequest, id_key
+from sponge_core.data.qualifiers import qualities_in
 from sponge_core.tables.files import InputFile
 
 CONDITIONS, _PROCEDURES = "condition_occurrence", "procedure_occurrence"
@@ -29,7 +31,9 @@ TABLES = {
 
 # Outside the conditions, B12 may be a vitamin, J1100 a drug in HCPCS, and K40.1 an operation in
 # OPCS. These shapes are ICD's alone.
-_SURELY_ICD = re.compile(r"Z\d\d\w{0,4}|R\d{3,5}|[A-Z]\d\w\.\w{1,4}|E?\d{3}\.\d\d?", re.IGNORECASE)
+_SURELY_ICD = re.compile(
+    r"Z\d\d\w{0,4}|R\d{3,5}|[S-Y]\d\d\w{3}[ADS]|[A-Z]\d\w\.\w{1,4}|E?\d{3}\.\d\d?", re.I
+)
 _SURELY_ICD_PROCEDURE = re.compile(r"Z\d\d\.?\w{0,4}|V\d\d\.\d\d?", re.IGNORECASE)
 _MAYBE_ICD = re.compile(r"[A-Z]\d\d\.?\w{0,4}", re.IGNORECASE)
 _NO_CONCEPT = ("", "0")
@@ -64,8 +68,11 @@ class SourceCodes:
     ) -> Iterator[tuple[Sequence[Code], list[str]]]:
         """Yield the codes of each row that has a diagnosis, with its person and `columns`."""
         faults = Counter[str]()
-        for person, value, source, standard, *cells in self._cells(table, columns):
+        rows = self._cells(table, ("condition_status_source_value", *columns))
+        for person, value, source, standard, status, *cells in rows:
             codes, fault, guess = self._reading(table, value, source, standard)
+            if status and (mark := _certainty(status)):
+                codes = [with_mark(code, mark) for code in codes]
             if guess:
                 self._tally.guess(guess)
             if not fault:
@@ -173,6 +180,12 @@ class SourceCodes:
 
     def _is_icd(self, code: Code) -> bool:
         return code.version != ANOTHER_SYSTEM and not code.skipped
+
+
+def _certainty(status: str) -> str:
+    """Return the mark for a status such as "ruled out". A lone A may mean "on admission"."""
+    qualities = qualities_in(status.strip()[:100], "remark", about_codes=False)
+    return qualities.mark if qualities else ""
 
 
 def _has_tabs(file: InputFile) -> bool:

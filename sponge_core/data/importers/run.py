@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from sponge_core.codes.code_label import CodeLabel
-from sponge_core.codes.conventions import settled_codes
+from sponge_core.codes.conventions import LOST_ZERO, lost_zeros, settled_codes
 from sponge_core.codes.parsing import Code, codes_as_fields
 from sponge_core.codes.who import Edition
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.importers.tally import Tally
 from sponge_core.data.limits import distinct_codes, normalize_note
 from sponge_core.data.markup import without_markup
+from sponge_core.data.note_warnings import about_zeros
 from sponge_core.errors import InputError
 from sponge_core.split_names import SPLITS, Split
 
@@ -59,6 +60,7 @@ class ImportRun:
         self._importer, self._request, self._tally = importer, request, request.tally
         self._splits = splits
         self._label = cache(self._find_label)
+        self._written_codes: set[Code] = set()
         self._needs_edition = cache(self._depends_on_edition)
         self._resolver = cache(request.resolver.in_edition)
         self._published = published
@@ -78,6 +80,7 @@ class ImportRun:
                 if not categories:
                     self._tally.leave_out("Notes that the recipe leaves with no category")
                     continue
+            self._written_codes.update(note.codes)
             summary.notes += 1
             summary.notes_with_a_category += bool(categories)
             patients.add(note.patient_id or note.id)
@@ -88,7 +91,17 @@ class ImportRun:
             yield {"id": note.id, **about, "text": note.text, **labels}
         summary.patients, summary.categories = len(patients), len(all_categories)
         summary.splits = {split: splits[split] for split in SPLITS if splits[split]}
+        if not self._published:
+            self._check_zeros()
         self._add_tally()
+
+    def _check_zeros(self) -> None:
+        """Refuse ICD-9 codes that a spreadsheet has taken for numbers, or warn if that may be."""
+        doubtful, is_sure = lost_zeros(self._written_codes, self._request.resolver, floats=False)
+        if is_sure:
+            raise InputError(f"{self._request.place}: {LOST_ZERO}")
+        for sentence in about_zeros(doubtful):
+            self._tally.warn(sentence)
 
     def _add_tally(self) -> None:
         """Put what was left out into the summary, and refuse an import that has no note."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from sponge_core.codes.cells import with_mark
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, Code
 from sponge_core.data.importers.base import ImportRequest
 from sponge_core.data.importers.fhir.references import Index, Link, Patient, kind_of, link_of
@@ -58,6 +59,13 @@ _CODED_AT = {
     "ExplanationOfBenefit": "diagnosis.diagnosisCodeableConcept",
     "DocumentReference": "context.event",
 }
+NOT_JOINED = {
+    "DiagnosticReport": "conclusionCode",
+    "ServiceRequest": "reasonCode",
+    "MedicationRequest": "reasonCode",
+    "FamilyMemberHistory": "condition.code",
+}
+"""The elements whose ICD codes are only listed, since they need not be a visit's diagnoses."""
 _VOID = ("entered-in-error", "refuted")
 _UNCONFIRMED = {"unconfirmed", "provisional", "differential"}
 
@@ -89,6 +97,8 @@ class Diagnoses:
 
     def add(self, resource: Resource) -> None:
         """Keep the codes and links of a resource whose kind is in `JOINS`."""
+        if resource.kind in _DOCUMENT and isinstance(resource.content.get("context"), list):
+            raise TypeError("R5 has a list here, and keeps its diagnoses in other elements.")
         links = [
             (join, link)
             for join in JOINS[resource.kind]
@@ -103,6 +113,13 @@ class Diagnoses:
         statuses = tuple(resource.at("status") + resource.at("verificationStatus.coding.code"))
         subject = next(iter(subjects), ())
         self._added.append(_Holder(resource.key, resource.version, subject, links, codes, statuses))
+
+    def list_not_joined(self, resource: Resource) -> None:
+        """List the ICD codes of a resource whose kind is in `NOT_JOINED`."""
+        path = NOT_JOINED[resource.kind]
+        for concept in resource.at(path):
+            codes = self._best_codes(concept, resource.kind)
+            self._tally.leave_out(f"Codes in {resource.kind}.{path}", codes, count=len(codes))
 
     def connect(self) -> None:
         """Resolve the links, once all resources have been added."""
@@ -177,22 +194,21 @@ class Diagnoses:
     def _best_codes(self, concept: Element, kind: str) -> list[Code]:
         """Return a diagnosis in one system, since its codings all say the same thing.
 
-        That is the first of ICD-10, ICD-9 and the other systems to give a category.
+        That is the first of ICD-10, ICD-9 and the other systems to give a category. If none does,
+        all codings are kept, since the clinic's own table may map any of them.
         """
         by_version: dict[int, list[Code]] = {10: [], 9: [], UNKNOWN_VERSION: [], ANOTHER_SYSTEM: []}
         for coding in concept.get("coding") or ():
             text, system = str(coding.get("code") or ""), coding.get("system")
-            request, ruled_out = self._request, _is_ruled_out(coding)
+            request, mark = self._request, _certainty(coding)
             for code in request.codes_in_system(text, system) if system else request.codes(text):
-                by_version[code.version].append(
-                    code._replace(ruled_out=code.ruled_out or ruled_out)
-                )
-        if kind in _DOCUMENT:
-            # A document's events are mostly procedures, so only ICD marks one as a diagnosis.
+                by_version[code.version].append(with_mark(code, mark) if mark else code)
+        if kind in _DOCUMENT or kind in NOT_JOINED:
+            # These elements hold procedures and findings too, so only ICD marks a diagnosis.
             return by_version[10] or by_version[9]
         choices = [codes for codes in by_version.values() if codes]
         mapped = (codes for codes in choices if any(map(self._is_understood, codes)))
-        best = next(mapped, choices[0] if choices else [])
+        best = next(mapped, [code for codes in choices for code in codes])
         repeats = sum(map(len, choices)) - len(best)
         self._tally.leave_out("Codings that repeat a diagnosis in another system", count=repeats)
         return best
@@ -217,10 +233,11 @@ def _are_two_people(one: Patient | None, other: Patient | None) -> bool:
     return bool(one and other and one.is_literal and other.is_literal and one.id != other.id)
 
 
-def _is_ruled_out(coding: Element) -> bool:
-    """Return whether the German profile's extension for certainty rules a diagnosis out."""
-    return any(
-        "diagnosesicherheit" in item.get("url", "")
-        and item.get("valueCoding", {}).get("code") == "A"
+def _certainty(coding: Element) -> str:
+    """Return the letter in Germany's extension for certainty, unless it confirms the diagnosis."""
+    letters = (
+        item.get("valueCoding", {}).get("code")
         for item in coding.get("extension") or ()
+        if "diagnosesicherheit" in item.get("url", "")
     )
+    return next((letter for letter in letters if letter in ("A", "V", "Z")), "")

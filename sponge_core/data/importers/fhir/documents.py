@@ -6,7 +6,7 @@ from typing import IO
 
 from sponge_core.data.importers.base import ImportedNote, ImportRequest
 from sponge_core.data.importers.fhir.attachments import Attachments
-from sponge_core.data.importers.fhir.diagnoses import JOINS, Diagnoses
+from sponge_core.data.importers.fhir.diagnoses import JOINS, NOT_JOINED, Diagnoses
 from sponge_core.data.importers.fhir.references import Index, Link, link_of
 from sponge_core.data.importers.fhir.resources import (
     DELETION,
@@ -85,6 +85,8 @@ class _Export:
             self._index.add(resource)
         if kind in JOINS:
             self._diagnoses.add(resource)
+        if kind in NOT_JOINED:
+            self._diagnoses.list_not_joined(resource)
         if kind == "Binary":
             self._attachments.add_binary(resource)
         if kind in _OTHER_TEXTS and resource.at(_OTHER_TEXTS[kind]):
