@@ -141,6 +141,7 @@ class NoteFile:
     def _label_notes(self, resolver: Resolver) -> None:
         if self.rules != FIRST_RULES:
             self._settle_codes(resolver)
+            resolver = resolver.in_edition(resolver.edition or self.source.edition)
         codes = Counter(code for note in self.notes for code in note.codes)
         icd10 = (code for code in codes if code.version in (UNKNOWN_VERSION, 10))
         resolver = resolver.for_codes(code.text for code in icd10 if not code.skipped)

@@ -10,6 +10,7 @@ from sponge_core.codes.conventions import LOST_ZERO, has_lost_a_zero
 from sponge_core.codes.labeller import LIKE_ICD9
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, Code
 from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.who import Edition, edition_named
 from sponge_core.data import limits
 from sponge_core.data.code_columns import ANY_SLOT, CodeColumn, Qualifier, code_columns
 from sponge_core.data.free_text import phrases_in
@@ -35,6 +36,8 @@ class RowCodes:
         """Whether a code was written as a decimal number, such as `4019.0`."""
         self.unclear: Counter[str] = Counter()
         """How often a column of certainty held something else, by its header."""
+        self.editions: set[Edition | None] = set()
+        """The editions of ICD-10 that a column names, with None if it leaves one open."""
         self._count = 0
         # The same few thousand codes come again and again, and so share their objects.
         self._distinct: dict[Code, Code] = {}
@@ -89,6 +92,8 @@ class RowCodes:
         if new is None:
             self.unclear[row.names[qualifier.place]] += 1
             return earlier
+        if new.version == 10 and (edition_named(text) or qualifier.kind == "code_system"):
+            self.editions.add(edition_named(text))
         named = new if new.version else earlier
         return named._replace(mark="A" if earlier.mark == "A" else new.mark or earlier.mark)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sponge_core.codes.parsing import Code
 from sponge_core.codes.resolver import Resolver
+from sponge_core.codes.who import Edition, only_edition
 from sponge_core.data import limits
 from sponge_core.data.entries import Entry, EntryReader
 from sponge_core.data.first_rules import FirstEntryReader
@@ -161,6 +162,12 @@ class NoteSource:
     def has_floats(self) -> bool:
         """Whether a table wrote a code as a decimal number, such as `4019.0`."""
         return any(reader.row_codes and reader.row_codes.has_floats for reader in self.readers)
+
+    @property
+    def edition(self) -> Edition | None:
+        """The edition of ICD-10 that the tables' columns name, if they name only one."""
+        read = (reader.row_codes for reader in self.readers if reader.row_codes)
+        return only_edition({edition for codes in read for edition in codes.editions})
 
     def unread_codes(self) -> Counter[Code]:
         """Count the codes in columns that are not read, and those for which there is no note."""

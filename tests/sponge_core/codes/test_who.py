@@ -6,6 +6,7 @@ from sponge_core.codes.ccsr import ccsr_map, default_map
 from sponge_core.codes.labels import LabelSpace
 from sponge_core.codes.resolver import Resolver, ccsr_scheme
 from sponge_core.codes.who import edition_named, who_map
+from sponge_core.data.notes import NoteFile
 from sponge_core.reading_rules import FIRST_RULES
 from tests.support.tables import categories
 
@@ -109,3 +110,12 @@ def test_the_first_rules_keep_their_reading():
 def test_the_names_of_editions():
     names = ["WHO", "ICD-10-GM", "mkb10", "cm", "ICD10CM", "CIE-10-ES", "10", "ICD-9-CM"]
     assert list(map(edition_named, names)) == [*["who"] * 3, *["cm"] * 3, None, None]
+
+
+@pytest.mark.parametrize(
+    ("systems", "edition"),
+    [(["ICD-10-GM"] * 2, "who"), (["ICD10CM", "ICD9CM"], "cm"), (["ICD10CM", "ICD10"], None)],
+)
+def test_a_column_of_systems_tells_the_edition_if_its_rows_agree(write, systems, edition):
+    rows = "".join(f"note {n},V43.6,{system}\n" for n, system in enumerate(systems))
+    assert NoteFile(write("notes.csv", f"text,codes,code_system\n{rows}")).edition == edition

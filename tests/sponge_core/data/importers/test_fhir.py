@@ -262,3 +262,49 @@ def test_a_malformed_resource_gives_no_crash_and_is_not_quoted(fhir, data):
     except InputError as error:
         message = str(error)
     assert "SECRET" not in message or key == "system"
+
+
+@pytest.mark.parametrize(
+    ("system", "codes", "category"),
+    [
+        ("http://hl7.org/fhir/sid/icd-10-cm", ["R65.2"], "INF002"),
+        ("urn:oid:2.16.840.1.113883.6.90", ["R65.2"], "INF002"),
+        ("http://hl7.org/fhir/sid/icd-10", ["R65.1"], "INF002"),
+        ("http://fhir.de/CodeSystem/bfarm/icd-10-gm", ["F10.21"], "MBD017"),
+        ("urn:oid:1.2.276.0.76.5.537", ["F10.21"], "MBD017"),
+        ("http://hl7.org/fhir/sid/icd-10", ["R65.20", "R65.21"], "INF002"),
+    ],
+)
+def test_a_system_tells_the_edition_of_icd10(fhir, system, codes, category):
+    _, by_id = fhir(document(), *(condition(code, system=system) for code in codes))
+    assert category in by_id["d"].categories
+    assert "ambiguous" not in {label.way for label in by_id["d"].labelled}
+
+
+def test_the_german_extension_gives_a_codes_certainty(fhir):
+    def marked(code, letter):
+        url = "http://fhir.de/StructureDefinition/icd-10-gm-diagnosesicherheit"
+        marked = condition(code)
+        marked["code"]["coding"][0]["extension"] = [{"url": url, "valueCoding": {"code": letter}}]
+        return marked
+
+    _, by_id = fhir(document(), marked("I21.4", "A"), marked("J18.9", "V"), marked("I10", "G"))
+    written = {code.with_certainty() for code in by_id["d"].codes}
+    assert written == {"I21.4 (ruled out)", "J18.9 V", "I10"}
+
+
+def test_codes_that_label_no_note_are_listed(fhir):
+    unknown = condition("IMO0002")
+    unknown["code"]["coding"] += concept("38341003", SNOMED)["coding"]
+    order = resource("ServiceRequest", "s", reasonCode=[concept("R07.9"), concept("1", SNOMED)])
+    summary, _ = fhir(document(), unknown, order)
+    assert summary.unlabelled_codes == {
+        "Codes in ServiceRequest.reasonCode": {"R07.9": 1},
+        "Codes with no category": {"IMO0002": 1},
+        "Codes of SNOMED CT, not ICD": {"38341003": 1},
+    }
+
+
+def test_r5_is_refused(fhir):
+    with pytest.raises(InputError, match="Export it again as R4"):
+        fhir(document(context=[to("Encounter/e")]), condition())

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sponge_core.data.importers.admission_sections import admission_note
+from sponge_core.errors import InputError
 from tests.support import tables
 
 SUMMARY = """ \nName:  ___   Unit No:   ___\n \nService: MEDICINE\n
@@ -115,3 +116,17 @@ def test_mimic(imported, write):
     }
     assert list(summary.unlabelled_codes.values()) == [{"I10": 1}, {"J189": 1}]
     assert "LATER" in imported("mimic", "note", "hosp", full_text=True)[1]["1-DS-1"].text
+
+
+def test_a_blanked_heading_of_the_exam_counts_though_a_later_line_repeats_it():
+    summary = SUMMARY.replace("Physical Exam:", "Physical ___:")
+    note = admission_note(summary.replace("LATER clear", "Physical exam:\nLATER clear"))
+    assert note == admission_note(SUMMARY)
+
+
+def test_codes_that_a_spreadsheet_took_for_numbers_are_refused(imported, write, tmp_path):
+    write("m/discharge.csv", "note_id,subject_id,hadm_id,text\n1,1,10,HPI: fever\n")
+    write("m/diagnoses_icd.csv", "hadm_id,icd_code,icd_version\n10,389,9\n10,4280,9\n")
+    with pytest.raises(InputError, match=r"m: .*lost a leading zero"):
+        imported("mimic", "m")
+    assert not list(tmp_path.rglob("*.jsonl*"))

@@ -116,3 +116,14 @@ def test_markup_is_stripped_and_a_damaged_text_is_counted(imported, write):
     assert [note.text for note in by_id.values()] == ["Cough", "Fever"]
     assert (summary.left_out, len(summary.warnings)) == ({"Notes in damaged RTF": 1}, 2)
     assert summary.unlabelled_codes["Codes marked as ruled out"] == {"I10.90A": 2}
+
+
+def test_a_conditions_status_and_vocabulary_decide_its_label(imported, write):
+    write("cdm/note.csv", NOTE)
+    write("cdm/concept.csv", "concept_id,vocabulary_id,concept_code\n1,ICD10GM,F10.21\n")
+    header = "person_id,visit_occurrence_id,condition_source_value,condition_source_concept_id"
+    rows = "5,7,I21.4,0,Ruled out\n5,7,I10,0,A\n5,7,F10.21,1,\n"
+    write("cdm/condition_occurrence.csv", f"{header},condition_status_source_value\n{rows}")
+    summary, by_id = imported("omop", "cdm")
+    assert by_id["1"].categories == {"CIR007", "MBD017"}
+    assert summary.unlabelled_codes == {"Codes marked as ruled out": {"I21.4": 1}}
