@@ -7,6 +7,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from sponge_core.codes.ccsr import default_map
+from sponge_core.codes.parsing import LATIN_LETTERS
 from sponge_core.errors import InputError
 
 System = Literal[9, 10, "ccsr"]
@@ -18,8 +19,8 @@ _NAMED_VERSION = re.compile(r"\bICD-?(9|10)(?:-?CM)?:\s*")
 _OPEN_END = re.compile(r"\.[-‐-―−]|(?<=\d)[-‐-―−](?=\s*(?:$|[,;|]))")
 _LAST_WILDCARDS = re.compile(r"(?<=[\d.])[X*%?_.]+$|(?<=[A-Z])\.?[*%]$")
 _WILDCARD = re.compile(r"(?<=[\d.])X|[?_]")
-# Cyrillic and Greek keyboards have letters that look like Latin ones.
-_LATIN = str.maketrans("АВСЕНІЈКМОРЅТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABCEHIJKMOPSTXYABEZHIKMNOPTYX")
+# Ukrainian, Serbian and Macedonian keyboards have three more letters that look like Latin ones.
+_LATIN = LATIN_LETTERS | str.maketrans("ІЈЅ", "IJS")
 # A whole code, and the start of one that a * or % completes.
 _SHAPES: dict[System, tuple[str, str]] = {
     "ccsr": (r"[A-Z]{3}\d{3}", r"[A-Z]{3}\d{0,2}"),

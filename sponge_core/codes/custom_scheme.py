@@ -56,7 +56,7 @@ class CustomScheme(Scheme):
         return self._ccsr.edition_of(codes)
 
     def warnings(self, found: Collection[str]) -> list[str]:
-        """Name the labels that no note has and no ICD-10 code leads to, and their empty parts."""
+        """Warn of labels that nothing leads to, and of labels with a part that covers no code."""
         unreachable, partly = [], []
         for label, codes in self._table.sets.items():
             reached = [self._is_reached(span) for span in codes.spans if span.system != 9]

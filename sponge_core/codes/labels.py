@@ -123,9 +123,11 @@ class LabelSpace(BaseModel):
         if self.code_map == CUSTOM_LABELS:
             return custom_scheme(tuple(self.titles), default_map(), self.rules)
         ccsr = ccsr_map(ccsr_file)
-        require_same_map(self.version, self.code_map, ccsr)
         if self.name == CUSTOM_LABELS:
+            # The version of a study's own labels is their digest, which says nothing of the map.
+            require_same_map("categories", self.code_map, ccsr)
             return custom_scheme(tuple(self.titles), ccsr, self.rules)
+        require_same_map(self.version, self.code_map, ccsr)
         return ccsr_scheme(ccsr, self.rules)
 
 

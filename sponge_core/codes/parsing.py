@@ -16,8 +16,8 @@ NOT_SHOWN = "(not shown)"
 
 _VERSION = re.compile(r"(?:icd|cie|cim|mkb)?(9|10)(?:0|cm|gm|am|ca|es|who|se)?")
 _SHOWN = re.compile(r"(?=.*\d)(?!.*[^\W\d_]{5})(?!.*\d[./-]\d+[./-]\d)[\w.+*†/-]{1,18}|[A-Z]{2,4}")
-# Russian and Greek keyboards have letters that look like Latin ones.
-_LATIN = str.maketrans("АВСЕНКМОРТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABCEHKMOPTXYABEZHIKMNOPTYX")
+LATIN_LETTERS = str.maketrans("АВСЕНКМОРТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABCEHKMOPTXYABEZHIKMNOPTYX")
+"""The Latin letter for each Russian or Greek one that looks the same."""
 
 
 class Code(NamedTuple):
@@ -50,7 +50,7 @@ class Code(NamedTuple):
 def normalize_code(code: str) -> str:
     """Return a code in Latin capitals, without its dot or any dagger, asterisk or dash."""
     plain = code.strip().upper().replace(".", "").strip("†‡*+!-–()/ ")
-    return plain[0].translate(_LATIN) + plain[1:] if plain[1:2].isdigit() else plain
+    return plain[0].translate(LATIN_LETTERS) + plain[1:] if plain[1:2].isdigit() else plain
 
 
 def icd_version(name: str) -> int | None:

@@ -47,7 +47,7 @@ class PrefixIndex:
         return None
 
     def nearest(self, code: str) -> CodeLabel | None:
-        """Resolve the code in either of those ways, or else its nearest ancestor."""
+        """Resolve a code by its completions, or else by those of its nearest ancestor."""
         for prefix in lineage(code, self._version):
             if match := self.shared(prefix) or self.unspecified(prefix):
                 read_as = dotted(prefix, self._version)

@@ -93,7 +93,7 @@ class Resolver:
         return tuple(dict.fromkeys(categories)) if matches and all(matches) else None
 
     def is_ruled_out(self, code: parsing.Code) -> bool:
-        """Return whether a code is ruled out. The first rules took any unknown last A for that."""
+        """Return whether a code is ruled out. Under rules 1, so is an unknown code ending in A."""
         if code.ruled_out or self.rules != FIRST_RULES:
             return code.ruled_out
         if not (joined := _JOINED_MARKS.fullmatch(parsing.normalize_code(code.text))):

@@ -1,4 +1,4 @@
-"""A set of categories, with the way to them from ICD-10 and ICD-9 codes."""
+"""Schemes: sets of categories, each with a map to them from ICD-10 and ICD-9 codes."""
 
 import csv
 from abc import ABC, abstractmethod
@@ -41,7 +41,7 @@ class Scheme(ABC):
         return None
 
     def warnings(self, found: Collection[str]) -> list[str]:
-        """Return sentences about categories that are not among those `found`, and cannot be."""
+        """Return warnings about the categories that no code leads to, unless they were `found`."""
         return []
 
     @cached_property

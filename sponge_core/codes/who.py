@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 from string import digits
 from typing import Literal, NamedTuple
@@ -42,7 +42,6 @@ def who_map() -> dict[str, WhoRow]:
     return rows
 
 
-@lru_cache(maxsize=1024)
 def edition_named(name: str) -> Edition | None:
     """Return the edition that a name such as `who` or `ICD10CM`, or a URL's end, stands for."""
     plain = re.sub(r"[\W_]+", "", name.rstrip("/").rpartition("/")[2]).lower()

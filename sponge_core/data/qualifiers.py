@@ -5,8 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sponge_core.codes.grammar import RULED_OUT, SUSPECTED
+from sponge_core.codes.oids import YEARLY_OIDS, plain_system, without_oid
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, icd_version
 from sponge_core.codes.systems import ICD_NAME, version_named
+from sponge_core.codes.who import Edition, edition_named
 from sponge_core.placeholders import is_placeholder
 
 _CERTAINTIES = {
@@ -27,8 +29,6 @@ _YES = re.compile(r"(?i)1(?:\.0)?|x|y|yes|t|true|j|ja|wahr|s[ií]|oui|да")
 _LOCAL = re.compile(r"(?i)local|lokal|intern(?:al)?|custom")
 # PCORnet's abbreviation, and the names under which Denmark and Sweden publish ICD-10.
 _MORE_NAMES = {"sm": "SNOMED", "11": "ICD-11", "sks": "ICD-10", "ksh97": "ICD-10"}
-_OIDS = {"3": "ICD-10", "90": "ICD-10", "2": "ICD-9", "42": "ICD-9", "103": "ICD-9", "96": "SNOMED"}
-_HL7_OID = re.compile(r"(?:urn:oid:)?2\.16\.840\.1\.113883\.6\.(\d+)")
 
 
 class Qualities(NamedTuple):
@@ -38,6 +38,7 @@ class Qualities(NamedTuple):
     system: str = ""
     mark: str = ""
     """A for ruled out, V for suspected, or Z for past."""
+    edition: Edition | None = None
 
 
 @lru_cache(maxsize=1024)
@@ -64,10 +65,10 @@ def _certainty(cell: str) -> str | None:
 
 
 def _system(cell: str) -> Qualities | None:
-    oid = _HL7_OID.fullmatch(cell)
-    name = _OIDS.get(oid[1], cell) if oid else _MORE_NAMES.get(cell.lower(), cell)
-    if named := version_named(name):
-        return Qualities(*named)
-    if version := icd_version(name):
-        return Qualities(version)
+    if plain_system(cell).startswith(YEARLY_OIDS):
+        return Qualities()  # Only the code's shape tells whether it is ICD-10.
+    name = without_oid(_MORE_NAMES.get(cell.lower(), cell))
+    version, system = version_named(name) or (icd_version(name), "")
+    if version:
+        return Qualities(version, system, edition=edition_named(name))
     return Qualities(ANOTHER_SYSTEM) if _LOCAL.fullmatch(name) else None

@@ -10,7 +10,7 @@ from sponge_core.codes.conventions import LOST_ZERO, has_lost_a_zero
 from sponge_core.codes.labeller import LIKE_ICD9
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, Code
 from sponge_core.codes.resolver import Resolver
-from sponge_core.codes.who import Edition, edition_named
+from sponge_core.codes.who import Edition
 from sponge_core.data import limits
 from sponge_core.data.code_columns import ANY_SLOT, CodeColumn, Qualifier, code_columns
 from sponge_core.data.free_text import phrases_in
@@ -92,8 +92,8 @@ class RowCodes:
         if new is None:
             self.unclear[row.names[qualifier.place]] += 1
             return earlier
-        if new.version == 10 and (edition_named(text) or qualifier.kind == "code_system"):
-            self.editions.add(edition_named(text))
+        if new.version == 10 and (new.edition or qualifier.kind == "code_system"):
+            self.editions.add(new.edition)
         named = new if new.version else earlier
         return named._replace(mark="A" if earlier.mark == "A" else new.mark or earlier.mark)
 

@@ -64,8 +64,9 @@ class ImportRequest:
 
     def codes_in_system(self, text: str, system: str) -> list[Code]:
         """Parse the code that an export gives together with the name of its system."""
-        if (version := self.systems.version(system, text)) == 10:
-            self.editions.add(self.systems.edition(system, text))
+        version, edition = self.systems.identify(system, text)
+        if version == 10:
+            self.editions.add(edition)
         if version in (9, 10):
             return self.codes(text, version)
         return [self.tally.other_code(text, system)] if text.strip() else []

@@ -1,4 +1,4 @@
-"""The account that an import keeps of all that it left out or guessed."""
+"""Counting what an import left out or guessed, and wording the warnings about it."""
 
 import shlex
 from collections import Counter, defaultdict

@@ -114,7 +114,12 @@ def test_the_names_of_editions():
 
 @pytest.mark.parametrize(
     ("systems", "edition"),
-    [(["ICD-10-GM"] * 2, "who"), (["ICD10CM", "ICD9CM"], "cm"), (["ICD10CM", "ICD10"], None)],
+    [
+        (["ICD-10-GM"] * 2, "who"),
+        (["ICD10CM", "ICD9CM"], "cm"),
+        (["ICD10CM", "ICD10"], None),
+        (["urn:oid:2.16.578.1.12.4.1.1.7110"], "who"),
+    ],
 )
 def test_a_column_of_systems_tells_the_edition_if_its_rows_agree(write, systems, edition):
     rows = "".join(f"note {n},V43.6,{system}\n" for n, system in enumerate(systems))

@@ -72,7 +72,7 @@ _UNCONFIRMED = {"unconfirmed", "provisional", "differential"}
 
 @dataclass(slots=True)
 class _Holder:
-    """What a resource that holds or passes on diagnoses says, without the rest of it."""
+    """The codes and links of one resource that holds diagnoses or passes them on."""
 
     key: str
     version: Version

@@ -42,7 +42,7 @@ def fhir(request: ImportRequest) -> Iterator[ImportedNote]:
 
 
 class _Export:
-    """All that the documents of an export may refer to, gathered in a first pass over it."""
+    """An index of the resources that documents may refer to, built in a first pass."""
 
     def __init__(self, request: ImportRequest, spool: IO[bytes]) -> None:
         self._tally, self._index = request.tally, Index()
