@@ -11,9 +11,10 @@ from xml.etree import ElementTree
 
 from sponge_core.codes.code_sets import parse_code_sets
 from sponge_core.codes.parsing import normalize_code
-from sponge_core.codes.resolver import Resolver
-from sponge_core.codes.scheme import Scheme
+from sponge_core.codes.resolver import Resolver, ccsr_scheme
+from sponge_core.codes.scheme import CcsrScheme, Scheme
 from sponge_core.errors import InputError
+from sponge_core.reading_rules import FIRST_RULES
 from sponge_core.tables.files import InputFile
 from sponge_core.tables.reader import read_rows
 from sponge_core.tables.rows import Dialect, ExpectedHeader
@@ -73,7 +74,10 @@ def read_ontology(source: str, resolver: Resolver | None = None) -> list[Categor
     if source == BUILT_IN_ONTOLOGY:
         return _built_in(resolver.scheme)
     rows = list(read_titled_codes(Path(source)))
-    if not (terms := _with_categories(rows, resolver.for_codes(row.code for row in rows))):
+    resolver = resolver.for_codes(row.code for row in rows)
+    if resolver.edition == "cm":
+        resolver = _icd10cm_resolver(resolver.scheme)
+    if not (terms := _with_categories(rows, resolver)):
         raise InputError(
             f"{source}: no row has a title for an ICD-10 code or a category of the study. Give a "
             "table with the columns code and title, or with no header and the code first."
@@ -88,12 +92,22 @@ def read_synonyms(resolver: Resolver | None = None) -> list[CategoryTitle]:
 
 @lru_cache(maxsize=2)
 def _built_in(scheme: Scheme) -> list[CategoryTitle]:
-    return _with_categories(_icd10cm(), Resolver(scheme, edition="cm"))
+    return _with_categories(_icd10cm(), _icd10cm_resolver(scheme))
 
 
 @lru_cache(maxsize=2)
 def _synonyms(scheme: Scheme) -> list[CategoryTitle]:
-    return _with_categories(_tabular_terms(), Resolver(scheme, edition="cm"), by_ancestor=False)
+    return _with_categories(_tabular_terms(), _icd10cm_resolver(scheme), by_ancestor=False)
+
+
+def _icd10cm_resolver(scheme: Scheme) -> Resolver:
+    """Return the resolver for titles of ICD-10-CM codes.
+
+    In CCSR they follow the first reading rules, so that a study file and seed keep their genesis.
+    """
+    if isinstance(scheme, CcsrScheme):
+        scheme = ccsr_scheme(scheme.ccsr, FIRST_RULES)
+    return Resolver(scheme, edition="cm")
 
 
 def _with_categories(
