@@ -11,7 +11,7 @@ from itertools import permutations
 from pathlib import Path
 
 from benchmarks.processes import SPONGE, time_alternately, time_command
-from coordinator.planning.history import FinishedJob
+from coordinator.planning.events import FinishedJob
 from coordinator.planning.planner import Plan, StoredCheckpoint
 from coordinator.run_folder import RunFolder
 from deploy.cli.printing import print_table

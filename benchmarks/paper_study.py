@@ -15,7 +15,8 @@ from typing import Any
 import yaml
 
 import sponge
-from coordinator.planning.history import FinishedJob, History
+from coordinator.planning.events import FinishedJob
+from coordinator.planning.history import History
 from coordinator.report.gains import fleet_checkpoint
 from coordinator.report.tables.catalogue import tables_of
 from coordinator.run_folder import RunFolder

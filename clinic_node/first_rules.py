@@ -1,4 +1,4 @@
-"""For studies that began under the first reading rules: finding them, and what they miss.
+"""Compares a study that began under reading rules 1 with how today's rules would read its notes.
 
 Such a study keeps its reading and its split, so that its results stay comparable.
 """

@@ -27,6 +27,8 @@ class ClinicNotes:
     privacy: Privacy
     file: NoteFile | None = None
     """The file as it was read, or None for the pooled notes of several clinics."""
+    pool: tuple[str, ...] = ()
+    """The clinics that the notes come from, if they are pooled."""
 
     @classmethod
     def read(cls, settings: NodeSettings, labels: LabelSpace, study: str | None = None) -> Self:
@@ -34,7 +36,7 @@ class ClinicNotes:
         if settings.pool:
             members = [cls.read(member, labels).splits for member in settings.pool]
             pooled = {name: [n for splits in members for n in splits[name]] for name in SPLITS}
-            notes = cls(pooled, settings.privacy)
+            notes = cls(pooled, settings.privacy, pool=tuple(m.clinic for m in settings.pool))
         else:
             file = read_file(settings, labels)
             notes = cls(_usable_splits(file, settings), settings.privacy, file)

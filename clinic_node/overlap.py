@@ -28,7 +28,7 @@ class TrainedNotes:
     ids: set[str] = field(default_factory=set)
 
     def add(self, record: TrainingRecord, same_clinic: bool = True) -> None:
-        """Add a checkpoint's notes, without their ids if another clinic gave them."""
+        """Add a checkpoint's notes. Ids count only within one clinic, and texts everywhere."""
         for note in record.notes:
             self.texts.update((note.text_sha256, note.words_digest))
             if same_clinic:
@@ -36,14 +36,14 @@ class TrainedNotes:
                 self.ids.add(note.id)
 
     def overlaps(self, notes: ClinicNotes) -> Iterator[str]:
-        """Yield a phrase for each scored split that has any of these notes, counting them."""
+        """Yield a count such as "3 of 20 test notes" for each split that holds trained notes."""
         by_id = not notes.ids_are_row_numbers
         for split in _SCORED_SPLITS:
             scored = notes.splits.get(split, [])
-            ways = Counter(filter(None, (self._match(UsedNote.of(n), by_id) for n in scored)))
-            if ways:
-                how = ", ".join(f"same {way}: {count}" for way, count in ways.most_common())
-                yield f"{ways.total()} of {len(scored)} {split} notes ({how})"
+            matches = Counter(filter(None, (self._match(UsedNote.of(n), by_id) for n in scored)))
+            if matches:
+                how = ", ".join(f"same {key}: {count}" for key, count in matches.most_common())
+                yield f"{matches.total()} of {len(scored)} {split} notes ({how})"
 
     def _match(self, note: UsedNote, by_id: bool) -> str | None:
         if note.text_sha256 in self.texts or note.words_digest in self.texts:
@@ -59,7 +59,8 @@ def overlap_warnings(
     """Warn if the dev or test `notes` trained `checkpoint`, which is of the study with that id."""
     try:
         certain, possible = _trained_ancestors(state, checkpoint, study)
-        known, all_found = (_overlaps(state, notes, c) for c in (certain, [*certain, *possible]))
+        known = _overlaps(state, notes, certain)
+        suspected = _overlaps(state, notes, [*certain, *possible]) if possible else known
     except RefusedError as error:
         return [f"Whether the scored notes were trained on is unknown. {error}"]
     warnings = []
@@ -68,9 +69,9 @@ def overlap_warnings(
             f"{known} were trained on by the checkpoint {checkpoint.name} or its ancestors, so its "
             "scores on them are too high."
         )
-    if possible and all_found != known:
+    if suspected != known:
         warnings.append(
-            f"{all_found} were trained on in a study that the checkpoint {checkpoint.name} may "
+            f"{suspected} were trained on in a study that the checkpoint {checkpoint.name} may "
             "descend from, so its scores on them may be too high."
         )
     return warnings
@@ -93,13 +94,13 @@ def _trained_ancestors(
     node can tell them only if it has seen that checkpoint.
     """
     trained = state.trained_checkpoints()
-    certain = _in_line(trained, checkpoint, study)
+    certain = _ancestors_among(trained, checkpoint, study)
     if not (inherits := checkpoint.inherits):
         return certain, []
     seen, sources, possible = state.seen_checkpoints(), list(inherits.checkpoints), []
     for source_id in sources:
         if source := seen.get(source_id):
-            certain += _in_line(trained, *source)
+            certain += _ancestors_among(trained, *source)
             # A manifest of format 1 names only the nearest source, which then names the next.
             further = source.manifest.inherits
             sources += [c for c in further.checkpoints if c not in sources] if further else []
@@ -113,7 +114,9 @@ def _trained_ancestors(
     return certain, possible
 
 
-def _in_line(trained: Sequence[Manifest], last: Manifest, study: str | None) -> list[Manifest]:
+def _ancestors_among(
+    trained: Sequence[Manifest], last: Manifest, study: str | None
+) -> list[Manifest]:
     """Return those of `trained` that are `last`, or its ancestors within its study."""
     sequences = set(ancestors(last.sequence))
     return [own for own in trained if _study_of(own) == study and own.sequence in sequences]

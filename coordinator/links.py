@@ -20,9 +20,7 @@ LINKS_FILE = "linked-runs.txt"
 
 def linked_runs(folder: Path) -> list[Path]:
     """Return the paths that a model or a run folder links to, whether or not they still exist."""
-    lines = _lines(folder)
-    paths = (Path.home() / line[2:] if line.startswith("~/") else folder / line for line in lines)
-    return list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
+    return list(dict.fromkeys(_path_of(line, folder) for line in _lines(folder)))
 
 
 def add_links(folder: Path, runs: Iterable[Path]) -> None:
@@ -47,7 +45,7 @@ def link_both_ways(run: Path, earlier_runs: Collection[Path]) -> None:
 
 
 def neighbours(folder: Path) -> list[Path]:
-    """Return the folder around `folder` and all that lies in it, where unlinked runs may be."""
+    """Return the parent of `folder` and the parent's children, where unlinked runs may be."""
     parent = folder.resolve().parent
     return [parent, *(Path(os.path.realpath(path)) for path in sorted(parent.glob("*")))]
 
@@ -67,21 +65,43 @@ def local_runs(paths: Iterable[Path]) -> list[RunFolder]:
 
 
 class RunFinder:
-    """Looks for checkpoints from the folders `near`, and then from each run that it finds."""
+    """Finds the runs that hold a checkpoint, from the folders `near` and each run found so far."""
 
     def __init__(self, near: Iterable[Path]) -> None:
         self._near = list(near)
 
     def runs_with(self, checkpoint: str) -> list[RunFolder]:
-        """Return the first linked run that has a checkpoint's manifest, or else each neighbour."""
+        """Return the runs with a checkpoint that the nearest folder links to, or else neighbours.
 
-        def having(paths: Iterable[Path]) -> list[RunFolder]:
-            return local_runs(p for p in paths if _is_readable(p / "registry/files" / checkpoint))
-
-        linked = having(path for folder in self._near for path in linked_runs(folder))
-        runs = linked[:1] or having(path for folder in self._near for path in neighbours(folder))
+        There are several if a run was copied and no link tells which copy the model came from.
+        """
+        linked = (_linked_runs_with(folder, checkpoint) for folder in self._near)
+        runs = next(filter(None, linked), None) or _runs_with(
+            (path for folder in self._near for path in neighbours(folder)), checkpoint
+        )
         self._near += [run.path for run in runs]
         return runs
+
+
+def _linked_runs_with(folder: Path, checkpoint: str) -> list[RunFolder]:
+    """Return a folder's linked runs that have a checkpoint, preferring those linked relatively.
+
+    If both folders were copied, a relative path leads to the copy and an absolute one back.
+    """
+    lines = _lines(folder)
+    relative = [line for line in lines if not line.startswith(("/", "~/"))]
+    return _runs_with((_path_of(line, folder) for line in relative), checkpoint) or _runs_with(
+        linked_runs(folder), checkpoint
+    )
+
+
+def _runs_with(paths: Iterable[Path], checkpoint: str) -> list[RunFolder]:
+    return local_runs(path for path in paths if _is_readable(path / "registry/files" / checkpoint))
+
+
+def _path_of(line: str, folder: Path) -> Path:
+    path = Path.home() / line[2:] if line.startswith("~/") else folder / line
+    return Path(os.path.realpath(path))
 
 
 def _is_readable(path: Path) -> bool:

@@ -84,7 +84,7 @@ class StudyOperator:
         Nothing is changed. `study` may be None if there is only one.
         """
         request = withdrawal_request(study, clinic, inherited)
-        return preview(self._histories(), request, self._run if self._is_at_the_run else None)
+        return preview(self._histories(), request, self._run if self._holds_registry else None)
 
     def ledger(self) -> list[LedgerEntry]:
         """Return the ledger's entries, once their hashes check. `audit_verify` checks the rest."""
@@ -98,13 +98,13 @@ class StudyOperator:
         return [LedgerEntry.model_validate_json(row.entry) for row in rows]
 
     @property
-    def _is_at_the_run(self) -> bool:
+    def _holds_registry(self) -> bool:
         """Whether the folder holds the registry, and not just a member's key."""
         return self._run.is_simulation or self._run.settings_file.exists()
 
     def _histories(self) -> list[History]:
         """Return every study's history, from the folder or else from the coordinator's ledger."""
-        if self._is_at_the_run:
+        if self._holds_registry:
             return self._run.histories()
         with connect(self._run.path) as client:
 

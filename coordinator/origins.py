@@ -1,4 +1,4 @@
-"""Traces a model back through the studies that it descends from, in any run folder at hand."""
+"""Traces a model back through the studies that it descends from, in any run folder it finds."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -19,9 +19,9 @@ class Origins:
     """The checkpoints of earlier studies that a genesis descends from, nearest first."""
 
     found: list[tuple[Source, Path | None]] = field(default_factory=list)
-    """Each with the run folder that has it, or None if the genesis's own registry does."""
+    """Each checkpoint with its run folder, which is None for the genesis's own registry."""
     missing: list[str] = field(default_factory=list)
-    """The ids of those that no ledger at hand has."""
+    """The ids of the checkpoints that were not found in any ledger."""
 
     @property
     def sources(self) -> list[Source]:
@@ -35,15 +35,17 @@ class Origins:
 
     @property
     def withdrawal(self) -> str | None:
-        """Why the genesis is withdrawn, or None if no ledger at hand says that it is."""
+        """Why the genesis is withdrawn, or None if no ledger that was found says so."""
         return next((source.withdrawal for source, _ in self.found if source.withdrawal), None)
 
     def warnings(self, study: str, folder: Path) -> list[str]:
         """Say what could not be checked for a study, whose run or model is in `folder`."""
         return [
             f"The study '{study}' descends from the checkpoint {short_id(checkpoint)}, whose run "
-            "folder was not found or cannot be read. Whether a clinic has withdrawn from it could "
-            f"not be checked. If you have that folder, add its path to {folder / LINKS_FILE}."
+            "folder was not found, cannot be read, or keeps its ledger in PostgreSQL. Whether a "
+            "clinic has withdrawn from it could not be checked. If that folder was moved, add its "
+            f"path to {folder / LINKS_FILE}. Or check with `sponge audit verify EARLIER_RUN "
+            "--model MODEL`."
             for checkpoint in self.missing
         ]
 
@@ -55,8 +57,12 @@ def trace(
     origins, finder = Origins(), RunFinder(near)
     wanted = list(inherits.checkpoints) if inherits else []
     for checkpoint in wanted:
-        at_home = find_source(own, checkpoint)
-        found = [(at_home, None)] if at_home else _find(finder.runs_with(checkpoint), checkpoint)
+        in_own_ledger = find_source(own, checkpoint)
+        found = (
+            [(in_own_ledger, None)]
+            if in_own_ledger
+            else _find(finder.runs_with(checkpoint), checkpoint)
+        )
         origins.found.extend(found)
         if not found:
             origins.missing.append(checkpoint)

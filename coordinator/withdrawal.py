@@ -13,9 +13,9 @@ from pathlib import Path
 
 from coordinator.links import linked_runs, local_runs, neighbours
 from coordinator.mlflow_sync.targets import sync_mlflow
-from coordinator.origins import origins_of
+from coordinator.origins import Origins, origins_of
 from coordinator.planning.history import History
-from coordinator.planning.inheritance import find_source, with_stops
+from coordinator.planning.inheritance import with_stops, withdrawal_among
 from coordinator.planning.lookup import find_study
 from coordinator.registry.steering import arms_after
 from coordinator.report.writer import write_report
@@ -27,7 +27,7 @@ _log = logging.getLogger("sponge")
 
 
 @dataclass(frozen=True)
-class Loss:
+class AffectedStudy:
     """What a withdrawal takes from one study."""
 
     study: str
@@ -46,19 +46,19 @@ class Withdrawal:
     """All that a clinic's withdrawal takes with it. `losses` is empty for a repeated one."""
 
     clinic: str
-    losses: list[Loss]
+    losses: list[AffectedStudy]
     warnings: list[str]
     """What the withdrawal leaves in place, or cannot see."""
 
 
 def preview(histories: Collection[History], request: Steering, run: RunFolder | None) -> Withdrawal:
-    """Work out a withdrawal from a registry's studies. `run` is its folder, if that is at hand."""
+    """Work out a withdrawal from a registry's studies. `run` is its folder, if it is local."""
     before = {history.id: history for history in histories}
     after = with_stops(before | {arm.id: arm for arm in arms_after(histories, request)})
     losses = [_loss(before[s], after[s]) for s in before if before[s].plan != after[s].plan]
     for later, history, cause in _later_studies(run, after.values()) if run else ():
         losses.append(_loss(history, history.stopped_because(cause), later.path))
-    warnings = []
+    warnings = list(_unreached_studies(run, after.values())) if run else []
     if any(loss.checkpoints for loss in losses):
         warnings.append(
             "A study that started from one of these checkpoints at another coordinator, or in a "
@@ -107,11 +107,12 @@ def follow_earlier_runs(run: RunFolder, about: Collection[History] | None = None
         _log.warning(warning)
 
 
-def _loss(before: History, after: History, folder: Path | None = None) -> Loss:
+def _loss(before: History, after: History, folder: Path | None = None) -> AffectedStudy:
     lost = (m.name for s, m in before.checkpoints.items() if s not in after.checkpoints)
     left = (task for task in after.plan.tasks() if task not in after.finished)
     trainings = sum(task.kind == "train" for task in left)
-    return Loss(before.name, tuple(lost), after.stopped != before.stopped, trainings, folder)
+    stops = after.stopped != before.stopped
+    return AffectedStudy(before.name, tuple(lost), stops, trainings, folder)
 
 
 def _later_studies(
@@ -119,17 +120,39 @@ def _later_studies(
 ) -> Iterator[tuple[RunFolder, History, str]]:
     """Yield each study in another folder that must stop if `run` has these `histories`, and why."""
     here = run.path.resolve()
-    for later in _related_runs(here):
+    for later, history, origins in _inheriting_studies(here):
+        # A checkpoint that is found only in another folder is of another run of the same study.
+        from_here = [source.checkpoint.id for source, folder in origins.found if folder == here]
+        if cause := withdrawal_among(histories, (*from_here, *origins.missing)):
+            yield later, history, cause
+
+
+def _unreached_studies(run: RunFolder, histories: Collection[History]) -> Iterator[str]:
+    """Warn of each later study that may hold what `histories` withdraw, and will not stop."""
+    here = run.path.resolve()
+    for later, history, origins in _inheriting_studies(here):
+        for source, folder in origins.found if here not in origins.folders else ():
+            if withdrawal_among(histories, [source.checkpoint.id]):
+                yield (
+                    f"The study '{history.name}' in {later.path} is not stopped: it descends from "
+                    f"a copy of {source}, in {folder or later.path}. Withdraw the clinic there too."
+                )
+                break
+    for path in linked_runs(here):
+        if (path / "run.json").is_file() and not local_runs([path]):
+            yield (
+                f"The linked run {path} cannot be read, or keeps its ledger in PostgreSQL. If it "
+                f"started from this run's model, `sponge study status {path}` stops that study."
+            )
+
+
+def _inheriting_studies(folder: Path) -> Iterator[tuple[RunFolder, History, Origins]]:
+    """Yield each study in a related run that started from a model and has not stopped."""
+    for later in _related_runs(folder):
         with suppress(OSError, RefusedError, RunError):  # An unreadable run cannot be used either.
             for history in later.histories():
-                if history.stopped or not history.genesis.inherits:
-                    continue
-                # A checkpoint that is found in another folder is of another run of the same study.
-                origins = origins_of(later, history)
-                ours = [source.checkpoint.id for source, folder in origins.found if folder == here]
-                sources = (find_source(histories, digest) for digest in (*ours, *origins.missing))
-                if causes := [s.withdrawal for s in sources if s and s.withdrawal]:
-                    yield later, history, causes[0]
+                if history.genesis.inherits and not history.stopped:
+                    yield later, history, origins_of(later, history)
 
 
 def _related_runs(folder: Path) -> list[RunFolder]:

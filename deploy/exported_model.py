@@ -15,6 +15,7 @@ from coordinator.audit.evidence import VerificationError
 from coordinator.audit.verify import ExportedModel, Provenance
 from coordinator.links import add_links
 from coordinator.origins import origins_of
+from coordinator.planning import head_choices
 from coordinator.planning.lookup import find_checkpoint
 from coordinator.registry.lineage import Checkpoint
 from coordinator.run_folder import RunFolder
@@ -50,7 +51,8 @@ def export(run: StrPath, ref: str, out: StrPath, *, study: str | None = None) ->
     follow_earlier_runs(folder, [folder.history(study)])
     arm, manifest = find_checkpoint(folder.histories(), folder.history(study).name, ref)
     model = model_files(manifest, folder.registry.files.get)
-    model = _add_clinic_choices(model, arm.best_heads(manifest), arm.calibrations(manifest))
+    best_heads = head_choices.best_heads(arm, manifest)
+    model = _add_clinic_choices(model, best_heads, head_choices.calibrations(arm, manifest))
     authority = folder.registry.state().authority
     _save(model, Path(out), manifest, arm.chain(manifest), authority, arm.status_of(manifest))
     add_links(Path(out), [folder.path, *origins_of(folder, arm).folders])

@@ -45,6 +45,8 @@ def train(
     }
     if any(note.is_model_labelled for note in (*train_notes, *dev_notes)):
         changes["model_labelled"] = with_model_labels(parent, job.clinic)
+    if parent.format_version > 1:
+        changes["pool"] = notes.pool
     training = Training(
         manifest=parent.model_copy(update=changes),
         losses=disclosure.coarse_losses(summary.losses, counts, privacy),

@@ -14,7 +14,7 @@ from clinic_node.jobs.node import DataSizes
 from clinic_node.notes import ClinicNotes, read_file
 from clinic_node.overlap import overlap_warnings
 from clinic_node.pilot.folder import NodeFolder
-from clinic_node.pilot.ledger_view import LedgerView, unrecorded_warning
+from clinic_node.pilot.ledger_view import TOO_OLD_TO_LIST, LedgerView, unrecorded_warning
 from clinic_node.privacy.approval import reason_not_to_train
 from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError, TransportError
@@ -98,12 +98,14 @@ class NodeChecks:
         self.studies = [study for study in offered if self.settings.accepts(study.name)]
         yield self._check_studies([study.name for study in offered])
         try:
-            self._ask_for_checkpoints(client)
+            yield from self._ask_for_checkpoints(client)
         except (RefusedError, TransportError, OSError) as error:
             yield Notice("ledger", True, f"It could not be compared with the record. {error}")
 
-    def _ask_for_checkpoints(self, client: Client) -> None:
-        if (checkpoints := list_checkpoints(client)) is not None:
+    def _ask_for_checkpoints(self, client: Client) -> Iterator[Notice]:
+        if (checkpoints := list_checkpoints(client)) is None:
+            yield Notice("ledger", True, f"{TOO_OLD_TO_LIST} Ask the operator about withdrawals.")
+        else:
             LedgerView.of(checkpoints).save(self.folder.state)
         for study in self.studies:
             reply = client.stub.Describe(wire.CheckpointQuery(study=study.name, ref="latest"))

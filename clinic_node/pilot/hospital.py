@@ -158,12 +158,13 @@ class HospitalNode:
         checkpoint that it lacks is always listed, with `recorded` false.
         """
         self._folder.require_node()
+        lookup = Lookup.typed(note, patient)
         view = self._ask_ledger(
             "If this folder is an older copy, or a new one, its record may lack checkpoints, and "
             "which notes and patients went into those is unknown."
         )
         self._warn_of_withdrawals(view)
-        uses, lookup = NoteUses(self._folder, view, ref), Lookup(note, patient)
+        uses = NoteUses(self._folder, view, ref)
         for warning in uses.warnings(lookup):
             _log.warning(warning)
         return uses.find(lookup)

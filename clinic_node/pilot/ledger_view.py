@@ -57,13 +57,15 @@ class LedgerView(Record):
         return sorted(lacking, key=attrgetter("time"))
 
     def withdrawal_warnings(self, state: NodeState) -> Iterator[str]:
-        """Yield a warning for each study with withdrawn checkpoints, with the node's part in it."""
+        """Yield a warning for each study's withdrawn checkpoints, with the node's use of them."""
         withdrawn = [listed for listed in self.checkpoints if listed.status == "withdrawn"]
         by_study = attrgetter("study_name")
         for study, group in groupby(sorted(withdrawn, key=by_study), by_study):
             listed = list(group)
             sentences = [f"Withdrawn from the study '{study}': {_names(listed)}."]
-            yield " ".join([*sentences, *_part_in(listed, state), "Stop using any copy of them."])
+            yield " ".join(
+                [*sentences, *_uses_at_node(listed, state), "Stop using any copy of them."]
+            )
 
 
 def unrecorded_warning(unrecorded: Collection[ListedCheckpoint]) -> str:
@@ -86,14 +88,14 @@ def learn_ledger(folder: NodeFolder, checkpoints: Sequence[ListedCheckpoint]) ->
     view.save(folder.state)
 
 
-def _part_in(withdrawn: Sequence[ListedCheckpoint], state: NodeState) -> Iterator[str]:
+def _uses_at_node(withdrawn: Sequence[ListedCheckpoint], state: NodeState) -> Iterator[str]:
     """Yield a sentence for each way in which the node has used any of these checkpoints."""
     trained, seen = state.trained_ids(), state.seen_checkpoints()
     own = [listed for listed in withdrawn if listed.own or listed.id in trained]
     if own:
         yield f"This clinic trained {_names(own)}."
-    if held := [listed for listed in withdrawn if listed.id in seen and listed not in own]:
-        yield f"The node has downloaded {_names(held)}."
+    if downloaded := [listed for listed in withdrawn if listed.id in seen and listed not in own]:
+        yield f"The node has downloaded {_names(downloaded)}."
     names = {listed.id: listed.name for listed in withdrawn}
     for export in state.exports():
         if name := names.get(export.checkpoint.id):

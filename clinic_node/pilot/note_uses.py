@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from clinic_node.pilot.folder import NodeFolder
 from clinic_node.pilot.ledger_view import LedgerView, unrecorded_warning
 from clinic_node.records import TrainingRecord, UsedNote
 from clinic_node.state import find_checkpoint
+from protocol.errors import RefusedError
 from protocol.records import short_id
 from protocol.rpc.listing import ListedCheckpoint
 
@@ -36,6 +37,18 @@ class Lookup(NamedTuple):
 
     note: str | None
     patient: str | None
+
+    @classmethod
+    def typed(cls, note: str | None, patient: str | None) -> Self:
+        """Return the lookup of ids as a user typed them. The file's ids are stripped as well."""
+        if any(id_ is not None and not id_.strip() for id_ in (note, patient)):
+            raise RefusedError("--note or --patient is empty. Give an id, or leave the option out.")
+        return cls(note and note.strip(), patient and patient.strip())
+
+    def resembles(self, used: UsedNote) -> bool:
+        """Return whether a note would fit if case and leading zeros did not count."""
+        pairs = ((self.note, used.id), (self.patient, used.patient_id or ""))
+        return all(wanted is None or _loose(wanted) == _loose(id_) for wanted, id_ in pairs)
 
     def fits(self, used: UsedNote) -> bool:
         """Return whether this is a note that is looked for."""
@@ -67,6 +80,23 @@ class NoteUses:
         """Yield each way in which a note may have shaped a checkpoint that `find` does not show."""
         if self._unrecorded:
             yield unrecorded_warning(self._unrecorded)
+        alike = [
+            training
+            for training in self._trainings
+            if any(lookup.resembles(note) and not lookup.fits(note) for note in training.notes)
+        ]
+        if alike:
+            yield (
+                "An id that differs only in case or leading zeros is among the notes of "
+                f"{_names(alike)}. Ids are compared exactly: leave the option out to list them all."
+            )
+        numbered = [t for t in self._trainings if _looks_numbered(t.notes)]
+        if lookup.note is not None and numbered:
+            yield (
+                f"The notes of {_names(numbered)} are numbered. If their file had no ids, these "
+                "are its rows as they were then, and the file's rows may since have moved. The "
+                "`text_sha256` in --json identifies a note by its text."
+            )
         if lookup.patient is not None:
             unnamed = [t for t in self._trainings if not all(n.patient_id for n in t.notes)]
             if unnamed:
@@ -76,15 +106,15 @@ class NoteUses:
                 )
         if any(lookup) and (tuned := [t for t in self._trainings if self._in_dev(t, lookup)]):
             yield (
-                f"That is in the dev split, which was not trained on but served to calibrate or "
-                f"stop the training of {_names(tuned)}."
+                "A note with that id is in the dev split, which was not trained on but served to "
+                f"calibrate or stop the training of {_names(tuned)}."
             )
 
     def _uses(self, training: TrainingRecord, lookup: Lookup, sent: set[str]) -> list[NoteUse]:
         child = training.checkpoint
         status, job = self._statuses.get(child.id), child.job and child.job.id
         has_left = self._folder.settings.simulated or bool(status) or job in sent
-        about = (child.id, child.name, _in_words(training.time), has_left)
+        about = (child.id, child.name, _timestamp(training.time), has_left)
         notes = filter(lookup.fits, training.notes)
         return [NoteUse(*about, n.id, n.patient_id, n.text_sha256, status) for n in notes]
 
@@ -97,11 +127,20 @@ class NoteUses:
 
 
 def _unknown_use(listed: ListedCheckpoint) -> NoteUse:
-    about = (listed.id, listed.name, _in_words(listed.time), True)
+    about = (listed.id, listed.name, _timestamp(listed.time), True)
     return NoteUse(*about, "", None, "", listed.status, recorded=False)
 
 
-def _in_words(time: datetime) -> str:
+def _loose(id_: str) -> str:
+    return id_.casefold().lstrip("0")
+
+
+def _looks_numbered(notes: Sequence[UsedNote]) -> bool:
+    """Return whether these training notes' ids could be the row numbers of their file."""
+    return all(note.id.isdecimal() and len(note.id) <= len(str(len(notes))) + 1 for note in notes)
+
+
+def _timestamp(time: datetime) -> str:
     return time.isoformat(timespec="seconds")
 
 

@@ -1,4 +1,4 @@
-"""The running node's last check before a result leaves: are its notes still as they were?"""
+"""Checks, just before a result is sent, that the notes behind it have not changed."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""Where a hospital sees its waiting results and decides on them. Only what it saw is released."""
+"""Shows a hospital its waiting results, and releases only those that it has been shown."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -65,7 +65,7 @@ class WaitingResults:
         pending = self._find(job)
         change = self._watch.change(pending.result)
         if reason := self._outbox.shown(pending).reason_to_withhold(pending, change):
-            raise RefusedError(f"{self._not_released(pending, reason)} {self._see_it()}")
+            raise RefusedError(f"{self._not_released(pending, reason)} {self._review_hint()}")
         return self._release(pending, change, by)
 
     def release_all(self, by: str | None, display: Display) -> list[Review]:
@@ -79,7 +79,7 @@ class WaitingResults:
             if self._review(pending, change).verdict:
                 continue
             if change:
-                fix = f"To send it even so, release it by its id. {self._see_it()}"
+                fix = f"To send it even so, release it by its id. {self._review_hint()}"
                 _log.warning(self._not_released(pending, f"{change.sentence} {fix}"))
             elif reason := shown.reason_to_withhold(pending, None, login_name()):
                 _log.warning(self._not_released(pending, reason))
@@ -87,7 +87,9 @@ class WaitingResults:
             else:
                 released.append(self._release(pending, None, by))
         if unseen and released:
-            _log.warning("Results that still wait to be seen: %d. %s", len(unseen), self._see_it())
+            _log.warning(
+                "Results that still wait to be seen: %d. %s", len(unseen), self._review_hint()
+            )
         elif unseen:
             self._show(unseen, display)
             _log.warning("Nothing was released. To release the results above, run this again.")
@@ -151,5 +153,5 @@ class WaitingResults:
     def _not_released(self, pending: PendingRelease, reason: str) -> str:
         return f"Job {short_id(pending.job)} ({pending.title}) was not released. {reason}"
 
-    def _see_it(self) -> str:
+    def _review_hint(self) -> str:
         return f"Run `sponge node review {self._folder.path}` first."

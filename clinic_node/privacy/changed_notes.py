@@ -26,7 +26,7 @@ AnyNote = TypeVar("AnyNote", bound=UsedNote)
 
 
 class NoteChange(NamedTuple):
-    """How a result's notes have changed. The `digest` tells this change from any other."""
+    """A change in a result's notes: a `sentence` for the user, and a `digest` to identify it."""
 
     sentence: str
     digest: str

@@ -17,7 +17,7 @@ from coordinator.audit.evidence import Snapshot, VerificationError
 from coordinator.audit.signatures import TrustAnchors
 from coordinator.audit.verify import Verification, verify
 from coordinator.audit.withdrawals import Withdrawals
-from coordinator.planning.history import FinishedJob
+from coordinator.planning.events import FinishedJob
 from coordinator.registry.ledger import LONGEST_RECORD, LedgerRow
 from protocol.checkpoints.manifest import FileRef, Manifest
 from protocol.errors import RefusedError, RunError
@@ -41,7 +41,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Unicod
 _ROW = TypeAdapter(LedgerRow, config=ConfigDict(strict=True))
 
 
-class _Made(NamedTuple):
+class _CheckpointFiles(NamedTuple):
     """A checkpoint's entry and sequence, and those of its files that its parent lacks."""
 
     entry: LedgerEntry
@@ -81,16 +81,17 @@ def _write_ledger(
     def read_manifest(digest: str) -> Manifest:
         return Manifest.parse(b"".join(fetch(digest)), f"The manifest {digest}")
 
-    count, made, withdrawals = 0, list[_Made](), Withdrawals(read_manifest)
+    count, made, withdrawals = 0, list[_CheckpointFiles](), Withdrawals(read_manifest)
     for row in rows:
         stream.write(json.dumps(row._asdict(), ensure_ascii=False).encode() + b"\n")
         count += 1
-        if not (entry := withdrawals.note(row)):
+        if not (entry := withdrawals.add(row)):
             continue
         if entry.event == "study":
-            made.append(_Made(entry, (), read_manifest(entry.checkpoint).files))
+            made.append(_CheckpointFiles(entry, (), read_manifest(entry.checkpoint).files))
         elif child := _child_in(entry, row):
-            made.append(_Made(entry, child.sequence, (child.inputs, child.heads[-1].file)))
+            changed = (child.inputs, child.heads[-1].file)
+            made.append(_CheckpointFiles(entry, child.sequence, changed))
 
     digests = []
     for entry, sequence, new_files in made:

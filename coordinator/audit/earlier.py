@@ -1,4 +1,4 @@
-"""Checks the earlier studies that a genesis descends from, in the other ledgers at hand.
+"""Checks the earlier studies that a genesis descends from, in the ledgers that hold them.
 
 Each of those ledgers is verified in full before anything that it says is believed.
 """
@@ -17,8 +17,8 @@ from protocol.errors import RefusedError
 from protocol.records import short_id
 
 
-class Findings(NamedTuple):
-    """Why a model is withdrawn, if a ledger shows that, and what is left unproven."""
+class InheritanceCheck(NamedTuple):
+    """The result of checking earlier studies: the cause of any withdrawal, and warnings."""
 
     withdrawal: str | None
     warnings: list[str]
@@ -30,33 +30,33 @@ class EarlierLedgers:
     def __init__(
         self, given: Mapping[Path, Evidence] | None = None, near: Sequence[Path] = ()
     ) -> None:
-        self._evidence = given or {}
+        self._unverified = given or {}
         self._finder = RunFinder(near)
         self._given: dict[Path, LedgerVerifier] = {}
         self._found: dict[Path, LedgerVerifier] = {}
 
     def verify_given(self) -> None:
         """Verify the ledgers that the auditor named. Unlike one that is found, each must pass."""
-        for path, evidence in self._evidence.items():
+        for path, evidence in self._unverified.items():
             try:
                 self._given[path] = _verified(evidence)
             except VerificationError as error:
                 raise VerificationError(f"{path} does not verify. {error}") from None
 
     def withdrawal_of(self, model: Manifest) -> str | None:
-        """Return why a model is withdrawn, if its own run or an earlier one is at hand to say."""
+        """Return why a model is withdrawn, if its own run or an earlier one shows that."""
         for _, ledger in self._ledgers_with(model.id):
             if cause := ledger.withdrawals.cause_by_id(model.id):
                 return cause
         return self.check(model.inherits).withdrawal if model.inherits else None
 
-    def check(self, inherits: Inheritance, own: LedgerVerifier | None = None) -> Findings:
+    def check(self, inherits: Inheritance, own: LedgerVerifier | None = None) -> InheritanceCheck:
         """Follow all that a genesis descends from, beyond the audited ledger `own`."""
         wanted, causes, warnings = list(inherits.checkpoints), [], []
         for checkpoint in wanted:
-            at_home = own and own.withdrawals.manifest(checkpoint)
-            manifests = [at_home] if at_home else []
-            for path, ledger in () if at_home else self._ledgers_with(checkpoint):
+            in_own_ledger = own and own.withdrawals.manifest(checkpoint)
+            manifests = [in_own_ledger] if in_own_ledger else []
+            for path, ledger in () if in_own_ledger else self._ledgers_with(checkpoint):
                 if manifest := ledger.withdrawals.manifest(checkpoint):
                     manifests.append(manifest)
                     causes.append(ledger.withdrawals.inherited_cause(checkpoint))
@@ -66,7 +66,7 @@ class EarlierLedgers:
                     )
             if not manifests:
                 warnings.append(
-                    f"The earlier checkpoint {short_id(checkpoint)} is in no ledger at hand that "
+                    f"The earlier checkpoint {short_id(checkpoint)} was found in no ledger that "
                     "verifies. Who shaped it, and whether it was withdrawn, could not be checked. "
                     "Give its run folder or bundle as --earlier."
                 )
@@ -77,7 +77,7 @@ class EarlierLedgers:
                 )
             elif further := manifests[0].inherits:
                 wanted += [earlier for earlier in further.checkpoints if earlier not in wanted]
-        return Findings(next(filter(None, causes), None), warnings)
+        return InheritanceCheck(next(filter(None, causes), None), warnings)
 
     def _ledgers_with(self, checkpoint: str) -> Iterator[tuple[Path, LedgerVerifier]]:
         given = [(p, v) for p, v in self._given.items() if v.withdrawals.manifest(checkpoint)]

@@ -24,7 +24,7 @@ from operator import attrgetter
 from coordinator.audit.evidence import Evidence, VerificationError, file_fault, is_mean
 from coordinator.audit.signatures import SignatureVerifier, TrustAnchors
 from coordinator.audit.withdrawals import Withdrawals
-from coordinator.planning.history import FinishedJob
+from coordinator.planning.events import FinishedJob
 from coordinator.registry import ledger
 from coordinator.registry.acceptance import genesis_fault
 from coordinator.registry.ledger import Adoption, AuthorityRecord, LedgerRow, Membership
@@ -83,7 +83,7 @@ class LedgerVerifier:
         """Verify the whole ledger, and raise `VerificationError` at the first fault."""
         self.signatures.check_receipts()
         for row in self.evidence.rows():  # Looks ahead, since withdrawn weights may be deleted.
-            self.withdrawals.note(row)
+            self.withdrawals.add(row)
         previous = None
         for row in self.evidence.rows():
             where = f"Entry {self.entries + 1}"

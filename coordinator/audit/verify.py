@@ -7,7 +7,7 @@ signed ancestry is checked as a node would, by `protocol/signing/chain.py`.
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from coordinator.audit.earlier import EarlierLedgers, Findings
+from coordinator.audit.earlier import EarlierLedgers, InheritanceCheck
 from coordinator.audit.evidence import Evidence, VerificationError
 from coordinator.audit.ledger_verifier import LedgerVerifier, VerifiedStudy
 from coordinator.audit.signatures import TrustAnchors
@@ -93,6 +93,9 @@ def verify(
     cause = verifier.withdrawals.cause(study.id, manifest.sequence) or stops.get(study.id)
     status = "withdrawn" if cause else checkpoint_status(manifest.sequence, set(), study.held)
     checkpoint = Checkpoint.of(manifest, status)
+    if not cause and evidence.snapshot and (since := earlier.withdrawal_of(manifest)):
+        stale = f"The bundle is out of date. By the model's run, it is withdrawn: {since}."
+        verification = replace(verification, warnings=[stale, *verification.warnings])
     return _with_model(replace(verification, study=study.definition.name), checkpoint, cause)
 
 
@@ -116,7 +119,10 @@ def verify_exported_model(
             keys = signers.setdefault(step.manifest.clinic, [])
             if step.signature and step.signature.signer not in keys:
                 keys.append(step.signature.signer)
-    gaps = ["Only its run or a bundle can show whether it was held or withdrawn since."]
+    gaps = [
+        "Only its run or a bundle can show whether it was held or withdrawn since. Check with "
+        "`sponge audit verify RUN --model MODEL`."
+    ]
     if inherits := manifest.inherits:
         gaps.append(
             f"Its chain begins at a genesis that was grown from {short_id(inherits.checkpoint)} of "
@@ -140,11 +146,15 @@ def verify_exported_model(
 def _check_inheritance(
     verifier: LedgerVerifier, earlier: EarlierLedgers
 ) -> tuple[dict[str, str], list[str]]:
-    """Return why each study has stopped that has, by id, and what to warn of earlier studies."""
+    """Return the cause for each stopped study, by id, and the warnings about earlier studies."""
     stops, warnings = {}, []
     for study in verifier.studies.values():
-        found = earlier.check(study.inherits, verifier) if study.inherits else Findings(None, [])
-        if cause := verifier.withdrawals.stop(study.id) or found.withdrawal:
+        found = (
+            earlier.check(study.inherits, verifier)
+            if study.inherits
+            else InheritanceCheck(None, [])
+        )
+        if cause := verifier.withdrawals.stop_cause(study.id) or found.withdrawal:
             stops[study.id] = cause
             name = study.definition.name
             warnings.append(f"All checkpoints of the study '{name}' are withdrawn: {cause}.")

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from coordinator.planning.history import FinishedJob, History
+from coordinator.planning.events import FinishedJob
+from coordinator.planning.history import History
 from protocol.checkpoints.manifest import Manifest
 from protocol.jobs.results import Evaluation, Score, Training
 from protocol.signing.signatures import Release

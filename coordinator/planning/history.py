@@ -4,16 +4,15 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
+from coordinator.planning.events import FinishedJob, LedgerEvent
 from coordinator.planning.planner import Plan, StoredCheckpoint, Task, ready_jobs
 from protocol.checkpoints.manifest import Manifest
 from protocol.errors import RefusedError, suggestion
 from protocol.jobs.offer import JobOffer
-from protocol.jobs.results import Calibration, Evaluation, Result, Score, Training
-from protocol.records import Record
+from protocol.jobs.results import Evaluation, Score, Training
 from protocol.signing.chain import SignedCheckpoint
-from protocol.signing.ledger import LedgerEntry, Receipt
 from protocol.signing.signatures import Release
 from protocol.study.job import Job
 from protocol.study.schedule import POOL
@@ -22,24 +21,6 @@ from protocol.study.study import Amendment, Submission
 
 CheckpointStatus = Literal["accepted", "unjudged", "held", "withdrawn"]
 START_AGAIN = "Start a new study from a checkpoint that is not withdrawn."
-
-
-class FinishedJob(Record):
-    """The ledger's record of a job, its result, and the bytes that the clinic pulled and pushed."""
-
-    format_version: Literal[1] = 1
-    job: Job
-    result: Result
-    pulled: int
-    pushed: int
-
-
-class LedgerEvent(NamedTuple):
-    """A ledger entry with its parsed record, and its receipt unless the entry is unsigned."""
-
-    entry: LedgerEntry
-    receipt: Receipt | None
-    record: Record
 
 
 @dataclass(frozen=True)
@@ -256,9 +237,12 @@ class History:
 
     def withdrawn_with(self, checkpoint: Manifest) -> str | None:
         """Return a clinic that trained the checkpoint in this study and has withdrawn, if any."""
-        return min(
-            self.plan.withdrawn.intersection(contributors(checkpoint.sequence)), default=None
-        )
+        trainers = contributors(checkpoint.sequence)
+        withdrawn = self.plan.withdrawn.intersection(trainers)
+        if withdrawn and self.plan.pooled:
+            withdrawn = self.plan.withdrawn.intersection(self.submission.study.trainers)
+            return min(withdrawn - {POOL}, default=POOL)
+        return min(withdrawn, default=None)
 
     def checkpoint_with_id(self, checkpoint: str) -> Manifest | None:
         """Return the study's checkpoint with this whole id, withdrawn or not, if it has one."""
@@ -351,23 +335,6 @@ class History:
         """Return a checkpoint's test score at a clinic, with the head that did best on dev."""
         evaluation = checkpoint and self.evaluations.get((checkpoint.id, clinic))
         return evaluation.best_score("test") if evaluation else None
-
-    def best_heads(self, checkpoint: Manifest) -> dict[str, str | None]:
-        """Return the head that did best on each clinic's dev notes. None stands for Hydra."""
-        newest = checkpoint.heads[-1].name
-        return {
-            clinic: {"own": clinic, "newest": newest, "hydra": None}[evaluation.best]
-            for clinic, evaluation in self._evaluations_of(checkpoint.id)
-        }
-
-    def calibrations(self, checkpoint: Manifest) -> dict[str, Calibration]:
-        """Return each clinic's calibration of the head that did best on its dev notes."""
-        evaluations = self._evaluations_of(checkpoint.id)
-        return {clinic: e.calibration for clinic, e in evaluations if e.calibration}
-
-    def _evaluations_of(self, checkpoint: str) -> list[tuple[str, Evaluation]]:
-        clinics = (clinic for clinic in self.clinics if (checkpoint, clinic) in self.evaluations)
-        return [(clinic, self.evaluations[checkpoint, clinic]) for clinic in clinics]
 
 
 def checkpoint_status(

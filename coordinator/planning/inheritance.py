@@ -5,7 +5,7 @@ taught it. If that model is withdrawn, nothing of the later study can be kept or
 the later study *stops*, and all of its checkpoints are withdrawn too.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from coordinator.planning.history import History
@@ -46,9 +46,12 @@ def inherited_withdrawal(
     histories: Collection[History], inherits: Inheritance | None
 ) -> str | None:
     """Return why a genesis that `inherits` this is withdrawn, as far as `histories` show it."""
-    sources = (
-        (find_source(histories, earlier) for earlier in inherits.checkpoints) if inherits else ()
-    )
+    return withdrawal_among(histories, inherits.checkpoints) if inherits else None
+
+
+def withdrawal_among(histories: Collection[History], checkpoints: Iterable[str]) -> str | None:
+    """Return why no study can descend from these checkpoints, if `histories` withdraw any."""
+    sources = (find_source(histories, checkpoint) for checkpoint in checkpoints)
     return next((source.withdrawal for source in sources if source and source.withdrawal), None)
 
 

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, Table, func, insert, select
 
-from coordinator.planning.history import FinishedJob, History
+from coordinator.planning.events import FinishedJob
+from coordinator.planning.history import History
 from coordinator.registry.database import AMENDMENTS, CHECKPOINTS, JOBS, LEDGER, STATEMENTS, STUDIES
 from protocol.checkpoints.manifest import Manifest
 from protocol.jobs.results import trained_checkpoint

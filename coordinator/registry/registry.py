@@ -14,7 +14,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from coordinator.planning.history import START_AGAIN, FinishedJob, History
+from coordinator.planning.events import FinishedJob
+from coordinator.planning.history import START_AGAIN, History
 from coordinator.planning.inheritance import find_source, inherited_withdrawal, with_stops
 from coordinator.planning.judging import judgements_due
 from coordinator.registry.acceptance import StagedFiles, require_acceptable, require_sound_genesis

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from cryptography import x509
 from sqlalchemy import Connection
 
-from coordinator.planning.history import FinishedJob, History, LedgerEvent
+from coordinator.planning.events import FinishedJob, LedgerEvent
+from coordinator.planning.history import History
 from coordinator.planning.inheritance import with_stops
 from coordinator.registry import ledger
 from coordinator.registry.database import Database

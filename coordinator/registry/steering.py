@@ -89,6 +89,8 @@ def _reaches_genesis(history: History, request: Steering) -> bool:
     It is if the request names the genesis, or if the clinic has no other part in the study.
     """
     is_inherited = request.clinic in history.genesis.contributors
+    if request.ref == _GENESIS and POOL in history.genesis.contributors:
+        return True  # A pooled checkpoint of format 1 does not name its clinics.
     if request.ref == _GENESIS and not is_inherited:
         raise RefusedError(
             f"The study '{history.name}' inherits nothing from clinic '{request.clinic}'. Leave "

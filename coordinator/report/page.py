@@ -13,6 +13,7 @@ from coordinator.planning.history import History
 from coordinator.report import charts
 from coordinator.report.charts import lineage_graph
 from coordinator.report.gains import fleet_checkpoint, gains
+from coordinator.report.overlap import Overlap
 from coordinator.report.tables.catalogue import HEAD_CHOICE_NAMES
 from coordinator.report.tables.table import Table
 from protocol.checkpoints.manifest import Manifest
@@ -23,7 +24,9 @@ _Figures = Iterator[tuple[str, str, Figure]]
 """Figures, each after its name in the template and its description for screen readers."""
 
 
-def report_html(arms: Sequence[History], tables: Sequence[Table], origins: Origins) -> bytes:
+def report_html(
+    arms: Sequence[History], tables: Sequence[Table], origins: Origins, overlap: Overlap
+) -> bytes:
     """Render a study's report. The tables cover all its arms, and everything else the first."""
     history, tables = arms[0], [table for table in tables if table.rows]
     with charts.report_style():
@@ -46,6 +49,7 @@ def report_html(arms: Sequence[History], tables: Sequence[Table], origins: Origi
         tables=tables,
         figures=figures,
         origins=origins,
+        overlap=overlap,
     )
     return page.encode()
 

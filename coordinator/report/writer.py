@@ -7,6 +7,7 @@ from pathlib import Path
 from coordinator.origins import origins_of
 from coordinator.planning.history import History
 from coordinator.planning.lookup import all_arms_of
+from coordinator.report.overlap import Overlap
 from coordinator.run_folder import RunFolder
 from protocol.files import write_atomically
 
@@ -25,7 +26,7 @@ def write_report(run: RunFolder, history: History) -> Path:
     if run.settings_file.exists():
         folders.append(run.path / "studies" / arms[0].submission.study.slug)
     tables = tables_of(arms)
-    page = report_html(arms, tables, origins_of(run, arms[0]))
+    page = report_html(arms, tables, origins_of(run, arms[0]), Overlap.load(run))
     files = {run.results.name: results_json(arms), run.report.name: page}
     for folder in folders:
         for table in tables:

@@ -9,6 +9,7 @@ from itertools import chain
 from grpc import ServicerContext as Context
 from pydantic import ValidationError
 
+from coordinator.planning import head_choices
 from coordinator.planning.history import History
 from coordinator.planning.lookup import arms_named_by, find_checkpoint, find_study
 from coordinator.registry.steering import steer
@@ -74,7 +75,7 @@ class Service(CoordinatorServicer):
         history, manifest = find_checkpoint(studies, request.study, request.ref)
         best_heads = {
             clinic: head or ""
-            for clinic, head in history.best_heads(manifest).items()
+            for clinic, head in head_choices.best_heads(history, manifest).items()
             if caller.role != "node" or clinic == caller.name
         }
         return wire.Checkpoint(
@@ -83,7 +84,7 @@ class Service(CoordinatorServicer):
             best_heads=best_heads,
             calibrations={
                 clinic: calibration.canonical()
-                for clinic, calibration in history.calibrations(manifest).items()
+                for clinic, calibration in head_choices.calibrations(history, manifest).items()
                 if clinic in best_heads
             },
             status=history.status_of(manifest),

@@ -1,5 +1,6 @@
 """The `ClinicNode` class: what a hospital does with its node, from Python."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from protocol.checkpoints.manifest import Manifest
 from protocol.files import StrPath
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.listing import ListedCheckpoint
+from protocol.study.schedule import POOL
 
 if TYPE_CHECKING:
     from coordinator.registry.lineage import Checkpoint
@@ -41,8 +43,16 @@ class ClinicNode(HospitalNode):
         if not self._folder.settings.simulated:
             return super()._list_checkpoints()
         from coordinator.run_folder import RunFolder
+        from coordinator.withdrawal import follow_earlier_runs
 
         path = self._folder.path.resolve()
+        follow_earlier_runs(run := RunFolder(path.parent.parent), about=())
+        pooling = (history.submission.study for history in run.histories() if history.plan.pooled)
+        if path.name != POOL and any(path.name in study.trainers for study in pooling):
+            logging.getLogger("sponge").warning(
+                "This clinic's notes were also pooled. The node %s has the record of that.",
+                path.with_name(POOL),
+            )
         return [
             ListedCheckpoint(
                 id=checkpoint,
@@ -53,6 +63,6 @@ class ClinicNode(HospitalNode):
                 own=manifest.clinic == path.name,
                 time=history.times[checkpoint],
             )
-            for history in RunFolder(path.parent.parent).histories()
+            for history in run.histories()
             for manifest, checkpoint, _ in history.stored.values()
         ]

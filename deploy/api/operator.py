@@ -59,7 +59,7 @@ class Operator(StudyOperator):
                     )
             for warning in file.warnings(origins):
                 logging.getLogger("sponge").warning(warning)
-            if self._is_at_the_run:
+            if self._holds_registry:
                 link_both_ways(self._run.path, origins.folders)
             for arm in arms:
                 if arm.name not in submitted:
@@ -98,17 +98,17 @@ class Operator(StudyOperator):
         from deploy.exported_model import download_model
 
         with connect(self._run.path) as client:
-            if self._is_at_the_run:
+            if self._holds_registry:
                 follow_earlier_runs(self._run, [self._run.history(study)])
             checkpoint = download_model(client, study, ref, Path(out))
-        if self._is_at_the_run:
+        if self._holds_registry:
             add_links(Path(out), [self._run.path])
         return checkpoint
 
     def _replan(self, steering: Steering, engine: str, progress: Progress) -> StudyStatus:
         if not self._run.is_simulation:
             status = self._steer(steering)
-            if steering.action == "withdraw" and self._is_at_the_run:
+            if steering.action == "withdraw" and self._holds_registry:
                 stop_later_runs(self._run)
             return status
         from deploy.simulation.launch import steer_simulation

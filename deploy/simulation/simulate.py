@@ -16,7 +16,7 @@ from deploy.simulation.engines.placement import Placement
 from deploy.simulation.forecast import require_space
 from deploy.simulation.launch import require_engine, run_to_end, set_up_nodes
 from deploy.simulation.preparation import PreparedSimulation
-from deploy.simulation.scored_notes import scoring_warnings
+from deploy.simulation.scored_notes import check_scored_notes
 from protocol.files import StrPath
 from protocol.signing.signatures import Release
 from sponge_core.data.synthetic import synthesize
@@ -80,6 +80,7 @@ def simulate(
             run.save_mlflow_server(mlflow)
         set_up_nodes(run, simulation.nodes)
         run_to_end(run, engine, progress, keep_messages, placement)
+        scoring_warnings = check_scored_notes(run, simulation.nodes)
     follow_earlier_runs(run, about=())
     arms, first = run.histories(), run.history()
     first.require_not_stopped()
@@ -87,7 +88,7 @@ def simulate(
         prefix = f"{arm.name}: " if arm.submission.arm else ""
         for change in arm.changes:
             logging.getLogger("sponge").warning("%s%s", prefix, change)
-    for warning in scoring_warnings(run, simulation.nodes):
+    for warning in scoring_warnings:
         logging.getLogger("sponge").warning(warning)
     return Outcome(run.path, run.report, Checkpoint.of(first.latest), gains(first, arms))
 

@@ -10,6 +10,7 @@ from protocol.records import Digest, Record, canonical_json, sha256
 from protocol.study.clinic import ClinicName, clinic_name
 from protocol.study.job import Job
 from protocol.study.model_settings import ModelSummary
+from protocol.study.schedule import POOL
 from protocol.study.sequences import clinics_of_turn, contributors, sequence_name, turn_of
 
 COUNT_STEP = 10
@@ -131,6 +132,8 @@ class Manifest(Record):
     inherits: Inheritance | None = Field(None, exclude_if=is_unset)
     model_labelled: tuple[ClinicName, ...] = Field((), exclude_if=is_empty)
     """The contributors that trained on labels from a term model, sorted by name."""
+    pool: tuple[ClinicName, ...] = Field((), exclude_if=is_empty)
+    """The clinics whose notes a simulation pooled to train the checkpoint. Format 1 has none."""
 
     @property
     def id(self) -> str:
@@ -150,7 +153,8 @@ class Manifest(Record):
     @property
     def contributors(self) -> tuple[str, ...]:
         """The clinics that trained the checkpoint, in this study or one that it inherits from."""
-        return contributors((*(self.inherits.clinics if self.inherits else ()), *self.sequence))
+        inherited = self.inherits.clinics if self.inherits else ()
+        return contributors((*inherited, *(self.pool or self.sequence)))
 
     @property
     def tensor_files(self) -> tuple[FileRef, ...]:
@@ -191,6 +195,8 @@ def child_fault(job: Job, parent: Manifest, child: Manifest) -> str | None:
     for field in _INHERITED:
         if getattr(child, field) != getattr(parent, field):
             return f"it changes the {field.replace('_', ' ')}"
+    if child.pool and set(child.sequence) != {POOL}:
+        return "it claims to be trained on pooled notes"
     other_heads = tuple(head for head in parent.heads if head.name != job.clinic)
     if 0 < ModelSummary.of(job.settings).most_heads < len(other_heads):
         # The oldest head after the genesis's makes room for the new head.

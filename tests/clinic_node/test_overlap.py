@@ -8,7 +8,7 @@ import pytest
 import sponge
 from clinic_node.notes import ClinicNotes
 from clinic_node.overlap import overlap_warnings
-from deploy.simulation import simulate
+from deploy.simulation import scored_notes, simulate
 from protocol.checkpoints.manifest import Inheritance
 from sponge_core.data.splits import split_of
 from tests.support.copied_node import CopiedNode
@@ -112,5 +112,7 @@ def test_a_simulation_warns_across_runs_and_clinics(
     count = sum(record["id"] in trained for record in tested)
     assert f" {count} of {len(tested)} test notes (same text: {count}) were trained" in answer.err
     assert "Clinic 'east': 1 of " in answer.err
+    assert "Scores are too high at: east, south." in (run.path / "report.html").read_text("utf-8")
     shutil.rmtree(tmp_path / "first")
+    monkeypatch.setattr(scored_notes, "write_report", lambda *_: None)
     assert "trained on then is unknown" in cli("simulate", later, "--out", run.path).err

@@ -115,3 +115,27 @@ def test_an_earlier_run_that_cannot_be_read_counts_as_not_checked(cli, root, nam
     for command in (("lineage",), ("audit", "verify")):
         answer = cli(*command, root / SECOND)
         assert (answer.status, "could not be checked" in answer.err) == (0, True)
+
+
+def test_a_withdrawal_in_a_copy_names_the_later_runs_of_the_original_and_leaves_them(root):
+    copy = shutil.copytree(root / FIRST, root / "x/a-copy")
+    planned = sponge.Operator(copy).preview_withdrawal(None, "b")
+    assert [loss.study for loss in planned.losses] == ["first"]
+    assert f"{root / SECOND} is not stopped" in planned.warnings[0]
+    assert f"in {root / FIRST}. Withdraw the clinic there too" in planned.warnings[0]
+    withdraw_unheard(copy)
+    withdrawal.stop_later_runs(RunFolder(copy))
+    assert [state(root / place) for place in (FIRST, SECOND, THIRD)] == ["finished"] * 3
+
+
+def test_a_run_that_is_linked_to_two_copies_follows_both(root):
+    unlink_all(root)
+    link_both_ways(root / SECOND, [shutil.copytree(root / FIRST, root / "x/backup"), root / FIRST])
+    withdraw_unheard(root / FIRST)
+    assert state(root / SECOND) == "stopped"
+
+
+def test_a_linked_run_whose_database_is_not_opened_is_named(root):
+    (root / SECOND / "coordinator.yaml").write_text("database: postgresql://127.0.0.1/sponge")
+    warnings = sponge.Operator(root / FIRST).preview_withdrawal(None, "b").warnings
+    assert any(f"`sponge study status {root / SECOND}`" in warning for warning in warnings)

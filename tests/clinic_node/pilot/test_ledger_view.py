@@ -3,12 +3,14 @@
 import json
 import logging
 import shutil
+from functools import partial
 
 import pytest
 
 import sponge
 from sponge_core.data.splits import split_of
 from tests.support.processes import wait_until
+from tests.support.studies import write_notes
 
 
 def first_of(study, split):
@@ -73,3 +75,25 @@ def test_a_dev_note_is_said_to_have_calibrated(cli, south, study, key, flag):
     for split in ("dev", "test"):
         warnings = cli("node", "record", south.path, flag, first_of(study, split)[key]).err
         assert ("served to calibrate" in warnings) == (split == "dev")
+
+
+def test_an_id_that_is_typed_a_little_differently_is_not_silently_absent(cli, south, study):
+    south.finish("train", "genesis")
+    record = first_of(study, "train")
+    lookup = partial(cli, "node", "record", south.path, "--patient")
+    assert record["id"] in lookup(f" {record['patient_id']}\t").out
+    for alike in (record["patient_id"].lower(), f"00{record['patient_id']}"):
+        assert "differs only in case or leading zeros" in lookup(alike).err
+    assert "differs only" not in lookup(record["patient_id"]).err
+    lookup("").refused("is empty")
+
+
+def test_notes_with_no_ids_are_said_to_be_untraceable(cli, south, study, tmp_path):
+    records = map(json.loads, study.with_name("south.jsonl").read_text().splitlines())
+    bare = [{"text": record["text"], "codes": record["codes"]} for record in records]
+    for earlier_work in ("studies", "results", "trainings"):
+        shutil.rmtree(south.path / earlier_work)
+    south.configure(data=str(write_notes(tmp_path / "bare.jsonl", bare)))
+    south.finish("train", "genesis")
+    assert "with no patient id" in cli("node", "record", south.path, "--patient", "p1").err
+    assert "rows may since have moved" in cli("node", "record", south.path, "--note", "7").err

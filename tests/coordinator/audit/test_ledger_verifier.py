@@ -9,7 +9,7 @@ import pytest
 from coordinator.audit.evidence import RunEvidence
 from coordinator.audit.signatures import TrustAnchors
 from coordinator.audit.verify import ExportedModel, verify
-from coordinator.planning.history import FinishedJob
+from coordinator.planning.events import FinishedJob
 from coordinator.registry.ledger import Adoption, AuthorityRecord
 from coordinator.run_folder import RunFolder
 from protocol.checkpoints.manifest import FileRef

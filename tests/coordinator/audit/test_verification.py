@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import sponge
 from coordinator.links import LINKS_FILE
-from coordinator.planning.history import FinishedJob
+from coordinator.planning.events import FinishedJob
 from protocol.signing.certificates import new_key
 from protocol.signing.ledger import LedgerEntry
 from protocol.signing.signatures import Release, Signer

@@ -5,6 +5,7 @@ import re
 
 from coordinator.origins import Origins
 from coordinator.report.gains import gains
+from coordinator.report.overlap import Overlap
 from coordinator.report.page import report_html
 from coordinator.report.tables.catalogue import tables_of
 from coordinator.report.writer import results_json
@@ -17,7 +18,7 @@ def macro_ap(history, ref, clinic):
 
 
 def page_of(history):
-    return report_html([history], tables_of([history]), Origins())
+    return report_html([history], tables_of([history]), Origins(), Overlap())
 
 
 def test_the_report_opens_with_alone_with_the_fleet_and_the_difference(finished):

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import sponge
+from coordinator.planning import head_choices
 from protocol.jobs.results import METRICS
 from sponge_core.data.notes import read_notes
 from tests.support.studies import write_notes
@@ -51,7 +52,7 @@ def test_evaluate_gives_what_the_clinic_reported(
 
 
 def test_evaluate_uses_the_calibration_that_the_clinic_fitted(cli, finished, exported, north):
-    fitted = finished.history.calibrations(finished.history.latest)["north"]
+    fitted = head_choices.calibrations(finished.history, finished.history.latest)["north"]
     options = ("evaluate", exported, north, "--split=dev", "--clinic=north", "--json")
     metrics = json.loads(cli(*options).out)
     assert metrics["threshold"] == fitted.threshold

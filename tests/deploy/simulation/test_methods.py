@@ -5,7 +5,9 @@ import json
 import pytest
 
 import sponge
+from coordinator.registry.steering import steer
 from coordinator.run_folder import RunFolder
+from protocol.rpc.sponge_v1_pb2 import Steering
 from tests.support.direct import InProcessRun, weights_of
 from tests.support.studies import markers_in, write_study
 
@@ -27,7 +29,15 @@ def test_with_each_schedule_then_export_and_predict(installed, backbone, tmp_pat
         assert (checkpoint.method, checkpoint.sequence) == (method, ref)
         assert [row.rank for row in sponge.predict(model, notes, top=2)] == [1, 2]
         assert sponge.audit_verify(model).ok
+        assert set(checkpoint.contributors) == {"south", "north"}
     assert sponge.audit_verify(run).ok
+    if method == "sponge":
+        sponge.audit_bundle(run, bundle := tmp_path / "before.zip")
+        steer(RunFolder(run).registry, "operator", Steering(action="withdraw", clinic="north"))
+        assert "clinic 'north', which shaped it" in sponge.audit_verify(model).broken
+        assert "out of date" in sponge.audit_verify(bundle, model=model).warnings[0]
+        with pytest.raises(ValueError, match="withdrawn with clinic 'north'"):
+            sponge.export(run, "pooled", tmp_path / "again")
 
 
 @pytest.mark.fleet
