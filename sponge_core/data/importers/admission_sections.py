@@ -242,9 +242,8 @@ def _without_discharge(exam: str) -> list[str]:
         return [exam]
     parts = [exam[: match.start()]]
     # Some summaries give the exam at discharge first.
-    if not _ADMISSION_EXAM.search(lower, 0, match.start()) and (
-        admission := _ADMISSION_EXAM.search(lower, match.end())
-    ):
+    admission = "admission" in lower[match.end() :] and _ADMISSION_EXAM.search(lower, match.end())
+    if admission and not _ADMISSION_EXAM.search(lower, 0, match.start()):
         again = _DISCHARGE_EXAM.search(lower, admission.end())
         parts.append(exam[admission.start() : again.start() if again else None])
     return [part.rstrip(_RULE) for part in parts]
