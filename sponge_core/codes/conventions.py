@@ -1,9 +1,10 @@
-"""Settling what one cell cannot tell, by the way in which the rest of its file writes codes."""
+"""Reading ambiguous codes, such as `J18.9A` or `389`, by how their file writes its other codes."""
 
 import re
 from collections.abc import Collection
 
-from sponge_core.codes.cells import A_YEAR, YEAR, is_real, with_mark
+from sponge_core.codes.cells import A_YEAR, YEAR, is_real, is_whole_icd9
+from sponge_core.codes.certainty import with_mark
 from sponge_core.codes.parsing import UNKNOWN_VERSION, Code, normalize_code
 from sponge_core.codes.resolver import Resolver
 
@@ -11,7 +12,7 @@ NO_VALUE = "taken for a missing value"
 LOST_ZERO = (
     "a code was saved as a number, and may be an ICD-9 code that has lost a leading zero, as when "
     "0389 (sepsis) becomes 389 (hearing loss). Export the column as text, or write each code with "
-    "its dot."
+    "its zeros and its dot, as in 038.9."
 )
 
 _JOINED_MARKS = re.compile(r"(?i)(?P<code>\w\d\d(?:\.?\d\d?)?)(?:([AGVZ])[LRB]?|[LRB]([AGVZ]))")
@@ -62,7 +63,7 @@ def _stray_numbers(codes: Collection[Code], resolver: Resolver) -> dict[Code, Co
 
 
 def lost_zeros(codes: Collection[Code], resolver: Resolver, floats: bool) -> tuple[set[Code], bool]:
-    """Return the codes that would be others with a leading zero, and whether the file lost any.
+    """Return the codes that may have lost a leading zero, and whether to refuse the file for it.
 
     A spreadsheet that takes ICD-9 codes for numbers turns 0389, sepsis, into 389, hearing loss.
     `floats` tells that some code was written as `4019.0`.
@@ -77,12 +78,19 @@ def lost_zeros(codes: Collection[Code], resolver: Resolver, floats: bool) -> tup
     doubtful = {code for code in numbers if has_lost_a_zero(code, resolver)}
     misread = {code for code in doubtful if resolver.by_version(code)}
     # Among whole codes such as 4280, a heading such as 389 is no diagnosis that anyone coded.
-    others = [_is_whole(code.text) for code in numbers if code not in doubtful]
-    are_whole = any(_is_whole(code.text) for code in long) or (any(others) and all(others))
-    has_heading = are_whole and not all(_is_whole(code.text) for code in misread)
+    others = [is_whole_icd9(code.text) for code in numbers if code not in doubtful]
+    are_whole = any(is_whole_icd9(code.text) for code in long) or all(others)
+    has_heading = are_whole and not all(is_whole_icd9(code.text) for code in misread)
     is_sure = floats or doubtful > misread or has_heading
-    decimals = {code for code in icd9 if _is_short_decimal(code, resolver)}
-    return (misread, True) if misread and is_sure else (doubtful | decimals, False)
+    if misread and is_sure:
+        return misread, True
+    # 38.9 may also be a procedure or a temperature, unless all such numbers fit a diagnosis.
+    short = {c for c in icd9 if _SHORT_DECIMAL.fullmatch(c.text) and not resolver.is_known(c.text)}
+    decimals = {code for code in short if is_real(_with_zeros(code), resolver)}
+    has_icd10 = any(resolver.by_version(code).keys() == {10} for code in codes)
+    if short and short == decimals and (is_dotted or not has_icd10):
+        return decimals, True
+    return doubtful | decimals, False
 
 
 def has_lost_a_zero(code: Code, resolver: Resolver) -> bool:
@@ -90,16 +98,10 @@ def has_lost_a_zero(code: Code, resolver: Resolver) -> bool:
     number = _NUMBER.fullmatch(code.text) if code.version in (UNKNOWN_VERSION, 9) else None
     if not number or code.skipped or resolver.is_known(code.text):
         return False
-    return any(_is_whole(zeros + number[1]) for zeros in ("0", "00"))
+    return any(is_whole_icd9(zeros + number[1]) for zeros in ("0", "00"))
 
 
-def _is_whole(digits: str) -> bool:
-    match = Resolver().by_version(Code(digits, 9)).get(9)
-    return match is not None and match.way == "exact"
-
-
-def _is_short_decimal(code: Code, resolver: Resolver) -> bool:
-    """Return whether a number such as 38.9 may have been 038.9. It is also a procedure's code."""
+def _with_zeros(code: Code) -> Code:
+    """Return the ICD-9 code that a number such as 38.9 would be with three digits: 038.9."""
     whole, _, decimals = code.text.partition(".")
-    padded = Code(f"{whole:0>3}.{decimals}", 9)
-    return bool(_SHORT_DECIMAL.fullmatch(code.text)) and is_real(padded, resolver)
+    return Code(f"{whole:0>3}.{decimals}", 9)

@@ -1,5 +1,6 @@
-"""The grammar of a cell of codes: its pieces, and the tokens in each piece.
+"""The grammar of a cell of codes.
 
+A cell is split into pieces at signs such as `;`, and a piece into tokens: codes, words, dates.
 A token's kind comes from its shape alone. `cells.py` decides which tokens are the note's codes.
 """
 
@@ -14,8 +15,12 @@ RULED_OUT = (
     r"ruled[ _-]out|excluded|refuted|negated|ausgeschlossen|ausschluss(?: von)?|descartad[oa]"
     r"|[ée]cart[ée]e?|[ée]limin[ée]e?|esclus[oa](?! \w)|uitgesloten|udelukket|utelukket"
     r"|utesluten|avskriven|afkræftet|poissuljettu|исключ[её]н[аоы]?|не подтвержд[её]н[аоы]?"
+    r"|exclu(?:e|[ií]d[oa])?(?! \w)|wykluczon[aoey]|vyloučen[aoyé]?|ausschl\.|entered.in.error"
+    r"|(?:no evidence of|kein anhalt für|keine?)(?= +[A-Z]\d\d)"
 )
 SUSPECTED = (
+    rf"(?:not|cannot be|can't be|nicht|no|non|não|pas|niet|ikke|ej|inte|nie|не) "
+    rf"(?:(?:yet|fully|sicher) )?(?:{RULED_OUT})|"
     r"suspected|rule[ _-]out|r/o|probable|possible|verdacht(?: auf)?|v\. ?a\.|sospecha(?: de)?"
     r"|suspicion(?: de)?|misstänkt|mistanke(?: om)?|подозрение(?: на)?"
 )
@@ -24,30 +29,34 @@ _END = r"(?![^\W_])"
 # A code's first letter may come from a Cyrillic, Greek or Turkish keyboard.
 _FIRST = "[A-ZАВСЕНКМОРТХУІЈЅΑΒΕΖΗΙΚΜΝΟΡΤΥΧİı]"
 _LATIN = str.maketrans("ІіЈјЅѕİı", "IiJjSsIi")
-_DECIMALS = r"\.(?![A-Z]\d\d\.\d)[\dA-Z]{1,4}| ?\. ?\d\d?(?= *(?:$|[,)]))|,\d\d?(?!\.?\d)"
-# A title may follow a code with no space.
-_CODE_END = r"(?-i:(?![A-Za-z\d])|(?=[A-Z][a-z]{2}))"
-_CATEGORY = rf"D?{_FIRST}\d[\dAB][\dA-Z]{{0,4}}|(?!M-[89]){_FIRST}[ -]\d\d"
+_DOTTED = r"[A-Z]\d\d\.\d"
+_CHARACTER = rf"(?:(?!{_DOTTED})[\dA-Z])"
+# Chinese and Japanese put no space between a title and its code.
+_CODE_IN_A_WORD = rf"{_DOTTED}|(?<=[^\0-ɏ])[A-Z]\d\d"
+_DECIMALS = rf"\.{_CHARACTER}{{1,4}}| ?\. ?\d\d?(?= *(?:$|[,)]))|[,_·]\d\d?(?!\.?\d)"
+# A title or the next code may follow a code with no space.
+_CODE_END = rf"(?-i:(?![A-Za-z\d])|(?=[A-Z][a-z]{{2}}|{_DOTTED}))"
+_CATEGORY = rf"D?{_FIRST}\d[\dAB]{_CHARACTER}{{0,4}}|(?!M-[89]){_FIRST}[ -]\d\d"
 _TO = r"\d\d ?- ?"
+_UNITS = "mg|mcg|ml|mm|mmhg|mmol|cm|kg|(?-i:g)|iu|bpm|мг|мм|см"
 # The order matters, since the first kind that fits is taken.
 _KINDS = {
     "comma": ",",
     "date": rf"(?:\d\d?[./-]\d\d?[./-]\d{{2,4}}|\d\d?[./-](?:19|20)\d\d"
     rf"|(?:19|20)\d\d[./-]\d\d(?:[./-]\d\d)?)(?:T?[ \d]*:[\d:]+)?{_END}",
-    "measure": rf"\d+(?:[.,/]\d+)? ?(?:%|°|(?:mg|mcg|ml|mm|mmhg|mmol|cm|kg|iu|bpm|мг|мм){_END})"
-    rf"|[12]\d\d/\d\d{_END}",
+    "measure": rf"\d+(?:[.,/]\d+)? ?(?:%|°|(?:{_UNITS}){_END})|[12]\d\d/\d\d{_END}",
     "system": rf"(?:{SYSTEM_NAME}){_END}",
     "ruled_out": rf"(?:{RULED_OUT}){_END}",
     "suspected": rf"(?:{SUSPECTED}){_END}",
     "range": rf"(?:(?P<letter>[A-Z]){_TO}(?P=letter)|A{_TO}B|C{_TO}D|S{_TO}T|[V-X]{_TO}[W-Y])"
     rf"\d\d(?!\.\d){_END}|(?P<stem>[A-Z]\d\d)\.\d ?- ?(?P=stem)\.\d{_END}",
     "foreign": rf"(?:(?:M[ -]?)?[89]\d{{3}}/\d|\d-\d\d\w(?:\.\w\w?)?|\d{{4,5}}-\d"
-    rf"|\w{{3}}\.\.(?!\.)){_END}",
+    rf"|\w{{3}}\.\.(?:\d\d)?(?!\.)){_END}",
     "code": rf"(?:{_CATEGORY})(?:{_DECIMALS})?{_CODE_END}",
     "number": rf"\d+(?:\.[\dX]+)?{_END}",
     "mark": r"(?:[AGVZ][LRB]?|[LRB][AGVZ]?)(?![\w']|[-./]\w)",
     # A word runs on over a hyphen or a slash, as in COVID-19, unless a code starts there.
-    "word": rf"[^\W_](?:(?![A-Z]\d\d\.\d)\w)*(?:[-./'](?!{_FIRST}\d\d|\d{{3}}\.\d)\w+)*",
+    "word": rf"[^\W_](?:(?!{_CODE_IN_A_WORD})\w)*(?:[-./'](?!{_FIRST}\d\d|\d{{3}}\.\d)\w+)*",
 }
 _TOKEN = re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in _KINDS.items()), re.IGNORECASE)
 _TOKEN_START = re.compile(r"[^\W_]|,")
@@ -68,13 +77,34 @@ class Token(NamedTuple):
     lead: str
 
 
+class Tokens(list[Token]):
+    """The tokens of one piece of a cell. A place is a token's index."""
+
+    def __init__(self, piece: str, is_known: Callable[[str], bool]) -> None:
+        super().__init__(_tokens_of(piece, is_known))
+        self._tail = piece[sum(len(token.lead) + len(token.text) for token in self) :]
+
+    def kind(self, place: int) -> str:
+        """Return a token's kind. Both ends of the piece count as commas."""
+        return self[place].kind if 0 <= place < len(self) else "comma"
+
+    def signs_after(self, place: int) -> str:
+        """Return the spaces and punctuation that follow a token."""
+        return self[place + 1].lead if place + 1 < len(self) else self._tail
+
+    def is_bracketed(self, place: int) -> bool:
+        """Return whether a token stands alone in brackets."""
+        is_closed = place + 1 == len(self) or self.signs_after(place).startswith((")", "]"))
+        return self[place].lead.endswith(("(", "[")) and is_closed
+
+
 def pieces_of(cell: str) -> list[str]:
     """Split a cell at the signs that always divide diagnoses. A comma may be part of a title."""
     pieces = _SEPARATOR.split(_HL7_SYSTEM.sub(r"\1", unicodedata.normalize("NFKC", cell)))
     return [piece for raw in pieces if (piece := raw.strip(" []{}'\""))]
 
 
-def tokens_of(piece: str, is_known: Callable[[str], bool]) -> Iterator[Token]:
+def _tokens_of(piece: str, is_known: Callable[[str], bool]) -> Iterator[Token]:
     """Yield a piece's tokens. `is_known` recognizes codes of any shape, such as a clinic's own."""
     if number := _DECIMAL_COMMA.fullmatch(piece := _DASH.sub("-", piece)):
         piece = f"{number[1]}.{number[2]}"
@@ -94,5 +124,5 @@ def tokens_of(piece: str, is_known: Callable[[str], bool]) -> Iterator[Token]:
 
 
 def tidy(code: str) -> str:
-    """Return the text of a token of the kind `code` without spaces, and with a dot for a comma."""
-    return re.sub("[ -]", "", code).replace(",", ".").translate(_LATIN)
+    """Return a token of the kind `code` in Latin letters, with a plain dot and no spaces."""
+    return re.sub("[,_·]", ".", re.sub("[ -]", "", code)).translate(_LATIN)

@@ -16,6 +16,9 @@ NOT_SHOWN = "(not shown)"
 
 _VERSION = re.compile(r"(?:icd|cie|cim|mkb)?(9|10)(?:0|cm|gm|am|ca|es|who|se)?")
 _SHOWN = re.compile(r"(?=.*\d)(?!.*[^\W\d_]{5})(?!.*\d[./-]\d+[./-]\d)[\w.+*†/-]{1,18}|[A-Z]{2,4}")
+# A name or a remark is not written like LOCAL_0042 or HP:0000822.
+_LOCAL_CODE = re.compile(r"(?=.*\d)(?!.*\d[./-]\d+[./-]\d)[A-Z][A-Z\d_.:-]{1,29}")
+_OTHER_SYSTEMS_CODE = re.compile(r"[A-Z\d_.:-]{1,30}")
 LATIN_LETTERS = str.maketrans("АВСЕНКМОРТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABCEHKMOPTXYABEZHIKMNOPTYX")
 """The Latin letter for each Russian or Greek one that looks the same."""
 
@@ -61,7 +64,11 @@ def icd_version(name: str) -> int | None:
 
 def shown(code: Code) -> str:
     """Return a code's text for a report, or `WORDS` if it could be a name, a date or a remark."""
-    return code.text if code.text == NOT_SHOWN or _SHOWN.fullmatch(code.text) else WORDS
+    other = (
+        _OTHER_SYSTEMS_CODE if code.version == ANOTHER_SYSTEM and not code.skipped else _LOCAL_CODE
+    )
+    is_code = _SHOWN.fullmatch(code.text) or other.fullmatch(code.text)
+    return code.text if is_code or code.text == NOT_SHOWN else WORDS
 
 
 def codes_as_fields(codes: Sequence[Code]) -> dict[str, object]:

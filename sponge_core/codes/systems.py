@@ -23,7 +23,9 @@ _SYSTEMS = {
         r"[1-9]\d{2,14}[01]0\d",
     ),
     "ICPC": _System(_DIAGNOSES, r"(?:icpc|ciap|cisp)(?:[ _-]?[123][a-z]?)?"),
-    "Read": _System(_DIAGNOSES, r"read[ _-]?(?:v?[23]|codes?)|read(?=:|$)|ctv3", r"[A-Z\d]{3}\.\."),
+    "Read": _System(
+        _DIAGNOSES, r"read[ _-]?(?:v?[23]|codes?)|read(?=:|$)|ctv3", r"[A-Z\d]{3}\.\.(?:\d\d)?"
+    ),
     "ICD-O": _System(
         "the morphology of tumours",
         r"(?:icd|cie|cim)[ _-]?o(?:[ _-]?3)?|morpholog(?:y|ie)",

@@ -17,27 +17,33 @@ _WORDS = {
     "code_system": "(?:code|coding|kodier)(?:system|scheme|set)|vocabulary(?:id)?|terminology"
     "|katalog|kodeverk",
     "certainty": "sicherheit|certainty|certeza|certitude|verification(?:status)?|sikkerhet"
-    "|zusatzkennzeichen|достоверность",
+    "|zusatzkennzeichen|qualifizierung|(?<=diag)sich|достоверность",
     "ruled_out": "(?:is)?(?:ruledout|negated|negation|excluded|refuted)|ausschluss|ausgeschlossen",
     "remark": "system|sistema|système|type?|tipo|тип|вид|versi[oó]n|flag|status|estado|statut|art"
-    "|qualifier|assertion|classification",
+    "|qualifier|assertion|[ck]lassifi[ck]ation|nomenclature|scheme|coding|state|статус",
     "first": "primary|princip(?:ale?|le)|prncpal|princ|prim|pri|main|haupt|hoved|huvud|hoofd"
-    "|hd|dp|pdx|hdia|aktions|pää|основн(?:ой|ого|ое)",
-    "further": "secondary|se[ck]undari[oa]s?|secondaires?|secondari[ae]|sec|others?|oth|additional"
-    "|otros|associ[ée]s?|reli[ée]|neben|neven|weitere|bi|sivu|сопутствующ(?:ий|ие|его|их|ее)"
-    "|осложнени[еяй]|nd|das|sdx|odx|bdia",
+    "|hd|dp|pdx|hdia|aktions|pää|основн(?:ой|ого|ое)|g[łl][óo]wne|zasadnicze"
+    "|hlavn[ií]|主要?|first(?=d[ix])",
+    "further": "secondary|se[ck]und[aá]ri[oa]s?|secondaires?|secondari[ae]|sec|others?|oth"
+    "|additional|(?:second|third|fourth|fifth)(?=d[ix])|otros|associ[ée]s?|reli[ée]|neben|neven"
+    "|weitere|bi|sivu|сопутствующ(?:ий|ие|его|их|ее)"
+    "|осложнени[еяй]|nd|das|sdx|odx|bdia|wsp[óo][łl]istniej[ąa]ce|vedlej[šs][ií]|其他|次要|副",
     "noun": "diagn[oó]stic(?:os?|s)?|diagnos(?:[ie]s|en|er|e|i)?|diagnoosi|diags?|dgns|dxs?"
-    "|диагноз(?:ов|а|ы)?|діагноз|comorbidit(?:y|ies)|tilstand(?:er)?",
-    "icd": rf"(?:(?!cid(?!10))(?:{ICD_NAME})|i(?=(?:9|10)dx))(?P<version>9|10)?{ICD_EDITION}?s?",
-    "code": "codes?|c[oó]digos?|codice|kod(?:er|es|e)?|koodi|коды?|шифр|schlüssel|ccsr"
+    "|диагноз(?:ов|а|ы)?|діагноз|comorbidit(?:y|ies)|tilstand(?:er)?|rozpoznani[ae]|diagn[óo]z[ay]"
+    "|诊断|診断|(?:(?<=main)|(?<=other)|(?<=primary)|(?<=secondary))conditions?",
+    "icd": rf"(?:(?!cid(?!\d|pri|sec))(?:{ICD_NAME})|i(?=(?:9|10)dx))"
+    rf"(?P<version>9|10)?{ICD_EDITION}?s?",
+    "code": "codes?|c[oó]digos?|codice|kod(?:er|es|e)?|koodi|коды?|шифр|编码|schlüssel|ccsr"
     r"|co?d(?=d[ix])|(?<=[a-z]{2})co?d|(?<=9|0)cd",
     "filler": "discharge|final|entlass(?:ungs)?|заключительный|клинический|list|all|del?|du|по|of"
-    "|c(?=diag)",
+    "|c(?=diag)|source(?=vocab)|condition(?=status)|(?<=status)sourcevalue"
+    "|(?<=system)(?:name|ur[il]|oid)",
     "number": r"\d{1,3}(?!\d)",
 }
 _WORD = "|".join(f"(?P<{kind}>{words})" for kind, words in _WORDS.items())
 _HEADER = re.compile(f"(?:{_WORD}){{1,6}}")
 ANY_SLOT = ("", 0)
+"""The `Header.slot` of a column that is about all of a row's diagnoses, not a particular one."""
 _QUALIFIERS = ("code_system", "certainty", "ruled_out", "remark")
 # The short names of German, French, Swedish and US abstracts, which may well mean something else.
 _ABBREVIATION = re.compile(r"(?:hd|nd|dp|das|pdx|sdx|odx|hdia|bdia)\d{0,2}")
@@ -111,12 +117,16 @@ def diagnosis_places(names: Sequence[str], with_phrases: bool) -> dict[int, bool
         for place, header in enumerate(map(read_header, names))
         if header.names_diagnoses and not header.qualifier and not _is_icd11(names, place)
     }
+    if not any(name.startswith("secondd") for name in names):
+        # With no second diagnosis beside it, `first_diagnosis` is as likely to be a date.
+        headers = {p: h for p, h in headers.items() if not names[p].startswith("firstd")}
     if "codes" in names:
         # The plain name wins over its synonyms, but a principal or numbered diagnosis adds to it.
         headers = {p: h for p, h in headers.items() if names[p] == "codes" or h.slot != ANY_SLOT}
     elif any("icd" in header.kinds for header in headers.values()):
         # Beside an ICD column, `Código` or `Код` is likely the record's number.
-        headers = {p: h for p, h in headers.items() if h.kinds != {"code"} or _is_english(names[p])}
+        english = ("code", "ccsr")
+        headers = {p: h for p, h in headers.items() if h.kinds != {"code"} or names[p] in english}
     places = {place: _may_be_titles(header, headers.values()) for place, header in headers.items()}
     short = [p for p, n in enumerate(names) if _ABBREVIATION.fullmatch(n) or _is_french(n, names)]
     has_plain = any(header.slot == ANY_SLOT for header in headers.values())
@@ -126,10 +136,6 @@ def diagnosis_places(names: Sequence[str], with_phrases: bool) -> dict[int, bool
     if with_phrases:
         places |= dict.fromkeys(phrase_places(names), False)
     return dict(sorted(places.items()))
-
-
-def _is_english(name: str) -> bool:
-    return name in ("code", "ccsr")
 
 
 def _is_french(name: str, names: Sequence[str]) -> bool:
@@ -181,6 +187,7 @@ def other_system_places(names: Sequence[str]) -> list[int]:
 
 
 def _is_icd11(names: Sequence[str], place: int) -> bool:
+    """Return whether `icd11` names ICD-11, and not the eleventh of `icd1`, `icd2` and so on."""
     return bool(re.search(rf"{ICD_NAME}11", names[place])) and not any(
         re.search(rf"{ICD_NAME}0?1$", name) for name in names
     )

@@ -52,7 +52,7 @@ class Entry(NamedTuple):
     group: str | None = None
     """The cell of the column by which `sponge data partition --by` groups the notes."""
     visit: str | None = None
-    """For a row with no id and one diagnosis, the cells that tell its visit. Otherwise None."""
+    """A key that identifies the visit, for a row with no id and one diagnosis. Otherwise None."""
 
     @property
     def join_key(self) -> str:
@@ -66,6 +66,7 @@ class Layout(NamedTuple):
     fields: Mapping[str, Sequence[int]]
     codes: Sequence[CodeColumn]
     visit: Sequence[int] = ()
+    """The columns that tell a patient's visits apart, such as a date."""
     unread: Sequence[int] = ()
 
 
@@ -217,7 +218,7 @@ class EntryReader:
 
 
 def _visit(row: Row, layout: Layout) -> str | None:
-    """Return what tells a row's visit, unless the row lists a note's diagnoses by itself."""
+    """Return a row's visit columns as one key, or None if the row has several diagnoses."""
     for column in layout.codes:
         cell = row.cells[column.place]
         is_list = isinstance(cell, list) or (isinstance(cell, str) and _SEVERAL_CODES.search(cell))

@@ -8,7 +8,10 @@ from sponge_core.data.note import Note, text_digest
 from sponge_core.data.source import NoteSource
 from sponge_core.errors import InputError
 
-REPEATS, CONTINUES = "repeats", "continues"
+# The ways in which a row with no id is joined to a note, as a warning counts them.
+_REPEATS = "Rows with no id that repeat a note's patient and text, joined to it"
+_CONTINUES = "Rows with no id, patient or text, joined to the note above"
+_SAME_VISIT = "Rows with no id or text, joined to the note above of the same patient and visit"
 
 
 class Gatherer:
@@ -18,7 +21,8 @@ class Gatherer:
         self._source, self._labelled, self._keep_texts = source, labelled, keep_texts
         self.rows = 0
         self.joined: Counter[str] = Counter()
-        """How many rows with no id were added to a note that they `REPEATS` or `CONTINUES`."""
+        """How many rows with no id were joined to a note, by the words that say why."""
+        self._visit_above: str | None = None
         self._by_content: dict[bytes, Note] = {}
 
     def notes(self) -> list[Note]:
@@ -37,6 +41,7 @@ class Gatherer:
                 note = notes[row.id] = row
                 self._require_room(len(notes), entry)
             above = note, row
+            self._visit_above = entry.visit if note is row or row.length else self._visit_above
         if not notes:
             raise InputError(f"{self._source.name}: the file has no notes. Add a row for each.")
         self._by_content.clear()
@@ -57,15 +62,20 @@ class Gatherer:
         """Return the note that a row with no id belongs to. `above` is the last note and row."""
         if not row.length:
             # Merged cells, and reports that print a value once, leave all but the code blank.
-            has_lost = entry.id == "" or (entry.patient_id == "" and above and above[0].length)
+            lacks_key = entry.id == "" or (entry.patient_id == "" and above and above[0].length)
             is_blank = not (entry.patient_id or (entry.visit or "").strip("\0"))
-            if above and has_lost and is_blank and (entry.id == "" or above[0].given_patient_id):
-                self.joined[CONTINUES] += 1
+            if above and lacks_key and is_blank and (entry.id == "" or above[0].given_patient_id):
+                self.joined[_CONTINUES] += 1
+                return above[0]
+            has_visit = (entry.visit or "").strip("\0") and entry.visit == self._visit_above
+            same_patient = above and above[0].given_patient_id == row.given_patient_id
+            if above and above[0].length and has_visit and same_patient:
+                self.joined[_SAME_VISIT] += 1
                 return above[0]
         elif entry.id is None and entry.visit is not None:
             key = text_digest(repr((row.digest, row.patient_id, row.split, entry.visit)))
             if (note := self._by_content.setdefault(key, row)) is not row:
-                self.joined[REPEATS] += 1
+                self.joined[_REPEATS] += 1
                 return note
         return None
 

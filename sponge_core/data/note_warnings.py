@@ -7,9 +7,9 @@ from pathlib import Path
 from sponge_core.codes.code_label import MODEL_LABELLED, UNSURE
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, WORDS, Code, shown
 from sponge_core.codes.systems import holds_diagnoses, system_warnings
-from sponge_core.data.gathering import CONTINUES, REPEATS
 from sponge_core.data.note import Note
 from sponge_core.data.source import NO_NOTE, NoteSource
+from sponge_core.data.unread import IN_THE_COLUMN
 
 _CODES_NAMED = 5
 
@@ -66,7 +66,7 @@ def about_unread(unread: Mapping[Code, int]) -> list[str]:
     """Count the codes in each column that is not read, and say how to have them read."""
     counts: Counter[tuple[str, str, bool]] = Counter()
     for code, count in unread.items():
-        if code.skipped.startswith("in the column"):
+        if code.skipped.startswith(IN_THE_COLUMN):
             is_diagnosis = holds_diagnoses(code.system) if code.system else code.version >= 0
             counts[code.skipped, code.system, is_diagnosis] += count
     advice = (
@@ -103,15 +103,17 @@ def about_format(source: NoteSource, joined: Mapping[str, int]) -> list[str]:
     ]
     sentences += [warning for table in tables for warning in table.warnings]
     counts = {f"Texts in {kind}, read without its markup": n for kind, n in source.markup.items()}
-    counts |= {
-        "Rows with no id that repeat a note's patient and text, joined to it": joined[REPEATS],
-        "Rows with no id, patient or text, joined to the note above": joined[CONTINUES],
-    }
+    counts |= joined
     for reader in source.readers:
         for key, count in reader.placeholders.items():
             counts[f"Cells of '{key}' with a mark such as NULL or a dot, read as blank"] = count
         for header, count in reader.row_codes.unclear.items() if reader.row_codes else ():
             counts[f"Codes whose '{header[:60]}' is not understood, read as diagnoses"] = count
+        for header, key in reader.unread.likely_qualifiers().items() if reader.unread else ():
+            sentences.append(
+                f"The column '{header[:60]}' is not read, but its cells look like a `{key}`. If "
+                f"it is about the codes, name it with `columns` (--column {key}=NAME)."
+            )
     return list(dict.fromkeys(sentences + _counted(counts)))
 
 

@@ -12,7 +12,7 @@ from sponge_core.codes.who import Edition, edition_named
 from sponge_core.placeholders import is_placeholder
 
 _CERTAINTIES = {
-    "A": rf"{RULED_OUT}|ausschlussdiagnose|exclu(?:e|id[oa])?|absent|negative|entered.in.error"
+    "A": rf"{RULED_OUT}|ausschlussdiagnose|exclu(?:e|id[oa])?|absent|negative"
     r"|deleted|erroneous|cancell?ed|storniert",
     "V": rf"{SUSPECTED}|verdachtsdiagnose|suspect|provisional|presumed|differential|unconfirmed"
     r"|предварительный",
@@ -32,7 +32,7 @@ _MORE_NAMES = {"sm": "SNOMED", "11": "ICD-11", "sks": "ICD-10", "ksh97": "ICD-10
 
 
 class Qualities(NamedTuple):
-    """What a cell says about some codes. Whatever it leaves open is unknown or blank."""
+    """The system and certainty that a qualifying cell gives to codes. Any field may be unset."""
 
     version: int = UNKNOWN_VERSION
     system: str = ""

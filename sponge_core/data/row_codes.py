@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from sponge_core.codes.cells import FLOAT, is_real, read_cell, with_mark
+from sponge_core.codes.cells import FLOAT, is_real, read_cell
+from sponge_core.codes.certainty import with_mark
 from sponge_core.codes.conventions import LOST_ZERO, has_lost_a_zero
 from sponge_core.codes.labeller import LIKE_ICD9
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, Code
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.who import Edition
 from sponge_core.data import limits
-from sponge_core.data.code_columns import ANY_SLOT, CodeColumn, Qualifier, code_columns
+from sponge_core.data.code_columns import ANY_SLOT, CodeColumn, Qualifier, code_columns, read_header
 from sponge_core.data.free_text import phrases_in
 from sponge_core.data.qualifiers import Qualities, qualities_in
 from sponge_core.data.read_options import ReadOptions
@@ -21,7 +22,7 @@ from sponge_core.tables.rows import Number, Row, cell_text, normalize_headers
 
 A_KEY = "taken for a key, beside another column of codes"
 
-_NOTHING_SAID = Qualities()
+_UNQUALIFIED = Qualities()
 _LONGEST_CACHED = 200
 _LIST_SEPARATOR = re.compile(r"[;|,]")
 _ICD10_LIKE = re.compile(r"[^\W\d_]\d\d[\d.]*")
@@ -50,7 +51,7 @@ class RowCodes:
             if not (cell := row.cells[column.place]):
                 continue
             if isinstance(cell, str) and not column.qualifiers:
-                codes += self._item_codes(cell, column, _NOTHING_SAID, where)
+                codes += self._item_codes(cell, column, _UNQUALIFIED, where)
             else:
                 for item, qualities in self._qualified_items(row, cell, column, where):
                     codes += self._item_codes(item, column, qualities, where)
@@ -67,7 +68,7 @@ class RowCodes:
     ) -> list[tuple[object, Qualities]]:
         """Return a cell's items. A qualifier that is a list gives each item its own value."""
         items = cell if isinstance(cell, list) else [cell]
-        qualified = [(item, _NOTHING_SAID) for item in items]
+        qualified = [(item, _UNQUALIFIED) for item in items]
         for qualifier in column.qualifiers:
             value = row.cells[qualifier.place]
             values = _as_list(value, split=qualifier.kind != "remark")
@@ -126,7 +127,7 @@ class RowCodes:
         return codes
 
     def _cell_codes(self, cell: str, column: CodeColumn, qualities: Qualities) -> tuple[Code, ...]:
-        """Read a cell. What its row says outranks the settings, and they outrank the header."""
+        """Read a cell. Its ICD version comes from its row, else the settings, else its header."""
         version, system = column.version, column.system
         stated = qualities.version or (version if system else self._reading.icd_version)
         system = qualities.system if qualities.version else system
@@ -176,5 +177,8 @@ def _as_list(cell: object, split: bool = True) -> Sequence[object]:
 @lru_cache(maxsize=64)
 def _columns_of(keys: tuple[str, ...]) -> list[CodeColumn]:
     """Return the keys of a JSON object that hold its code, without those that hold its title."""
-    columns = code_columns(keys, normalize_headers(keys), {}, with_phrases=False)
+    names = normalize_headers(keys)
+    # Inside "diagnoses", the keys "principal" and "secondary" need no noun.
+    roles = [CodeColumn(place) for place, name in enumerate(names) if read_header(name).slot[0]]
+    columns = code_columns(keys, names, {}, with_phrases=False) or roles
     return [column for column in columns if not column.may_be_titles]

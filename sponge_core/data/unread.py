@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from sponge_core.codes.cells import is_real, read_cell
+from sponge_core.codes.grammar import RULED_OUT
 from sponge_core.codes.parsing import (
     ANOTHER_SYSTEM,
     NOT_SHOWN,
@@ -17,10 +18,15 @@ from sponge_core.codes.parsing import (
     shown,
 )
 from sponge_core.codes.resolver import Resolver
-from sponge_core.codes.systems import ICD_NAME, system_named
+from sponge_core.codes.systems import ICD_NAME, SYSTEM_NAME, system_named, system_of_shape
 from sponge_core.tables.rows import Row, normalize_header
 
+IN_THE_COLUMN = "in the column"
+"""How the reason begins for which a code in an unread column is `skipped`."""
+
 _MOST_COLUMNS, _MOST_LISTED, _LONGEST_CELL = 1_000, 5_000, 300
+_MOST_VALUES, _LONGEST_VALUE = 20, 40
+_RULED_OUT, _SYSTEM = re.compile(RULED_OUT, re.IGNORECASE), re.compile(SYSTEM_NAME, re.IGNORECASE)
 # `data import` keeps here the codes that it has already turned into categories.
 _SOURCE_CODES = "source_codes"
 _ABOUT_DIAGNOSES = re.compile(
@@ -34,12 +40,13 @@ _NO_CODES = re.compile(
     r"|by$|operator|user|doctor|arzt|provider|surgeon"
 )
 _DOTTED = re.compile(r"(?<![\w.])[A-ZА-ЯІ]\d\d\.\d[\dA-Z]{0,3}(?!\w|\.\d)")
+_ICD9_PROCEDURE = re.compile(r"\d\d\.\d\d?")
 _UNDOTTED = re.compile(r"(?:[A-Z]\d\d[\dA-Z]{0,4}(?:[;,| ]+|$))+")
 
 
 @dataclass
 class _Column:
-    """What one unread column has held so far."""
+    """What has been seen so far in one column that is not read."""
 
     system: str | None
     holds: str
@@ -47,8 +54,10 @@ class _Column:
     cells: int = 0
     undotted_cells: int = 0
     undotted: int = 0
-    """The number of codes that could be ids as well, and so are counted and not kept."""
+    """The number of codes with no dot, such as J45. They may be ids, so they are only counted."""
     codes: Counter[str] = field(default_factory=Counter)
+    values: set[str] = field(default_factory=set)
+    """The first few different cells that are short enough to be a system or a certainty."""
 
 
 class UnreadColumns:
@@ -68,6 +77,8 @@ class UnreadColumns:
                 continue
             text = cell if isinstance(cell, str) else ";".join(_leaves(cell))
             column.cells += 1
+            if len(column.values) < _MOST_VALUES and len(text) <= _LONGEST_VALUE:
+                column.values.add(text.strip())
             is_short = len(text) <= _LONGEST_CELL and column.holds != "ids"
             is_undotted = is_short and not column.holds and _UNDOTTED.fullmatch(text)
             if is_short and (column.holds or is_undotted):
@@ -97,12 +108,17 @@ class UnreadColumns:
             counts = column.codes.copy()
             if column.undotted and 2 * (column.undotted_cells + counts.total()) > column.cells:
                 counts[NOT_SHOWN] += column.undotted
-            reason = f"in the column '{header[:60]}', which is not read"
+            reason = f"{IN_THE_COLUMN} '{header[:60]}', which is not read"
             is_icd = not column.system and column.holds != "procedures"
             version = UNKNOWN_VERSION if is_icd else ANOTHER_SYSTEM
             like = Code("", version, system=column.system or "", skipped=reason)
             found.update({like._replace(text=code): count for code, count in counts.items()})
         return found
+
+    def likely_qualifiers(self) -> dict[str, str]:
+        """Return `certainty` or `code_system` for each header whose cells look like one."""
+        kinds = {h: _qualifier_like(c.values) for h, c in self._columns.items() if c is not None}
+        return {header: kind for header, kind in kinds.items() if kind}
 
     def _are_categories(self, codes: Sequence[Code]) -> bool:
         return all(self._resolver.is_known(code.text) for code in codes)
@@ -118,7 +134,10 @@ class UnreadColumns:
         codes = read_cell(cell, UNKNOWN_VERSION if is_icd else ANOTHER_SYSTEM, self._resolver)
         codes = tuple(code for code in codes if not code.skipped and shown(code) != WORDS)
         if not is_icd:
-            return [c.text for c in codes if len(c.text) > 2 and any(map(str.isdigit, c.text))]
+            coded = [c.text for c in codes if len(c.text) > 2 and any(map(str.isdigit, c.text))]
+            # A column such as `procedure_ref` names no system, and may hold the case's id.
+            is_named = holds != "procedures"
+            return [t if is_named or _is_like_a_procedure(t) else NOT_SHOWN for t in coded]
         return [
             code.text
             for code in codes
@@ -134,6 +153,17 @@ def _new_column(header: str) -> _Column | None:
     if _ABOUT_PROCEDURES.search(name):
         return _Column(system, "procedures")
     return _Column(system, "diagnoses" if system or _ABOUT_DIAGNOSES.search(name) else "")
+
+
+def _is_like_a_procedure(text: str) -> bool:
+    return bool(system_of_shape(text) or _ICD9_PROCEDURE.fullmatch(text))
+
+
+def _qualifier_like(values: set[str]) -> str | None:
+    if {"A", "G"} <= values <= set("AGVZ") or any(map(_RULED_OUT.fullmatch, values)):
+        return "certainty"
+    is_other = (_SYSTEM.fullmatch(value) and system_named(value) for value in values)
+    return "code_system" if any(is_other) else None
 
 
 def _leaves(value: object) -> Iterator[str]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from sponge_core.codes.cells import with_mark
+from sponge_core.codes.certainty import with_mark
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, Code
 from sponge_core.data.importers.base import ImportRequest, id_key
 from sponge_core.data.qualifiers import qualities_in

@@ -8,6 +8,7 @@ from sponge_core.codes.cells import read_cell
 from sponge_core.codes.grammar import pieces_of
 from sponge_core.codes.parsing import ANOTHER_SYSTEM
 from sponge_core.codes.resolver import Resolver
+from sponge_core.data.check import check_data
 from sponge_core.errors import InputError
 from sponge_core.placeholders import is_placeholder
 from tests.support.tables import categories
@@ -29,7 +30,6 @@ from tests.support.tables import categories
         ("E11.9 Diabetes type 2", "END002"),
         ("E859", "END016"),
         ("0389", "INF002"),
-        ("389", "EAR004"),
         ("401.9 428.0", "CIR007 CIR019"),
     ],
 )
@@ -69,6 +69,27 @@ CELLS = {
     "Z03.89 Suspected condition ruled out": "Z03.89",
     "I20-I25; I10-E11": "I20-I25 I10 E11",
     "J45, XYZ12; NULL; .": "J45 XYZ12",
+    "I10 160": "I10 ?160",
+    "I10, 486": "I10 486",
+    "V5861 486": "V5861 486",
+    "42731 AF, rate 140": "42731 ?140",
+    "P07.1 1250 g": "P07.1",
+    "G53.0* Neuralgia after zoster (B02.2†)": "G53.0 ?B02.2",
+    "I68.2 Arteritis (A32.8+, A52.0) I10 Hypertension": "I68.2 I10 ?A32.8 ?A52.0",
+    "B02.2† (G53.0*)": "B02.2 G53.0",
+    "Zoster (B02.2†), neuralgia (G53.0*)": "B02.2 G53.0",
+    "J44.9 COPD (see also J45.9)": "J44.9 ?J45.9",
+    "Migraine without G43.0": "G43.0",
+    "I10, family history of C50.9": "I10 ?C50.9",
+    "S22.0 Fracture (T12)": "S22.0 ?T12",
+    "I21.4 not ruled out": "I21.4",
+    "I21.4 nicht ausgeschlossen": "I21.4",
+    "I26.9 exclu, kein J18.9": "-I26.9 -J18.9",
+    "E11.9 ab 2015": "E11.9 ?2015",
+    "K70.3 Child (A)": "K70.3",
+    "哮喘J45痛风M10.9": "J45 M10.9",
+    "I10.90E11.90": "I10.90 E11.90",
+    "E11_2": "E11.2",
 }
 
 
@@ -87,6 +108,7 @@ def test_codes_among_titles_dates_and_marks(cell):
         ("5-511.11", "OPS"),
         ("195967001", "SNOMED CT"),
         ("H33..", "Read"),
+        ("G20..00", "Read"),
         ("R96 (ICPC-2)", "ICPC"),
         ("ICPC-2: R96", "ICPC"),
         ("99214", ""),
@@ -105,7 +127,15 @@ def test_the_rest_of_the_file_tells_what_a_last_letter_or_a_bare_number_is(read)
 
 
 @pytest.mark.parametrize(
-    "cells", [("389", "4280"), ("4111", "42"), ("389.0", "4019.0"), ("845", "25000")]
+    "cells",
+    [
+        ("389", "4280"),
+        ("4111", "42"),
+        ("389.0", "4019.0"),
+        ("845", "25000"),
+        ("389",),
+        ("38.9", "401.9"),
+    ],
 )
 def test_icd9_codes_that_have_lost_their_zeros_are_refused(read, cells):
     with pytest.raises(InputError, match=r"line 2: .* leading zero"):
@@ -114,6 +144,17 @@ def test_icd9_codes_that_have_lost_their_zeros_are_refused(read, cells):
 
 def test_numbers_are_taken_as_they_are_where_the_file_has_kept_its_zeros(read):
     assert categories(read, "389", "0389", "4280") == ["EAR004", "INF002", "CIR019"]
+
+
+def test_headings_and_procedures_are_not_taken_for_lost_zeros(read):
+    assert categories(read, "389", "401", "250")[0] == "EAR004"
+    assert categories(read, "401.9;38.93;88.72") == ["CIR007"]
+
+
+@pytest.mark.parametrize("code", ["i84.9", "LOCAL_0042", "HP:0000822", "OTHER:GOUTY", "XaIP9"])
+def test_an_unmapped_code_is_listed_as_typed_and_words_are_not(write, code):
+    path = write("notes.csv", f"text,codes\na,I10;{code};Miller;born 1.2.1950\n")
+    assert set(check_data(path).unmapped) == {code.removeprefix("OTHER:"), "(words)"}
 
 
 SAMPLE = ["I10", "E11.9", "J45.909", "S72.001A", "K219", "428.0", "V58.61"]

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from sponge_core.data.check import check_data
+
 ASTHMA, GOUT, REFLUX = "RSP009", "MUS033", "DIG004"
 
 
@@ -21,6 +23,10 @@ ASTHMA, GOUT, REFLUX = "RSP009", "MUS033", "DIG004"
         "huvuddiagnos,bidiagnos1,bidiagnos2",
         "PRNCPAL_DGNS_CD,ICD_DGNS_CD1,I10_DX2",
         "icd9code,icd10,icd",
+        "main_condition,other_condition_1,other_condition_2",
+        "first_diagnosis,second_diagnosis,third_diagnosis",
+        "CID principal,CID secundário,CID 3",
+        "主要诊断,其他诊断1,其他诊断2",
     ],
 )
 def test_principal_and_further_diagnoses(read, header):
@@ -40,6 +46,9 @@ def test_principal_and_further_diagnoses(read, header):
         ("codes,certainty", "M10.9;J45.909,refuted;confirmed"),
         ("dx1,negated1,dx2,negated2", "M10.9,1,J45.909,0"),
         ("code,status,system,version", "J45.909,A,respiratory,9"),
+        ("dx1,dx2,dx2_state", "J45.909,M10.9,ruled out"),
+        ("dx1,dx2,dx2_nomenclature", "J45.909,K86,CISP-2"),
+        ("icd,first_diagnosis", "J45.909,486"),
         ("dx1,dx2,dx3,dx4", "J45.909,.,NULL,.a"),
     ],
 )
@@ -55,6 +64,21 @@ def test_columns_of_system_and_certainty_may_be_named(read):
     assert note.categories == {ASTHMA}
 
 
+@pytest.mark.parametrize(
+    ("cells", "key"), [(("G", "A"), "certainty"), (("ICD-10", "ICPC-2"), "code_system")]
+)
+def test_a_column_that_looks_like_a_qualifier_is_named_in_a_warning(write, cells, key):
+    path = write("notes.csv", "text,code,extra\na,J45,{}\nb,K86,{}\n".format(*cells))
+    assert any("'extra'" in w and f"--column {key}=" in w for w in check_data(path).warnings)
+    assert check_data(path, columns={key: "extra"}).labels == {ASTHMA: 1}
+
+
+def test_json_diagnoses_may_be_grouped_by_role(write):
+    diagnoses = {"principal": "J45.909", "secondary": ["M10.9", "K21.9"]}
+    path = write("notes.json", json.dumps([{"text": "a", "diagnoses": diagnoses}]))
+    assert set(check_data(path).labels) == {ASTHMA, GOUT, REFLUX}
+
+
 def test_json_objects_carry_their_own_system_and_status(read):
     codes = [
         {"code": "K86", "system": "ICPC-2"},
@@ -63,3 +87,8 @@ def test_json_objects_carry_their_own_system_and_status(read):
     ]
     (note,) = read(json.dumps({"text": "a", "diagnoses": codes}))
     assert note.categories == {ASTHMA}
+
+
+def test_what_may_be_an_id_in_a_column_of_procedures_is_counted_and_not_shown(write):
+    path = write("notes.csv", "text,codes,procedure,procedure_ref\na,J45,88.72,CASE4711\n")
+    assert {code.code for code in check_data(path).codes} == {"J45", "88.72", "(not shown)"}

@@ -55,3 +55,12 @@ def test_the_dashes_under_a_header_are_no_note(read):
 def test_a_diagnosis_under_an_id_of_its_own_gets_a_warning(write):
     file = NoteFile(write("notes.csv", "id,note_id,text,code\n1,7,a,I10\n2,7,a,J45\n"))
     assert any("--column id=NAME" in warning for warning in file.warnings())
+
+
+def test_a_row_with_no_text_continues_the_note_of_its_patient_and_visit(read):
+    rows = "p,v1,cough,R05\np,v1,,J45\np,v1,,I10\np,v2,,M10\n"
+    notes = read(f"patient_id,hadm_id,text,code\n{rows}")
+    assert [[code.text for code in note.codes] for note in notes] == [
+        ["R05", "J45", "I10"],
+        ["M10"],
+    ]

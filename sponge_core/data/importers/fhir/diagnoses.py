@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from sponge_core.codes.cells import with_mark
+from sponge_core.codes.certainty import with_mark
 from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, Code
 from sponge_core.data.importers.base import ImportRequest
 from sponge_core.data.importers.fhir.references import Index, Link, Patient, kind_of, link_of
