@@ -5,6 +5,7 @@ import re
 import zlib
 from contextlib import suppress
 from datetime import UTC, datetime
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote, urlsplit
@@ -44,9 +45,9 @@ Address = Annotated[str, AfterValidator(lambda text: address_of(*host_and_port(t
 
 def proxy_for(address: str, setting: str | None) -> str | None:
     """Return the proxy's URL from `setting`, else from HTTPS_PROXY and NO_PROXY, else None."""
-    if setting is None and not proxy_bypass_environment(address):
+    if setting is None and not _is_in_no_proxy(address):
         setting = getproxies_environment().get("https")
-    if not setting or setting == NO_PROXY:
+    if not setting or setting.lower() == NO_PROXY:
         return None
     url = setting if "://" in setting else f"http://{setting}"
     with suppress(ValueError):
@@ -55,6 +56,16 @@ def proxy_for(address: str, setting: str | None) -> str | None:
             return f"http://{parts.netloc}{'' if parts.port else ':80'}"
     # The setting is not repeated, since it may hold a password.
     raise RefusedError("The proxy must be given as http://host:port. TLS is tunnelled through it.")
+
+
+def _is_in_no_proxy(address: str) -> bool:
+    """Return whether NO_PROXY lists the address: by its name or domain, or by an IP range."""
+    host, _ = host_and_port(address)
+    for entry in getproxies_environment().get("no", "").split(","):
+        with suppress(ValueError):  # `urllib` matches the names.
+            if ip_address(host) in ip_network(entry.strip(), strict=False):
+                return True
+    return bool(proxy_bypass_environment(address))
 
 
 def proxy_headers(proxy: str) -> dict[str, str]:

@@ -44,18 +44,30 @@ def diagnose_connection(credentials: Credentials, proxy: str | None) -> Iterator
         try:
             connection.connect()
         except (OSError, http.client.HTTPException) as error:
-            route = f" through the proxy {peer}:{peer_port}" if proxy else ""
-            yield CheckResult(
-                "port",
-                False,
-                f"No connection to {credentials.address}{route}: "
-                f"{getattr(error, 'strerror', None) or error}. Check that the coordinator is "
-                "serving, and that the firewall lets this machine dial out to that port.",
-            )
+            cause = str(getattr(error, "strerror", None) or error)
+            yield CheckResult("port", False, _no_connection(credentials.address, proxy, cause))
             return
         route = " via a proxy" if proxy else ""
         yield CheckResult("port", True, f"{credentials.address} answers{route}")
         yield _check_tls(connection.sock, host, credentials)
+
+
+def _no_connection(address: str, proxy: str | None, cause: str) -> str:
+    """Say why `address` was not reached, and whether to look at the coordinator or the proxy."""
+    if not proxy:
+        return (
+            f"No connection to {address}: {cause}. Check that the coordinator is serving, and that "
+            "the firewall lets this machine dial out to that port."
+        )
+    # `http.client` gives a proxy's answer only as text.
+    if cause.startswith("Tunnel connection failed: 407"):
+        fix = "Give the proxy's login in its address, as http://user:password@host:port"
+    elif cause.startswith("Tunnel connection failed"):
+        fix = "Check that the coordinator is serving, and that the proxy allows that port"
+    else:
+        fix = "Check that the proxy is running, and its address in the settings or in HTTPS_PROXY"
+    without_login = urlsplit(proxy).netloc.rpartition("@")[2]
+    return f"No connection to {address} through the proxy {without_login}: {cause}. {fix}."
 
 
 def _check_tls(connection: socket.socket, host: str, credentials: Credentials) -> CheckResult:

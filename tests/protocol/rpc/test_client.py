@@ -1,6 +1,8 @@
 """The client resumes transfers, follows the environment's proxy, and redials after a close."""
 
 import base64
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -9,6 +11,7 @@ from protocol.errors import TransportError
 from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire
 from protocol.rpc.client import pull, push
+from protocol.rpc.credentials import proxy_for
 from tests.support.pilot.blanks import blank_result
 
 BIG = 6_000_000
@@ -79,6 +82,39 @@ def test_a_proxy_that_is_set_overrules_the_environment(live, monkeypatch, name):
     live.client(credentials, relay.url.replace("//", "//nurse:s%40cret@")).stub.Hello(wire.Empty())
     (request,) = relay.requests
     assert base64.b64encode(b"nurse:s@cret") in request
+
+
+@pytest.mark.parametrize(
+    ("address", "no_proxy", "is_direct"),
+    [
+        ("10.1.2.3:8443", "localhost, 10.0.0.0/8", True),
+        ("11.1.2.3:8443", "localhost, 10.0.0.0/8", False),
+        ("[::1]:8443", "::1", True),
+        ("sponge.example.org:8443", "10.0.0.0/8,.example.org", True),
+    ],
+)
+def test_no_proxy_may_list_names_and_ranges(monkeypatch, address, no_proxy, is_direct):
+    monkeypatch.setenv("https_proxy", "proxy.invalid:3128")
+    monkeypatch.setenv("no_proxy", no_proxy)
+    assert proxy_for(address, None) == (None if is_direct else "http://proxy.invalid:3128")
+
+
+@pytest.mark.parametrize(
+    ("status", "fix"), [(407, "proxy's login"), (403, "proxy allows"), (None, "proxy is running")]
+)
+def test_a_proxy_that_fails_is_named_without_its_password(live, status, fix):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            if status:
+                self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        client = live.client(proxy=f"http://nurse:secret@127.0.0.1:{proxy.server_port}")
+        with pytest.raises(TransportError, match=fix) as told:
+            client.stub.Hello(wire.Empty())
+        proxy.shutdown()
+    assert "secret" not in str(told.value)
 
 
 def test_through_a_proxy_the_certificate_must_name_the_coordinator_and_not_the_proxy(live):
