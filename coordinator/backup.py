@@ -19,7 +19,7 @@ from protocol.config.yaml_file import YamlFile
 from protocol.errors import RefusedError
 from protocol.files import (
     fsync_path,
-    require_replaceable,
+    path_to_replace,
     temporary_folder_beside,
     write_atomically,
 )
@@ -35,7 +35,7 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 def write_backup(run: RunFolder, out: Path) -> None:
     """Write a backup. The server may be running, since the tables are read in one transaction."""
     run.histories()
-    require_replaceable(out, "an earlier backup of this coordinator", partial(_is_backup_of, run))
+    out = path_to_replace(out, "an earlier backup of this coordinator", partial(_is_backup_of, run))
     with temporary_folder_beside(out) as work:
         copy = RunFolder(work / "run")
         copy.mark()

@@ -45,10 +45,18 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.unlink()
 
 
-def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
-    """Refuse to write over anything but an empty file, or a file of the `kind` being written."""
+def path_to_replace(path: Path, kind: str, is_of_kind: Callable[[Path], bool]) -> Path:
+    """Return where to write a file of this `kind`: `path`, or the file that it links to.
+
+    Refuse to write over anything but an empty file, or an earlier file of the same kind.
+    """
+    if path.is_symlink() and not path.exists():
+        raise RefusedError(f"{path} links to {path.readlink()}, which does not exist.")
+    if file := next(filter(Path.is_file, path.parents), None):
+        raise RefusedError(f"{file} is a file, and not a folder. Name another place.")
     if path.exists() and not (path.is_file() and (not path.stat().st_size or is_of_kind(path))):
         raise RefusedError(f"{path} exists, and is not {kind}. Name another file.")
+    return path.resolve() if path.is_symlink() else path
 
 
 def fsync_path(path: Path) -> None:

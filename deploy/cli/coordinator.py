@@ -71,14 +71,13 @@ def invite(
     out: Annotated[Path | None, Option(metavar="FILE", help=_TOKEN_OUT)] = None,
 ) -> None:
     """Print a token with which one member can enrol, once."""
-    from protocol.files import require_replaceable, write_atomically
+    from protocol.files import path_to_replace, write_atomically
     from protocol.rpc.credentials import is_token_file
 
-    if out:
-        require_replaceable(out, "an earlier token", is_token_file)
+    to_file = out and out != Path("-") and path_to_replace(out, "an earlier token", is_token_file)
     token = api.Coordinator(run).invite(name, role=role, hours=hours)
-    if out:
-        write_atomically(out, f"{token}\n".encode(), private=True)
+    if to_file:
+        write_atomically(to_file, f"{token}\n".encode(), private=True)
         print(f"Wrote a token for '{name}' to {out}")
     else:
         print(token)

@@ -93,3 +93,23 @@ def test_a_database_in_use_or_unreachable_is_refused_without_its_password(
     answers[2].refused("postgresql://")
     assert PASSWORD not in str(answers)
     assert not (tmp_path / "second").exists()
+
+
+@pytest.mark.parametrize("command", [("backup",), ("invite", "north")])
+def test_out_follows_a_link_and_refuses_one_that_leads_nowhere(cli, live, tmp_path, command):
+    def write_to(out):
+        return cli("coordinator", command[0], live.path, *command[1:], "--out", out)
+
+    (link := tmp_path / "link").symlink_to(target := tmp_path / "target")
+    write_to(link).refused(target, "does not exist")
+    target.touch()
+    write_to(target / "inside").refused(target, "not a folder")
+    assert write_to(link).status == 0
+    assert link.is_symlink()
+    assert target.stat().st_size
+
+
+def test_a_dash_for_out_prints_the_token(cli, live, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli("coordinator", "invite", live.path, "north", "--out", "-").out.startswith("sponge1.")
+    assert not (tmp_path / "-").exists()
