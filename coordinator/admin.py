@@ -90,7 +90,7 @@ class Coordinator:
     def health(self) -> None:
         """Raise `RunError`, with every cause, unless the server runs and finds no fault.
 
-        It tests that it can write to its database and disk, and that no served file is damaged.
+        It tests that it can write to its database and disk, and that none of its files is damaged.
         """
         with Client(local.local_operator_credentials(self._run), NO_PROXY) as client:
             try:
@@ -98,5 +98,12 @@ class Coordinator:
             except UnknownCallError:  # The server was started before Sponge was upgraded.
                 is_serving = client.health() == health_pb2.HealthCheckResponse.SERVING
                 faults = [] if is_serving else ["It is shutting down."]
+        try:
+            self._run.require_run()
+        except RefusedError:
+            faults.append(
+                f"{self._run.path / 'run.json'} is missing or damaged, so no report or backup can "
+                "be written. Copy it back from a backup."
+            )
         if faults:
             raise RunError(f"The coordinator runs, but cannot do all its work. {' '.join(faults)}")

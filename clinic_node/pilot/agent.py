@@ -10,7 +10,7 @@ from clinic_node.pilot.folder import NodeFolder
 from clinic_node.pilot.ledger_view import learn_ledger
 from clinic_node.pilot.release_gate import ReleaseGate
 from clinic_node.pilot.running_job import RunningJob, seconds_since
-from clinic_node.pilot.setbacks import Setbacks, cause_of
+from clinic_node.pilot.stuck_jobs import StuckJobs, cause_of
 from clinic_node.privacy import approval
 from clinic_node.privacy.approval import Decision, PendingRelease
 from protocol.checkpoints.store import DamagedFileError
@@ -43,8 +43,8 @@ class Agent:
         self._clinic = client.credentials.identity.name
         self._authority = public_key_of(client.credentials.parsed_authority)
         self._running: RunningJob | None = None
-        self._process = secrets.token_hex(8)  # By this the coordinator notices a running copy.
-        self._setbacks = Setbacks(folder.egress_log)
+        self._process = secrets.token_hex(8)  # Lets the coordinator notice a running copy.
+        self._stuck_jobs = StuckJobs(folder.egress_log)
         self._withdrawn_checkpoints: int | None = None
         self._ended: dict[str, str] = {}  # Jobs that the coordinator has ended, and how.
         self._logged_uploads: set[str] = set()
@@ -69,7 +69,7 @@ class Agent:
                     busy = self._step()
                     if trouble:
                         log_event("recovered")
-                    trouble = self._setbacks.fault = None
+                    trouble = self._stuck_jobs.fault = None
                 except AccessError:
                     raise
                 except (TransportError, RefusedError, OSError) as error:
@@ -78,7 +78,7 @@ class Agent:
                         log_event("retrying", logging.WARNING, cause=cause)
                     busy, trouble = False, cause
                     is_local = not isinstance(error, TransportError)
-                    self._setbacks.fault = cause_of(error) if is_local else None
+                    self._stuck_jobs.fault = cause_of(error) if is_local else None
                 if not busy:
                     # The wait is random, so that nodes do not all return at once after an outage.
                     self._wake_loop.wait(self._pause * (random.uniform(1, 3) if trouble else 1))
@@ -109,7 +109,7 @@ class Agent:
         for pending in self._folder.outbox.pending():
             decision = self._folder.outbox.decision(pending)
             verdict = self._gate.check(pending, decision)
-            if verdict == "released" and not self._setbacks.is_stuck(pending.job):
+            if verdict == "released" and not self._stuck_jobs.is_stuck(pending.job):
                 try:
                     self._upload(pending, decision)
                 except AccessError:
@@ -149,28 +149,28 @@ class Agent:
         self._folder.egress_log.add(ending, job=job)
         self._folder.outbox.remove(job)
         self._logged_uploads.discard(job)
-        self._setbacks.forget(job)
+        self._stuck_jobs.forget(job)
         log_event(ending, job=job)
 
     def _clear_ended_jobs(self) -> None:
         """Forget the jobs that have ended, here or at the coordinator, or are due for a retry."""
         if (running := self._running) and running.ended.is_set():
             if running.error:
-                self._mark_failed(running, running.error)
+                self._fail_running(running, running.error)
             else:
-                self._setbacks.computed(running.id)
+                self._stuck_jobs.clear_failure(running.id)
             self._running = None
             self._wake_heartbeat.set()
         waiting = {pending.job for pending in self._folder.outbox.pending()}
         while self._ended:
             job, ending = self._ended.popitem()
-            self._setbacks.forget(job)
+            self._stuck_jobs.forget(job)
             if job in waiting:
                 self._close(job, ending)
             elif (running := self._running) and running.id == job:
                 running.withdrawn = True
                 self._running = running if running.started else None
-        for job in self._setbacks.release_for_retry():
+        for job in self._stuck_jobs.pop_due_for_retry():
             # The job is taken anew, which remakes a damaged file and reuses a sound result.
             self._folder.outbox.remove(job)
 
@@ -183,7 +183,7 @@ class Agent:
             fix = f"To take it, change {folder.settings_file} and restart the node."
             job, cause = assignment.offer.job.id, f"Declined: {STUCK_REASONS[reason]}. {fix}"
             log_event("stuck", logging.ERROR, job=job, cause=cause, bad_input=False)
-            self._setbacks.decline(job, reason)
+            self._stuck_jobs.decline(job, reason)
             self._wake_heartbeat.set()
         else:
             node = folder.node(self._clinic, assignment.threads, self._authority)
@@ -196,20 +196,20 @@ class Agent:
         except AccessError:
             raise
         except (RefusedError, OSError) as error:
-            self._mark_failed(running, error)
+            self._fail_running(running, error)
             self._running = None
             return
         running.start(self._folder.outbox, self._wake_loop.set)
         self._wake_heartbeat.set()
 
-    def _mark_failed(self, running: RunningJob, error: Exception) -> None:
+    def _fail_running(self, running: RunningJob, error: Exception) -> None:
         failure = running.node.failure(error)
         self._fail(running.id, cause_of(error), failure.message, failure.bad_input)
 
     def _fail(self, job: str, cause: Cause, message: str, bad_input: bool = False) -> None:
         """Log the `message` at the node. The coordinator is told only the fixed `cause`."""
         log_event("stuck", logging.ERROR, job=job, cause=message, bad_input=bad_input)
-        self._setbacks.fail(job, cause)
+        self._stuck_jobs.fail(job, cause)
         self._wake_heartbeat.set()
 
     def _job_states(self) -> wire.Holdings:
@@ -226,8 +226,8 @@ class Agent:
                     held_seconds=seconds_since(pending.taken.timestamp()),
                     obstacle="rejected" if verdict == "rejected" else None,
                 )
-        jobs |= self._setbacks.progress()
-        fault, causes = self._setbacks.disclose(jobs.values())
+        jobs |= self._stuck_jobs.progress()
+        fault, causes = self._stuck_jobs.disclose(jobs.values())
         return wire.Holdings(
             holdings=[progress.canonical() for progress in jobs.values()],
             studies=self._folder.settings.studies,

@@ -92,20 +92,24 @@ class RunningJob:
         child = trained_checkpoint(result)
         if child and self._audit and not stored_leakage(self.node.state, child):
             audit_leakage(self.node.settings, offer.job.study, child, offer.parent, self._advance)
-        notes, study_name = (
-            self.node.state.pinned_notes(offer.job.study),
-            self._assignment.study_name,
-        )
         return PendingRelease(
-            seal=notes
-            and seal_of(notes, self.node.settings.authority, study_name, offer.job.clinic),
-            study=study_name,
+            seal=self._seal(),
+            study=self._assignment.study_name,
             title=offer.title,
             taken=datetime.fromtimestamp(self._taken, UTC),
             result=result,
             files=tuple(map(FileRef.of, files)),
             pulled=len(offer.canonical()) + sum(self._pulled_sizes.values()),
         )
+
+    def _seal(self) -> str | None:
+        """Return the salted hash of the notes that the job has used."""
+        job, study_name = self._assignment.offer.job, self._assignment.study_name
+        fingerprint, authority = (
+            self.node.state.pinned_notes(job.study),
+            self.node.settings.authority,
+        )
+        return seal_of(fingerprint, authority, study_name, job.clinic) if fingerprint else None
 
     def _advance(self, task: str, done: int, total: int) -> None:
         if self.withdrawn and done < total:

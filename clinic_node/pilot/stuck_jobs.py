@@ -1,4 +1,4 @@
-"""The jobs that a pilot's node cannot finish: why, when to retry, and what may be said of it."""
+"""The jobs that a pilot's node cannot finish: why, when to retry, and what to report."""
 
 import errno
 import threading
@@ -34,7 +34,7 @@ _CAUSE_OF_ERRNO: dict[int | None, Cause] = {
 
 
 def cause_of(error: Exception) -> Cause:
-    """Return the one fixed word that may leave the clinic about an error."""
+    """Return an error's cause from the fixed list, which is all that the coordinator is told."""
     for kind, cause in _CAUSE_OF_TYPE.items():
         if isinstance(error, kind):
             return cause
@@ -62,7 +62,15 @@ class _Stuck(NamedTuple):
     retry_at: float
 
 
-class Setbacks:
+class _Obstacle(NamedTuple):
+    """An entry of the egress log about a stuck job, or about the whole node if `job` is None."""
+
+    job: str | None
+    obstacle: str
+    cause: Cause | None
+
+
+class StuckJobs:
     """Keeps the stuck jobs, and the cause of each job's last failure until the job succeeds."""
 
     def __init__(self, egress_log: EgressLog) -> None:
@@ -71,7 +79,7 @@ class Setbacks:
         self._egress_log = egress_log
         self._stuck: dict[str, _Stuck] = {}
         self._failures: dict[str, tuple[Cause, float]] = {}  # The last cause, and the first time.
-        self._logged: dict[tuple[str | None, str, str | None], bool] = {}
+        self._is_logged: dict[_Obstacle, bool] = {}
         self._logging = threading.Lock()
 
     def is_stuck(self, job: str) -> bool:
@@ -90,7 +98,7 @@ class Setbacks:
         self._failures[job] = (cause, first)
         self._stuck[job] = _Stuck("refused" if cause == "refused" else "failed", first, now + wait)
 
-    def computed(self, job: str) -> None:
+    def clear_failure(self, job: str) -> None:
         """Forget a job's failure now that it has a result, unless the result was once refused."""
         if job in self._failures and self._failures[job][0] != "refused":
             del self._failures[job]
@@ -100,7 +108,7 @@ class Setbacks:
         self._stuck.pop(job, None)
         self._failures.pop(job, None)
 
-    def release_for_retry(self) -> list[str]:
+    def pop_due_for_retry(self) -> list[str]:
         """Return the jobs whose wait is over, which are then stuck no longer."""
         due = [job for job, stuck in self._stuck.items() if time.time() >= stuck.retry_at]
         for job in due:
@@ -117,20 +125,21 @@ class Setbacks:
         }
 
     def disclose(self, jobs: Iterable[JobProgress]) -> tuple[Cause | None, dict[str, Cause]]:
-        """Log the obstacles of `jobs`, and return the node's fault and the causes by job.
+        """Return the node's fault and the causes by job, and note them in the egress log.
 
-        A disk that takes no entry is the very thing to report, so the entry is then written later.
+        A full disk must be reported although it cannot be logged. Its entry is then written later.
         """
         fault = self.fault
         causes = {job: cause for job, (cause, _) in self._failures.copy().items()}
-        obstacles: list[tuple[str | None, str, str | None]]
-        obstacles = [(p.job, p.obstacle, causes.get(p.job)) for p in jobs if p.obstacle]
+        obstacles = [_Obstacle(p.job, p.obstacle, causes.get(p.job)) for p in jobs if p.obstacle]
         if fault:
-            obstacles.append((None, "failed", fault))
+            obstacles.append(_Obstacle(None, "failed", fault))
         with self._logging, suppress(OSError):
-            self._logged |= {key: False for key in obstacles if key not in self._logged}
-            for job, obstacle, cause in [key for key, done in self._logged.items() if not done]:
-                fields = {"job": job, "obstacle": obstacle, "cause": cause}
-                self._egress_log.add("obstacle", **{k: v for k, v in fields.items() if v})
-                self._logged[job, obstacle, cause] = True
+            for obstacle in obstacles:
+                self._is_logged.setdefault(obstacle, False)
+            for obstacle, is_logged in self._is_logged.items():
+                if not is_logged:
+                    fields = {name: value for name, value in obstacle._asdict().items() if value}
+                    self._egress_log.add("obstacle", **fields)
+                    self._is_logged[obstacle] = True
         return fault, causes

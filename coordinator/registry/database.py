@@ -151,7 +151,7 @@ class Database:
                 raise OSError(errno.ENOSPC, "No space left on device", self.name) from error
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "no such table" in cause:
                 raise self.damaged(cause) from error
-            hint = "disk and the file's permissions" if self._sqlite else "server and the URL"
+            hint = "disk and the file's permissions" if self._sqlite else "database server and URL"
             raise RunError(f"{self.name}: {cause}. Check the {hint}.") from error
 
     def require_writable(self) -> None:

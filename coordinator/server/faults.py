@@ -10,11 +10,13 @@ import traceback
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from coordinator.planning.history import History
 from coordinator.registry.database import DamagedError
 from coordinator.registry.registry import Registry
+from coordinator.server.checked_files import CheckedFiles
+from coordinator.server.marks import SealStore
 from protocol.checkpoints.store import DamagedFileError
 from protocol.errors import RunError
 from protocol.jobs.offer import JobOffer
@@ -31,8 +33,9 @@ SUMMARIES: dict[FaultKind, str] = {
 """The wording of each kind of fault. It holds no path, so a node may be told it."""
 
 _MOST_DESCRIBED = 10
-_LEDGER_BYTES = 2**16
+_ROOM_FOR_LEDGER = 2**16
 _SECONDS_FOR_NEW_FILES = 5
+_QUICK_SECONDS, _REST_FACTOR = 0.1, 4
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,10 @@ class Fault:
     kind: FaultKind
     detail: str
     file: str | None = None
-    """The digest of the checkpoint file, if the fault is confined to one."""
+    """The file's name, if the fault is confined to one. A checkpoint file's is its digest."""
 
     @classmethod
-    def of(cls, error: Exception, file: str | None = None) -> Self:
+    def of(cls, error: Exception) -> Self:
         """Describe an error, without any message that might quote a request."""
         if isinstance(error, DamagedFileError):
             return cls("file", str(error), error.digest)
@@ -57,11 +60,8 @@ class Fault:
         place = str(error.filename or "its registry")
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return cls("disk_full", f"The coordinator's disk is full at {place}. Free some space.")
-        detail = (
-            f"The coordinator cannot {'read' if file else 'write to'} {place}: {error.strerror}. "
-            "Check the disk and the permissions."
-        )
-        return cls("file" if file else "disk", detail, file)
+        fix = "Check the disk and the permissions."
+        return cls("disk", f"The coordinator cannot write to {place}: {error.strerror}. {fix}")
 
     def concerns(self, history: History) -> bool:
         """Return whether the fault can hold up a study."""
@@ -79,21 +79,28 @@ def describe_faults(faults: Iterable[Fault]) -> tuple[str, ...]:
     return (*details[:_MOST_DESCRIBED], *([f"There are {more} more faults."] if more > 0 else []))
 
 
+class _FailedCall(NamedTuple):
+    """Why a member's call last failed, when, and whether it had failed before."""
+
+    fault: Fault
+    time: float
+    is_repeated: bool
+
+
 class FaultFinder:
     """Tests the database, the disk and every served file, and remembers calls that have failed.
 
-    A failed call counts until the member makes it with success, or for `memory` seconds.
+    A failed call counts as a fault until the same call succeeds, or for `memory` seconds.
     """
 
-    def __init__(self, registry: Registry, memory: float) -> None:
+    def __init__(self, registry: Registry, seals: SealStore, memory: float) -> None:
+        self.files = CheckedFiles(registry.files)
         self._registry = registry
+        self._seals = seals
         self._memory = memory
         self._found: list[Fault] = []
-        self._failed: dict[
-            tuple[str, str], tuple[Fault, float, bool]
-        ] = {}  # When, and if repeated.
-        self._sound_versions: dict[str, tuple[int, ...] | None] = {}
-        self._unserved: set[tuple[str, str]] = set()
+        self._failed_calls: dict[tuple[str, str], _FailedCall] = {}  # By call and member.
+        self._failed_downloads: set[tuple[str, str]] = set()  # Each is a member and a digest.
         self._rest_until = 0.0
         self._examining = threading.Lock()
 
@@ -101,51 +108,59 @@ class FaultFinder:
     def faults(self) -> list[Fault]:
         """The faults that the last examination found, and those of calls that still fail."""
         now = time.monotonic()
-        failed = (
-            fault
-            for fault, when, repeated in list(self._failed.values())
+        of_calls = (
+            call.fault
+            for call in list(self._failed_calls.values())
+            if now - call.time < self._memory
             # One internal error may be a race that the next attempt wins.
-            if now - when < self._memory and (repeated or fault.kind != "internal")
+            if call.is_repeated or call.fault.kind != "internal"
         )
-        return [*self._found, *failed]
+        return [*self._found, *of_calls]
 
     def examine(self) -> list[Fault]:
-        """Look for faults, and return all that there are. A slow examination is not soon redone."""
+        """Look for faults, and return all that there are.
+
+        After a slow examination its outcome is reused for a while, which leaves time for serving.
+        """
         if self._examining.acquire(timeout=2 * _SECONDS_FOR_NEW_FILES):
             try:
                 if time.monotonic() >= self._rest_until:
                     started = time.thread_time()
                     self._record(list(self._find()))
-                    spent = time.thread_time() - started
-                    self._rest_until = time.monotonic() + (4 * spent if spent > 0.1 else 0)
+                    if (spent := time.thread_time() - started) > _QUICK_SECONDS:
+                        self._rest_until = time.monotonic() + _REST_FACTOR * spent
             finally:
                 self._examining.release()
         return self.faults
 
     def call_failed(self, call: str, member: str, fault: Fault) -> None:
         """Remember that a member's call has failed through a fault of the coordinator."""
-        self._failed[call, member] = (fault, time.monotonic(), (call, member) in self._failed)
+        is_repeated = (call, member) in self._failed_calls
+        self._failed_calls[call, member] = _FailedCall(fault, time.monotonic(), is_repeated)
         if fault.file:
-            self._sound_versions[fault.file] = None
-            self._unserved.add((member, fault.file))
+            self.files.check_again([fault.file])
+            self._failed_downloads.add((member, fault.file))
 
     def call_succeeded(self, call: str, member: str) -> None:
         """Forget an earlier failure of this call by this member."""
-        self._failed.pop((call, member), None)
+        self._failed_calls.pop((call, member), None)
 
     def blocks(self, clinic: str, offer: JobOffer) -> bool:
-        """Return whether a job needs a damaged file that the clinic has asked for in vain."""
+        """Return whether a job needs a damaged file that the clinic has failed to download."""
         return any(
-            fault.file and (clinic, fault.file) in self._unserved and fault.hinders(offer)
+            (clinic, fault.file) in self._failed_downloads and fault.hinders(offer)
             for fault in self.faults
         )
 
     def _record(self, found: list[Fault]) -> None:
-        """Keep what was found. It explains the failed calls of its kind, which end when it does."""
-        explained = {fault.kind for fault in (*self._found, *found)} | {"file"}
-        for key, (fault, *_) in list(self._failed.items()):
-            if fault.kind in explained:
-                self._failed.pop(key, None)
+        """Keep and log what was found, and forget the failed calls that it makes redundant.
+
+        A kind of fault that examinations can see is over as soon as they no longer find it.
+        """
+        visible_kinds = {fault.kind for fault in (*self._found, *found)} | {"file"}
+        for key, call in list(self._failed_calls.items()):
+            if call.fault.kind in visible_kinds:
+                self._failed_calls.pop(key, None)
         if set(found) != set(self._found):
             if found:
                 log_event("unhealthy", logging.ERROR, causes=list(describe_faults(found)))
@@ -157,11 +172,18 @@ class FaultFinder:
         try:
             self._registry.database.require_writable()
             histories = list(self._registry.histories().values())
+            damaged_seals = self._seals.damaged_files()
         except (DamagedError, DamagedFileError, RunError, OSError) as error:
             yield Fault.of(error)
             return
         yield from self._disk_faults(histories)
         yield from self._file_faults({digest for history in histories for digest in history.files})
+        for path in damaged_seals:
+            detail = (
+                f"{path} is damaged, so a clinic's change of notes could go unnoticed. Copy it "
+                "back from a backup, or delete it to trust the clinic's next result."
+            )
+            yield Fault("file", detail, path.name)
 
     def _disk_faults(self, histories: Sequence[History]) -> Iterator[Fault]:
         """Test that the folders would take the largest result that a study is waiting for."""
@@ -177,27 +199,14 @@ class FaultFinder:
 
     def _file_faults(self, digests: Collection[str]) -> Iterator[Fault]:
         """Check each file that is new or has changed. Many new files take several examinations."""
-        store, deadline = self._registry.files, time.monotonic() + _SECONDS_FOR_NEW_FILES
+        deadline = time.monotonic() + _SECONDS_FOR_NEW_FILES
         for digest in sorted(digests):
-            if digest not in self._sound_versions and time.monotonic() > deadline:
+            if self.files.is_new(digest) and time.monotonic() > deadline:
                 continue
             try:
-                version = _version_of(store.path(digest))
-                if version is None or version != self._sound_versions.get(digest):
-                    self._sound_versions[digest] = None
-                    store.verified_path(digest)
-                    self._sound_versions[digest] = version
-            except (DamagedFileError, OSError) as error:
-                yield Fault.of(error, digest)
-
-
-def _version_of(path: Path) -> tuple[int, ...] | None:
-    """Return numbers that change whenever a file does, or None if the file is missing."""
-    try:
-        status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                self.files.verified_path(digest)
+            except DamagedFileError as error:
+                yield Fault.of(error)
 
 
 def _require_room(folder: Path, sizes: Sequence[int]) -> None:
@@ -207,7 +216,7 @@ def _require_room(folder: Path, sizes: Sequence[int]) -> None:
             # One byte at the far end meets any limit on a file's size, and takes next to no room.
             probe.seek(max(sizes))
             probe.write(b"\0")
-        if shutil.disk_usage(folder).free < sum(sizes) + _LEDGER_BYTES:
+        if shutil.disk_usage(folder).free < sum(sizes) + _ROOM_FOR_LEDGER:
             raise OSError(errno.ENOSPC, "No space left on device")
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(folder)) from error

@@ -11,7 +11,7 @@ from coordinator.planning.lookup import all_arms_of
 from coordinator.registry.registry import Registry
 from coordinator.server.faults import FaultFinder
 from coordinator.server.leases import Leases, NodeCondition
-from coordinator.server.marks import RUNS_TWICE, CopyWatch, Seals, mark
+from coordinator.server.marks import RUNS_TWICE, CopyDetector, SealStore, mark_clinic
 from coordinator.server.uploads import UploadArea
 from coordinator.settings import CoordinatorSettings
 from protocol.checkpoints.manifest import FileRef
@@ -42,9 +42,10 @@ class JobQueue:
         self.settings = settings
         self.leases = Leases(settings.lease)
         self.uploads = UploadArea(registry.inbox)
-        self.finder = FaultFinder(registry, memory=max(settings.lease, settings.seconds_to_return))
-        self._seals = Seals(seals)
-        self._copies = CopyWatch()
+        self._seals = SealStore(seals)
+        memory = max(settings.lease, settings.seconds_to_return)
+        self.finder = FaultFinder(registry, self._seals, memory)
+        self._copies = CopyDetector()
         self._finishing = threading.Lock()
 
     def studies_of(self, clinic: str) -> list[History]:
@@ -63,6 +64,9 @@ class JobQueue:
             # A node that cannot get a job's files is set free for other jobs meanwhile.
             if offer and not (progress.phase == "pulling" and self.finder.blocks(clinic, offer)):
                 wanted.append(progress)
+                if self.leases.has_just_failed(clinic, progress):
+                    # The cause may be a file that was served with the wrong content.
+                    self.finder.files.check_again(file.sha256 for file in offer.parent.files)
             elif any(progress.job in history.results for history in histories):
                 finished.append(progress.job)
             else:
@@ -72,7 +76,7 @@ class JobQueue:
         self.leases.renew(clinic, report.studies, wanted, report.condition)
         if self._copies.runs_twice(node.enrolment, report.process):
             log_event("node_runs_twice", logging.WARNING, clinic=clinic)
-            mark(self.registry, _awaiting(clinic, histories), clinic, RUNS_TWICE)
+            mark_clinic(self.registry, _unfinished_studies(clinic, histories), clinic, RUNS_TWICE)
         return finished, cancelled
 
     def take(self, caller: Identity, report: NodeReport) -> Assignment | None:
@@ -111,7 +115,7 @@ class JobQueue:
         A node of revision 1 logs a `RefusedError` and goes on. A `VersionError` would stop it.
         """
         node = self.leases.nodes.get(clinic)
-        for history in _awaiting(clinic, histories):
+        for history in _unfinished_studies(clinic, histories):
             name = history.study_file_name
             if not condition.can_read(history) and (node is None or node.accepts(name)):
                 raise RefusedError(
@@ -134,7 +138,10 @@ class JobQueue:
             )
 
     def finish(self, clinic: str, result: Result, release: Release, pulled: int, seal: str) -> None:
-        """Pass a result and its uploads to the registry, even if the job's lease has expired."""
+        """Pass a result and its uploads to the registry, even if the job's lease has expired.
+
+        `seal` is the salted hash of the notes behind the result, or empty if the node sent none.
+        """
         with self._finishing:
             histories = self.studies_of(clinic)
             for history in histories:
@@ -145,10 +152,10 @@ class JobQueue:
             offer, manifest = self._open_offer(clinic, result.job), trained_checkpoint(result)
             new_files = set(manifest.files) - set(offer.parent.files) if manifest else set()
             uploaded = self.uploads.complete_files(result.job, new_files)
-            # The mark comes first, so that no failure can leave a result without its mark.
+            # The clinic is marked first, so that a crash cannot leave such a result unmarked.
             arms = all_arms_of(histories, self.registry.histories()[offer.job.study])
-            if cause := self._seals.compare(arms, clinic, seal, release.signer):
-                mark(self.registry, arms, clinic, cause)
+            if cause := self._seals.reason_to_mark(arms, clinic, seal, release.signer):
+                mark_clinic(self.registry, arms, clinic, cause)
             self.registry.accept(offer, result, uploaded, release, pulled)
             self.uploads.clear(result.job)
         self.leases.end(clinic, result.job)
@@ -164,6 +171,6 @@ class JobQueue:
         )
 
 
-def _awaiting(clinic: str, histories: Sequence[History]) -> list[History]:
+def _unfinished_studies(clinic: str, histories: Sequence[History]) -> list[History]:
     """Return the unfinished studies from which `clinic` has not been skipped or withdrawn."""
     return [h for h in histories if not h.complete and clinic in h.plan.clinics]

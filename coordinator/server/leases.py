@@ -17,9 +17,10 @@ _GRACE_SECONDS = 2
 
 @dataclass(frozen=True)
 class NodeCondition:
-    """What a node can read, and why it fails if it does."""
+    """What a node says of itself: which studies it can read, and why it or its jobs fail."""
 
     revision: int = REVISION
+    """The revision of the protocol that the node speaks. The first release speaks revision 1."""
     fault: Cause | None = None
     """Why the node can neither take nor send any job."""
     causes: Mapping[str, Cause] = field(default_factory=dict)
@@ -107,6 +108,12 @@ class Leases:
             lease = Lease(JobProgress(job=job, phase="pulling"), self.clock())
             self.nodes[clinic] = replace(node, leases=node.leases | {job: lease})
             return True
+
+    def has_just_failed(self, clinic: str, progress: JobProgress) -> bool:
+        """Return whether `progress` reports a failure that the node's last heartbeat did not."""
+        node = self.nodes.get(clinic)
+        lease = node.leases.get(progress.job) if node else None
+        return progress.obstacle == "failed" and not (lease and lease.progress.obstacle == "failed")
 
     def end(self, clinic: str, job: str) -> None:
         """End the lease of a finished job."""

@@ -1,7 +1,10 @@
 """Marks a clinic whose results may not all come from one node with one set of notes.
 
-A mark is an amendment in the ledger, so the status, the report and an auditor all show it. It
-changes no plan: the operator decides whether to withdraw the clinic.
+A mark is a warning about a clinic. It is an amendment in the ledger, so the status, the report and
+an auditor all show it. It changes no plan: the operator decides whether to withdraw the clinic.
+
+Other notes show in a result's seal, which is a salted hash of all the clinic's notes. A copy of a
+node shows in the random id that each of its processes sends.
 """
 
 import re
@@ -22,17 +25,17 @@ OTHER_NOTES = (
     "its earlier results came from"
 )
 UNKNOWN_NOTES = (
-    "its node enrolled again with a new key, and an earlier release of Sponge left no seal to show "
-    "whether it has the same notes"
+    "its node enrolled again with a new key, and it is not known whether it has the same notes as "
+    "before"
 )
 RUNS_TWICE = "two copies of its node ran at once, so its results may have come from either copy"
 
 # A process that has stopped can have two calls still under way: a heartbeat, and a call for work.
-_RETURNS_OF_A_LIVE_PROCESS = 3
+_RETURNS_THAT_SHOW_A_COPY = 3
 _MOST_PROCESSES = 8
 
 
-def mark(registry: Registry, histories: Iterable[History], clinic: str, cause: str) -> None:
+def mark_clinic(registry: Registry, histories: Iterable[History], clinic: str, cause: str) -> None:
     """Record a mark on `clinic` in each of these studies that does not have it yet."""
     amendment = Amendment(action="mark", clinic=clinic, cause=cause)
     for history in histories:
@@ -42,25 +45,37 @@ def mark(registry: Registry, histories: Iterable[History], clinic: str, cause: s
             )
 
 
-class Seals:
-    """Keeps the seal of each clinic's notes in each study file, outside the ledger."""
+class SealStore:
+    """Keeps the seal that came with each clinic's first result in a study, outside the ledger."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def compare(self, arms: Sequence[History], clinic: str, seal: str, signer: str) -> str | None:
-        """Return why a clinic's next result deserves a mark, or None. The first seal is kept.
+    def damaged_files(self) -> list[Path]:
+        """Return the files that should hold a seal, and do not."""
+        return [path for path in sorted(self._folder.glob("[0-9a-f]*")) if not _read_seal(path)]
 
-        `arms` are the studies of one study file. `seal` is empty if the node sent none.
+    def reason_to_mark(
+        self, arms: Sequence[History], clinic: str, seal: str, signer: str
+    ) -> str | None:
+        """Return why the clinic must be marked for its next result, or None. Store a first seal.
+
+        `arms` are the studies of one study file. `seal` is empty if the node sent none,
+        and `signer` is the fingerprint of the key that signed the result.
         """
         path = self._folder / sha256(canonical_json([arms[0].study_file_name, clinic]))
         has_results = any(done.job.clinic == clinic for arm in arms for done in arm.jobs)
-        first = path.read_text("ascii", "replace") if has_results and path.exists() else ""
-        if seal and re.fullmatch(SEAL_PATTERN, first):
+        if seal and has_results and (first := _read_seal(path)):
             return OTHER_NOTES if seal != first else None
-        if seal:
+        if seal:  # It is the first, or the stored seal was lost.
             write_atomically(path, seal.encode(), private=True)
         return UNKNOWN_NOTES if _has_new_key(arms, clinic, signer) else None
+
+
+def _read_seal(path: Path) -> str | None:
+    """Return the seal in a file, or None if the file is missing or damaged."""
+    content = path.read_text("ascii", "replace") if path.is_file() else ""
+    return content if re.fullmatch(SEAL_PATTERN, content) else None
 
 
 def _has_new_key(arms: Sequence[History], clinic: str, signer: str) -> bool:
@@ -75,11 +90,12 @@ def _has_new_key(arms: Sequence[History], clinic: str, signer: str) -> bool:
     )
 
 
-class CopyWatch:
-    """Tells two copies of a node from one that restarts: only copies keep calling in turn."""
+class CopyDetector:
+    """Tells two running copies of a node from one that restarts: only copies call in turn."""
 
     def __init__(self) -> None:
-        # For each enrolment, how often each process has returned. The last to call comes last.
+        # For each enrolment, how often each process has called again after another process did.
+        # The process that called last comes last.
         self._returns: dict[str, dict[str, int]] = {}
         self._lock = threading.Lock()
 
@@ -92,7 +108,7 @@ class CopyWatch:
             returns[process] = returns.pop(process, -1) + 1
             if len(returns) > _MOST_PROCESSES:
                 del returns[next(iter(returns))]
-            if returns[process] < _RETURNS_OF_A_LIVE_PROCESS:
+            if returns[process] < _RETURNS_THAT_SHOW_A_COPY:
                 return False
             returns.clear()
             return True

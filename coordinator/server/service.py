@@ -130,7 +130,7 @@ class Service(CoordinatorServicer):
             raise ForbiddenError(f"No study of '{caller.name}' has that file, or it was withdrawn.")
         with self.authorizer.transfer_slot(caller):
             # Checked here, or a node would take the coordinator's damaged file for its own failure.
-            path = self.registry.files.verified_path(request.sha256)
+            path = self.queue.finder.files.verified_path(request.sha256)
             chunks = read_chunks(path, min(request.offset, LARGEST_FILE))
             yield from (wire.Chunk(content=chunk) for chunk in self._until_revoked(chunks, caller))
 

@@ -42,7 +42,7 @@ def status_of(history: History, leases: Leases, faults: Sequence[Fault] = ()) ->
 
 
 def for_revision_1(status: StudyStatus) -> StudyStatus:
-    """Return a status without the marks and the list of faults, which revision 1 cannot parse."""
+    """Return a status without marked clinics and faults, which the first release cannot parse."""
     changes = tuple(change for change in status.changes if change.action != "mark")
     return status.model_copy(update={"changes": changes, "faults": ()})
 
@@ -69,7 +69,7 @@ def _job_status(
     phase: Phase | Literal["not taken"] = lease.progress.phase if lease else "not taken"
     needs_a_call = phase in ("not taken", "pulling", "pushing") and (lease or not history.paused)
     if needs_a_call and (fault := next((f for f in faults if f.hinders(offer)), None)):
-        awaited = f"the operator to mend the coordinator: {SUMMARIES[fault.kind]}"
+        awaited = f"the operator to repair the coordinator: {SUMMARIES[fault.kind]}"
     elif needs_a_call and node and node.condition.fault:
         awaited = f"the hospital, or a skip: {CAUSES[node.condition.fault]}"
     elif node and lease:

@@ -28,8 +28,8 @@ class Upkeep:
         """The seconds between calls of `apply_time_limits`."""
         self._queue = queue
         self._last_call = queue.leases.clock()
-        self._counts_from = self._last_call + queue.settings.seconds_to_return
-        self._study_counts_from: dict[str, float] = {}
+        self._timers_resume_at = self._last_call + queue.settings.seconds_to_return
+        self._study_timers_resume_at: dict[str, float] = {}
         self._published_hashes: dict[tuple[str, str], str] = {}
 
     def apply_time_limits(self) -> None:
@@ -44,20 +44,20 @@ class Upkeep:
         grace = self._queue.settings.seconds_to_return
         # A long gap means that this process was suspended or held up, or that the clock was set.
         if not 0 <= elapsed <= self.interval + grace or leases.all_fell_silent:
-            self._counts_from = now + grace
+            self._timers_resume_at = now + grace
         for study, history in histories.items():
             if is_hindered := any(fault.concerns(history) for fault in finder.faults):
-                self._study_counts_from[study] = now + grace
-            if now < max(self._counts_from, self._study_counts_from.get(study, now)):
-                self.watch.excuse(study, elapsed)
-            elif self.watch.amendments_due(history) and self._is_sound_for(history):
+                self._study_timers_resume_at[study] = now + grace
+            if now < max(self._timers_resume_at, self._study_timers_resume_at.get(study, now)):
+                self.watch.discount(study, elapsed)
+            elif self.watch.amendments_due(history) and self._has_no_fault_for(history):
                 # `amend` decides again under the registry's lock, in case a result has just come.
                 registry.amend(study, self.watch.amendments_due)
                 continue
             if history.averages_due and not is_hindered:
                 registry.judge_and_average(study)
 
-    def _is_sound_for(self, history: History) -> bool:
+    def _has_no_fault_for(self, history: History) -> bool:
         """Look for a fault once more, since a skip cannot be undone."""
         return not any(fault.concerns(history) for fault in self._queue.finder.examine())
 
@@ -77,7 +77,7 @@ class Upkeep:
             sync_all_targets(self.run, [history])
 
     def _changed_studies(self, output: str) -> Iterator[History]:
-        """Yield the studies that `output` lags behind, and mark each when the caller is done."""
+        """Yield the studies that `output` lags behind, and note each when the caller is done."""
         for history in self.run.histories():
             if self._published_hashes.get((output, history.id)) != history.ledger_hash:
                 yield history
@@ -92,18 +92,18 @@ class AbsenceWatch:
         # When each timer started: by study, and then by clinic or job id, or by checkpoint.
         self._stalled_since: dict[str, dict[str, float]] = {}
         self._unjudged_since: dict[str, dict[ClinicSequence, float]] = {}
-        self._excused_seconds: defaultdict[str, float] = defaultdict(float)
+        self._discounted_seconds: defaultdict[str, float] = defaultdict(float)
 
-    def excuse(self, study: str, seconds: float) -> None:
+    def discount(self, study: str, seconds: float) -> None:
         """Take time that has just passed off all of a study's timers."""
-        self._excused_seconds[study] += seconds
+        self._discounted_seconds[study] += seconds
 
     def amendments_due(self, history: History) -> list[Amendment]:
         """Return the amendments that are due. Call it regularly, since it starts the timers."""
         return self._judgements_due(history) or self._skip_or_move(history)
 
     def _now(self, history: History) -> float:
-        return self.leases.clock() - self._excused_seconds[history.id]
+        return self.leases.clock() - self._discounted_seconds[history.id]
 
     def _judgements_due(self, history: History) -> list[Amendment]:
         """Pass or hold each checkpoint whose judges have all answered, or have run out of time."""
@@ -150,7 +150,7 @@ class AbsenceWatch:
             elif node:
                 for job, (progress, _) in node.leases.items():
                     why = node.condition.why_stuck(progress)
-                    # A chain is the coordinator's word, so its failure is not the clinic's.
+                    # The coordinator sends the signed chain, so a bad one is no clinic's fault.
                     if why and job in ready and node.condition.causes.get(job) != "chain":
                         yield job, clinic, ready[job].job, why
 

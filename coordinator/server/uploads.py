@@ -26,7 +26,7 @@ class UploadArea:
         self._lock = threading.Lock()
 
     def offset(self, upload_id: str, file: FileRef) -> int:
-        """Return how many bytes of `file` are here, and mark it so that it is evicted last."""
+        """Return how many bytes of `file` are here, and touch it so that it is evicted last."""
         partial = PartialFile(self.folder / upload_id, file)
         with suppress(FileNotFoundError):
             os.utime(partial.path)

@@ -65,17 +65,18 @@ class FileStore:
 class DamagedFileError(RefusedError):
     """A stored file is missing, or no longer has the digest that is its name."""
 
-    digest = ""
+    def __init__(self, message: str, digest: str = "") -> None:
+        super().__init__(message)
+        self.digest = digest
 
 
 def _missing_or_damaged(path: Path) -> DamagedFileError:
-    error = DamagedFileError(
+    return DamagedFileError(
         f"The checkpoint file {path} is {'damaged' if path.exists() else 'missing'}. "
-        "Copy the file of that name back from a backup or from a node's `files` folder, "
-        "or run the study in a new folder."
+        "Copy the file of that name back from a backup, or from a node's `files` folder if it is "
+        "there. Otherwise run the study in a new folder.",
+        path.name,
     )
-    error.digest = path.name
-    return error
 
 
 class DamagedTransferError(RefusedError):

@@ -1,4 +1,4 @@
-"""The fixed words in which a pilot's node says why it fails. No message or path ever leaves."""
+"""The fixed list of causes that a pilot's node may report. No error message or path leaves it."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The seal of a clinic's notes, which shows whether two of its results came from the same notes.
+"""The seal: a salted hash of a clinic's notes, to show if two results came from the same notes.
 
 A seal covers all of the notes and labels at once, so no note or patient can be looked up in it. It
 can confirm only a guess of the whole set, word for word, as a reproducible result already can. It

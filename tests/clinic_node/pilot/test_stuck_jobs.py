@@ -1,4 +1,4 @@
-"""A node names its own failure in a fixed word, and goes on by itself when that is mended."""
+"""A node names its own failure by a fixed cause, and goes on by itself after a repair."""
 
 import errno
 import shutil
@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import sponge
-from clinic_node.pilot import setbacks
-from clinic_node.pilot.setbacks import cause_of
+from clinic_node.pilot import stuck_jobs
+from clinic_node.pilot.stuck_jobs import cause_of
 from clinic_node.privacy.approval import EgressLog, Outbox
 from coordinator.server.marks import OTHER_NOTES, RUNS_TWICE
 from protocol.errors import NotesChangedError
@@ -51,7 +51,7 @@ def test_a_folder_that_is_no_backbone_has_that_cause(tmp_path):
 
 
 def test_a_full_disk_is_named_though_it_cannot_be_logged(live, solo, backbone, monkeypatch):
-    monkeypatch.setattr(setbacks, "SHORTEST_WAIT", 0.5)
+    monkeypatch.setattr(stuck_jobs, "SHORTEST_WAIT", 0.5)
     node = live.node("south", solo, backbone, release="automatic")
     live.operator.submit(solo, threads=1)
     with monkeypatch.context() as log_is_full:

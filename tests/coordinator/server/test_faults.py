@@ -1,4 +1,4 @@
-"""The coordinator names its own faults, recovers when they are mended, and blames no clinic."""
+"""The coordinator names its own faults, recovers when they are repaired, and blames no clinic."""
 
 import errno
 import shutil
@@ -7,9 +7,10 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
-from coordinator.server import faults
+from coordinator.server import checked_files, faults
 from coordinator.server.job_queue import JobQueue
 from coordinator.server.upkeep import Upkeep
+from protocol.checkpoints import store
 from protocol.checkpoints.store import FileStore
 from protocol.errors import RunError, TransportError
 from protocol.jobs.offer import JobProgress
@@ -43,7 +44,7 @@ def test_a_damaged_file_is_named_until_it_is_put_back(cli, start):
         cli("coordinator", "health", live.path).refused(str(path), status=1)
         page = cli("study", "status", live.path, "blank").out
         assert f"Coordinator fault: The checkpoint file {path}" in page
-        assert "the operator to mend the coordinator: a checkpoint file" in page
+        assert "the operator to repair the coordinator: a checkpoint file" in page
         assert live.operator.status("other")[0].faults == ()
         assert 'sponge_faults{kind="file"} 1.0' in metrics(port)
         with pytest.raises(TransportError, match="registry is damaged") as told:
@@ -58,6 +59,43 @@ def test_a_damaged_file_is_named_until_it_is_put_back(cli, start):
     assert [status.state for status in live.operator.status()] == ["finished"] * 2
 
 
+def test_an_unchanged_file_is_hashed_once_however_often_it_is_served(live, monkeypatch):
+    submission, genesis, _ = live.submit(["a"])
+    a, path = live.caller("a"), live.run.registry.files.path(genesis.inputs.sha256)
+    hashed, file_digest = [], store.file_digest
+    monkeypatch.setattr(store, "file_digest", lambda file: hashed.append(file) or file_digest(file))
+    for folder in "xyz":
+        pull(a.client, submission.digest, genesis.inputs, FileStore(live.folder / folder))
+        live.coordinator.health()
+    assert hashed.count(path) == 1
+
+
+def test_damage_that_changes_no_file_time_is_found_when_a_job_fails(live, monkeypatch):
+    monkeypatch.setattr(checked_files, "_version_of", lambda _path: (1,))
+    _, genesis, _ = live.submit(["a"])
+    a, path = live.caller("a"), live.run.registry.files.path(genesis.inputs.sha256)
+    live.coordinator.health()
+    DAMAGE["changed"](path)
+    a.beat(JobProgress(job=a.take().job.id, phase="stuck", obstacle="failed"))
+    with pytest.raises(RunError, match=f"{path} is damaged"):
+        live.coordinator.health()
+
+
+def test_a_damaged_file_that_no_job_needs_is_named_and_holds_nothing_up(live):
+    live.submit(["a"])
+    a = live.caller("a")
+    a.seal = "a" * 16
+    do_next_job(a)
+    for path in (*live.run.seals.iterdir(), live.path / "run.json"):
+        content = path.read_bytes()
+        path.write_bytes(content[:8])
+        with pytest.raises(RunError, match=f"{path} is .*damaged"):
+            live.coordinator.health()
+        assert live.operator.status()[0].faults == ()
+        path.write_bytes(content)
+    live.coordinator.health()
+
+
 def test_a_result_is_not_refused_for_its_parents_damaged_file(live):
     _, genesis, files = live.submit(["a"])
     a, path = live.caller("a"), live.run.registry.files.path(genesis.inputs.sha256)
@@ -70,25 +108,26 @@ def test_a_result_is_not_refused_for_its_parents_damaged_file(live):
     live.coordinator.health()
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_database_is_named_and_shuts_no_node_out(cli, start, tmp_path, damage):
+def test_a_damaged_database_is_named_and_shuts_no_node_out(cli, start):
     live = start(metrics_port=(port := free_port()))
     live.submit(["a"])
     a, remote = live.caller("a"), live.member("remote", "operator")
     path = live.path / "registry/registry.db"
-    copy = shutil.copy(path, tmp_path / "copy")
-    DAMAGE[damage](path)
-    assert 'sponge_faults{kind="database"} 1.0' in metrics(port)
-    for command in (("coordinator", "health"), ("study", "status"), ("coordinator", "serve")):
-        cli(*command, live.path).refused(f"{path} is damaged")
-    from_afar = cli("study", "status", live.folder / "remote")
-    assert f"{path} is damaged" in from_afar.out + from_afar.err
-    if damage != "missing":  # SQLite goes on reading a deleted file that it has open.
-        with pytest.raises(TransportError, match="cannot use its database"):
-            a.beat()
-    shutil.copy(copy, path)
-    assert cli("coordinator", "health", live.path).out == "serving\n"
-    assert remote.health() == HealthCheckResponse.SERVING
+    for name, damage in DAMAGE.items():
+        content = path.read_bytes()
+        damage(path)
+        assert 'sponge_faults{kind="database"} 1.0' in metrics(port), name
+        for command in (("coordinator", "health"), ("study", "status"), ("coordinator", "serve")):
+            cli(*command, live.path).refused(f"{path} is damaged")
+        from_afar = cli("study", "status", live.folder / "remote")
+        assert f"{path} is damaged" in from_afar.out + from_afar.err
+        if name != "missing":  # SQLite goes on reading a deleted file that it has open.
+            with pytest.raises(TransportError, match="cannot use its database"):
+                a.beat()
+        path.write_bytes(content)
+        live.coordinator.health()
+        assert remote.health() == HealthCheckResponse.SERVING
+        a.beat()
     do_all_jobs(a)
     assert live.operator.status()[0].state == "finished"
 
@@ -112,7 +151,7 @@ def test_a_disk_with_no_room_for_the_next_result_is_named(live, monkeypatch):
     monkeypatch.setattr(faults.shutil, "disk_usage", lambda _: usage)
     (status,) = live.operator.status()
     assert "The coordinator's disk is full" in status.faults[0]
-    assert status.jobs[0].waiting_for == "the operator to mend the coordinator: its disk is full"
+    assert status.jobs[0].waiting_for == "the operator to repair the coordinator: its disk is full"
 
 
 def test_a_write_that_only_a_real_result_fails_is_named_until_one_succeeds(live, monkeypatch):

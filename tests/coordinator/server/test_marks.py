@@ -5,7 +5,7 @@ import json
 import pytest
 
 import sponge
-from coordinator.server.marks import OTHER_NOTES, RUNS_TWICE, UNKNOWN_NOTES, CopyWatch
+from coordinator.server.marks import OTHER_NOTES, RUNS_TWICE, UNKNOWN_NOTES, CopyDetector
 from protocol.jobs.seal import seal_of
 from tests.support.live import do_all_jobs, do_next_job
 from tests.support.pilot.caller import Caller
@@ -14,36 +14,34 @@ SAME, OTHER = "a" * 16, "b" * 16
 
 
 def marks(live):
-    return [(c.clinic, c.cause) for c in live.operator.status()[0].changes if c.action == "mark"]
+    changes = (change for status in live.operator.status() for change in status.changes)
+    return [(change.clinic, change.cause) for change in changes if change.action == "mark"]
 
 
-def enrol_anew(live, seal, folder):
-    caller = Caller(live.coordinator, "a", live.folder / folder)
+def enrol_anew(live, seal, folder, clinic="a"):
+    caller = Caller(live.coordinator, clinic, live.folder / folder)
     live.stack.enter_context(caller.client)
     caller.seal = seal
     return caller
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "folder", "causes"),
-    [
-        (SAME, SAME, "new", []),
-        (SAME, SAME, "a", []),
-        ("", SAME, "a", []),
-        (SAME, OTHER, "new", [OTHER_NOTES]),
-        (SAME, OTHER, "a", [OTHER_NOTES]),
-        ("", SAME, "new", [UNKNOWN_NOTES]),
-        (SAME, "", "new", [UNKNOWN_NOTES]),
-    ],
-)
-def test_a_second_enrolment_is_marked_unless_the_notes_are_the_same(
-    live, before, after, folder, causes
-):
-    live.submit(["a"])
-    do_next_job(enrol_anew(live, before, "a"))
-    do_all_jobs(enrol_anew(live, after, folder))
-    assert marks(live) == [("a", cause) for cause in causes]
-    assert live.operator.status()[0].state == "finished"
+def test_a_second_enrolment_is_marked_unless_the_notes_are_the_same(live):
+    # For each clinic: its seals before and after, whether it keeps its key, and its mark.
+    cases = {
+        "a": (SAME, SAME, False, None),
+        "b": (SAME, SAME, True, None),
+        "c": ("", SAME, True, None),
+        "d": (SAME, OTHER, False, OTHER_NOTES),
+        "e": (SAME, OTHER, True, OTHER_NOTES),
+        "f": ("", SAME, False, UNKNOWN_NOTES),
+        "g": (SAME, "", False, UNKNOWN_NOTES),
+    }
+    for clinic, (before, after, keeps_key, _) in cases.items():
+        live.submit([clinic], name=clinic)
+        do_next_job(enrol_anew(live, before, clinic, clinic))
+        do_all_jobs(enrol_anew(live, after, clinic if keeps_key else f"new {clinic}", clinic))
+    assert marks(live) == [(clinic, cause) for clinic, (*_, cause) in cases.items() if cause]
+    assert {status.state for status in live.operator.status()} == {"finished"}
 
 
 def test_a_mark_survives_a_restore_and_shows_everywhere(cli, live, tmp_path):
@@ -90,7 +88,7 @@ def test_two_running_copies_are_marked_once(live):
     ],
 )
 def test_a_restart_with_late_calls_is_told_from_a_copy(calls, twice):
-    watch = CopyWatch()
+    watch = CopyDetector()
     assert any(watch.runs_twice("node", process) for process in calls) == twice
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from coordinator.server.marks import RUNS_TWICE, mark
+from coordinator.server.marks import RUNS_TWICE, mark_clinic
 from protocol.errors import AccessError, RefusedError
 from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire
@@ -33,10 +33,10 @@ def test_an_old_node_does_older_studies_and_is_told_of_a_newer_one(live, first_r
 def test_an_old_operator_gets_no_mark_and_no_list_of_faults(live, first_release):
     _, genesis, _ = live.submit(["a"])
     assert live.operator.ledger()
-    mark(live.run.registry, live.run.histories(), "a", RUNS_TWICE)
+    mark_clinic(live.run.registry, live.run.histories(), "a", RUNS_TWICE)
     live.run.registry.files.path(genesis.inputs.sha256).unlink()
     (status,) = live.operator.status()
     assert (status.changes, b"faults" in status.canonical()) == ((), False)
-    assert "mend the coordinator" in status.jobs[0].waiting_for
+    assert "repair the coordinator" in status.jobs[0].waiting_for
     with pytest.raises(AccessError, match="Upgrade Sponge"):
         live.operator.ledger()
