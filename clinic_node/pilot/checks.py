@@ -165,7 +165,9 @@ class NodeChecks:
         ccsr = _ccsr(self.folder)
         for pin in (study.label_space for study in self.studies):
             if pin.code_map != CUSTOM_LABELS:
-                require_same_map(pin.version, pin.code_map, ccsr)
+                # The version of a study's own labels is their digest, and not a version of CCSR.
+                release = "categories" if pin.name == CUSTOM_LABELS else pin.version
+                require_same_map(release, pin.code_map, ccsr)
         return f"CCSR {ccsr.version} ({ccsr.name})"
 
     def _check_data(self) -> str:
