@@ -5,7 +5,7 @@ suspected and Z for past. L, R or B beside it gives the side.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from sponge_core.codes.grammar import Tokens
 from sponge_core.codes.parsing import Code, normalize_code
@@ -29,7 +29,7 @@ def with_mark(code: Code, mark: str) -> Code:
     return code._replace(ruled_out=True) if mark == "A" else code._replace(mark=mark)
 
 
-def is_mark(tokens: Tokens, place: int, codes: Mapping[int, Code]) -> bool:
+def is_mark(tokens: Tokens, place: int, codes: dict[int, Code]) -> bool:
     """Return whether a lone letter is a mark on the last of `codes`, which are by their places."""
     text, last = tokens[place].text, next(reversed(codes), None)
     if last is None:
@@ -57,7 +57,7 @@ def _ends_a_title(tokens: Tokens, place: int) -> bool:
     return is_last and tokens[place].text.isupper() and not is_grade
 
 
-def with_certainty_words(tokens: Tokens, codes: Mapping[int, Code]) -> Iterable[Code]:
+def with_certainty_words(tokens: Tokens, codes: dict[int, Code]) -> Iterable[Code]:
     """Return `codes`, each with the certainty that words such as "ruled out" in its title give."""
     if not (marked := dict(codes)):
         return ()

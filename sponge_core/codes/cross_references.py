@@ -9,7 +9,7 @@ _REFERRING_WORDS = re.compile(
     r"|excluding|except|außer|sauf|кроме|without|ohne)$"
 )
 _OF_A_RELATIVE = re.compile(r"(?i)(?:^| )(?:family history(?: of)?|fhx|familienanamnese)$")
-_DAGGER_OR_ASTERISK = re.compile(r"[ .-]*[†‡*+]")
+_DAGGER_OR_ASTERISK = re.compile(r"[ ._-]*[†‡*+]")
 
 
 def cross_references(tokens: Tokens) -> set[int]:

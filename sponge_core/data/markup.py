@@ -11,7 +11,7 @@ _RTF_START = "{\\rtf"
 _RTF_BRACE = re.compile(r"\\.|([{}])", re.DOTALL)
 _BLOCKS = (
     "address|article|blockquote|body|br|caption|center|dd|div|dl|dt|footer|h[1-6]|header|hr|html"
-    "|li|ol|p|pre|section|table|tr|ul"
+    "|li|ol|p|paragraph|pre|section|table|tr|ul"
 )
 _INLINE = (
     "a|abbr|b|big|code|col|colgroup|del|em|font|head|i|img|input|ins|label|link|mark|meta|s|script"
@@ -23,7 +23,9 @@ _ATTRIBUTES = (
     r"|nowrap|noshade|checked|disabled|hidden))*+\s*/?>"
 )
 _SIGN_OF_HTML = re.compile(
-    rf"</(?:{_BLOCKS}|{_INLINE})>|<(?:br|p|div|li|html|body|img){_ATTRIBUTES}|<!doctype html", re.I
+    rf"</(?:{_BLOCKS}|{_INLINE}|o:p)>|<(?:br|p|div|li|html|body|img|span|font){_ATTRIBUTES}"
+    "|<!doctype html",
+    re.I,
 )
 _BLOCK_TAG = re.compile(rf"</?(?:{_BLOCKS}){_ATTRIBUTES}", re.I)
 _TAG = re.compile(

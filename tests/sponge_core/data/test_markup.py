@@ -47,3 +47,11 @@ def test_every_reading_strips_markup_and_says_so(write):
     assert "Texts in HTML, read without its markup: 2." in check.warnings
     unlabelled = NoteFile(path, labelled=False, keep_texts=False)
     assert [note.text for note in unlabelled.with_texts()] == ["Toux", "Tos", ""]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<o:p>Cough</o:p>", "<span lang='en'>Cough", "<text><paragraph>Cough</paragraph></text>"],
+)
+def test_markup_of_word_and_cda_and_an_unclosed_tag_are_recognized(text):
+    assert without_markup(text) == ("Cough", "HTML")
