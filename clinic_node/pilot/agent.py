@@ -133,13 +133,17 @@ class Agent:
         state, client = self._folder.state, self._client
         log_event("pushing", job=pending.job, what=pending.title)
         paths = [state.files.verified_path(file.sha256) for file in pending.files]
+        try:
+            signer = state.signer()
+        except RefusedError as error:  # This is no refusal by the coordinator.
+            raise DamagedFileError(str(error)) from None
         if pending.job not in self._logged_uploads:
             self._folder.egress_log.add_sending(pending, decision, client.credentials.address)
             self._logged_uploads.add(pending.job)
         for file, path in zip(pending.files, paths, strict=True):
             push(client, pending.job, file, path)
         by, when = (decision.by, decision.time) if decision else (None, None)
-        release = Release.of_result(pending.result, state.signer(), by, when).canonical()
+        release = Release.of_result(pending.result, signer, by, when).canonical()
         result, pulled, seal = pending.result.canonical(), pending.pulled, pending.seal
         client.stub.Finish(wire.JobResult(result=result, release=release, pulled=pulled, seal=seal))
         self._close(pending.job, "delivered")
