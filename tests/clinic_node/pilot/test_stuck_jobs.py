@@ -14,6 +14,14 @@ from protocol.errors import NotesChangedError
 from sponge_core.backbone.hub import find_backbone
 from sponge_core.errors import InputError, TrainingError
 from tests.support.processes import wait_until
+from tests.support.studies import write_study
+
+
+@pytest.fixture
+def solo(tmp_path, backbone):
+    """A study of the one clinic `south`, with as little training as will do."""
+    keys = {"clinics": {"south": {}}, "compare": []}
+    return write_study(tmp_path / "study", backbone, {"epochs": 1}, **keys)
 
 
 def no_space(*_, **__):
@@ -50,8 +58,8 @@ def test_a_folder_that_is_no_backbone_has_that_cause(tmp_path):
     assert cause_of(raised.value) == "backbone"
 
 
-def test_a_full_disk_is_named_though_it_cannot_be_logged(live, solo, backbone, monkeypatch):
-    monkeypatch.setattr(stuck_jobs, "SHORTEST_WAIT", 0.5)
+def test_a_full_disk_or_damaged_key_is_named_even_unlogged(live, solo, backbone, monkeypatch):
+    monkeypatch.setattr(stuck_jobs, "SHORTEST_WAIT", 0.3)
     node = live.node("south", solo, backbone, release="automatic")
     live.operator.submit(solo, threads=1)
     with monkeypatch.context() as log_is_full:
@@ -64,8 +72,13 @@ def test_a_full_disk_is_named_though_it_cannot_be_logged(live, solo, backbone, m
         live.job_in("pushing")
         awaited(live, "or a skip: the node's disk is full")
         assert not live.run.history().jobs
+        key = (key_file := live.folder / "south/signing.pem").read_bytes()
+        key_file.write_bytes(key[:20])
+        awaited(live, "a file in the node's folder is damaged")
+        key_file.write_bytes(key)
     wait_until(lambda: live.run.history().complete, "the end")
-    assert {e["cause"] for e in node.log() if e["event"] == "obstacle"} == {"disk full"}
+    causes = {entry["cause"] for entry in node.log() if entry["event"] == "obstacle"}
+    assert causes == {"disk full", "damaged file"}
     assert not any(b"ward 7" in message for _, message in live.messages)
 
 
@@ -77,9 +90,9 @@ def test_only_other_notes_and_a_running_copy_are_marked(live, solo, backbone, tm
         stop()
         return [change.cause for change in live.run.history().changes]
 
-    def set_up_anew(name, lines):
+    def set_up_anew(name, lines, study="*"):
         (data := tmp_path / f"{name}.jsonl").write_text("".join(lines), "utf-8")
-        settings = {"studies": ["*"], "backbone": backbone, "proxy": "none"}
+        settings = {"studies": [study], "backbone": backbone, "proxy": "none"}
         node = sponge.ClinicNode.init(tmp_path / name, data=data, **settings)
         node.enroll(live.coordinator.invite("south"))
         return node
@@ -87,9 +100,9 @@ def test_only_other_notes_and_a_running_copy_are_marked(live, solo, backbone, tm
     lines = solo.with_name("south.jsonl").read_text("utf-8").splitlines(keepends=True)
     live.operator.submit(solo, threads=1)
     assert deliver_one_result(set_up_anew("first", lines)) == []
-    node = set_up_anew("reordered", lines[::-1])
-    assert deliver_one_result(node) == []
-    copied = shutil.copytree(tmp_path / "reordered", tmp_path / "copy")
+    assert deliver_one_result(set_up_anew("reordered", lines[::-1])) == []
+    node = set_up_anew("idle", lines, study="another")  # Heartbeats alone give a copy away.
+    copied = shutil.copytree(tmp_path / "idle", tmp_path / "copy")
     _, stop = live.running(node)
     _, stop_copy = live.running(sponge.ClinicNode(copied))
     wait_until(lambda: live.run.history().changes, "a mark")

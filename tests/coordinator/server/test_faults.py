@@ -37,8 +37,9 @@ def test_a_damaged_file_is_named_until_it_is_put_back(cli, start):
     submission, genesis, files = live.submit(["a"])
     live.submit(["a"], name="other", seed=1)
     a, path = live.caller("a"), live.run.registry.files.path(genesis.inputs.sha256)
+    assert cli("coordinator", "health", live.path).out == "serving\n"
     for damage in DAMAGE.values():
-        assert cli("coordinator", "health", live.path).out == "serving\n"
+        live.coordinator.health()
         job = a.take().job.id
         damage(path)
         cli("coordinator", "health", live.path).refused(str(path), status=1)
@@ -132,6 +133,7 @@ def test_a_damaged_database_is_named_and_shuts_no_node_out(cli, start):
     assert live.operator.status()[0].state == "finished"
 
 
+@pytest.mark.usefixtures("without_publishing")
 def test_a_folder_that_takes_no_file_is_named_before_any_upload(start):
     live = start(upkeep=True)
     live.submit(["a"])
