@@ -19,6 +19,7 @@ _WORDS = {
     "certainty": "sicherheit|certainty|certeza|certitude|verification(?:status)?|sikkerhet"
     "|zusatzkennzeichen|qualifizierung|(?<=diag)sich|достоверность",
     "ruled_out": "(?:is)?(?:ruledout|negated|negation|excluded|refuted)|ausschluss|ausgeschlossen",
+    "confirmed": r"(?:is)?(?:confirmed|gesichert|bestätigt|confirmad[oa])(?=\d*$)",
     "remark": "system|sistema|système|type?|tipo|тип|вид|versi[oó]n|flag|status|estado|statut|art"
     "|qualifier|assertion|[ck]lassifi[ck]ation|nomenclature|scheme|coding|state|статус",
     "first": "primary|princip(?:ale?|le)|prncpal|princ|prim|pri|main|haupt|hoved|huvud|hoofd"
@@ -44,7 +45,7 @@ _WORD = "|".join(f"(?P<{kind}>{words})" for kind, words in _WORDS.items())
 _HEADER = re.compile(f"(?:{_WORD}){{1,6}}")
 ANY_SLOT = ("", 0)
 """The `Header.slot` of a column that is about all of a row's diagnoses, not a particular one."""
-_QUALIFIERS = ("code_system", "certainty", "ruled_out", "remark")
+_QUALIFIERS = ("code_system", "certainty", "ruled_out", "confirmed", "remark")
 # The short names of German, French, Swedish and US abstracts, which may well mean something else.
 _ABBREVIATION = re.compile(r"(?:hd|nd|dp|das|pdx|sdx|odx|hdia|bdia)\d{0,2}")
 _PHRASES_HEADER = re.compile(
@@ -128,6 +129,9 @@ def diagnosis_places(names: Sequence[str], with_phrases: bool) -> dict[int, bool
         english = ("code", "ccsr")
         headers = {p: h for p, h in headers.items() if h.kinds != {"code"} or names[p] in english}
     places = {place: _may_be_titles(header, headers.values()) for place, header in headers.items()}
+    if "code" in names and any(header.version == 10 for header in headers.values()):
+        # Numbers in `code` are then keys, and would pass for ICD-9 codes.
+        places |= {place: True for place in places if names[place] == "code"}
     short = [p for p, n in enumerate(names) if _ABBREVIATION.fullmatch(n) or _is_french(n, names)]
     has_plain = any(header.slot == ANY_SLOT for header in headers.values())
     places |= dict.fromkeys(short, has_plain) if places or len(short) > 1 else {}

@@ -26,6 +26,7 @@ _CERTAINTY_WORDS = {
 }
 _LETTER = re.compile(r"(?i)[LRB]?([AGVZ])[LRB]?")
 _YES = re.compile(r"(?i)1(?:\.0)?|x|y|yes|t|true|j|ja|wahr|s[ií]|oui|да")
+_NO = re.compile(r"(?i)0(?:\.0)?|n|no|f|false|nein|falsch|non|нет")
 _LOCAL = re.compile(r"(?i)local|lokal|intern(?:al)?|custom")
 # PCORnet's abbreviation, and the names under which Denmark and Sweden publish ICD-10.
 _MORE_NAMES = {"sm": "SNOMED", "11": "ICD-11", "sks": "ICD-10", "ksh97": "ICD-10"}
@@ -48,7 +49,9 @@ def qualities_in(cell: str, kind: str, about_codes: bool) -> Qualities | None:
         return Qualities()
     if kind == "ruled_out":
         return Qualities(mark="A" if _YES.fullmatch(cell) else _certainty(cell) or "")
-    if kind == "certainty":
+    if kind == "confirmed" and (_YES.fullmatch(cell) or _NO.fullmatch(cell)):
+        return Qualities(mark="V" if _NO.fullmatch(cell) else "")
+    if kind in ("certainty", "confirmed"):
         mark = letter[1].upper() if (letter := _LETTER.fullmatch(cell)) else _certainty(cell)
         return None if mark is None else Qualities(mark=mark.replace("G", ""))
     named = _system(cell) if about_codes or kind != "remark" or not cell.isdigit() else None

@@ -40,6 +40,7 @@ def test_principal_and_further_diagnoses(read, header):
         ("icd10,diagnosis", "J45.909,Vitamin B12 deficiency"),
         ("icd10,diagnosis,cd4,Código", "J45.909,486,486,486"),
         ("principal_diagnosis,principal_diagnosis_code", "Asthma,J45.909"),
+        ("code,icd10", "486,J45.909"),
         ("dx1,dx1_type,dx2,dx2_type", "J45.909,10,K86,ICPC-2"),
         ("ICD,Sicherheit,ICD2,Sicherheit2", "M10.9,A,J45.909,G"),
         ("ICD,Sicherheit,ICD,Sicherheit", "M10.9,A,J45.909,G"),
@@ -71,6 +72,12 @@ def test_a_column_that_looks_like_a_qualifier_is_named_in_a_warning(write, cells
     path = write("notes.csv", "text,code,extra\na,J45,{}\nb,K86,{}\n".format(*cells))
     assert any("'extra'" in w and f"--column {key}=" in w for w in check_data(path).warnings)
     assert check_data(path, columns={key: "extra"}).labels == {ASTHMA: 1}
+
+
+@pytest.mark.parametrize(("yes", "no"), [("yes", "no"), ("1", "0"), ("TRUE", "FALSE")])
+def test_a_diagnosis_that_is_not_confirmed_counts_as_suspected(read, yes, no):
+    notes = read(f"text,code,Confirmed\na,J45,{yes}\nb,M10,{no}\n")
+    assert [[code.mark for code in note.codes] for note in notes] == [[""], ["V"]]
 
 
 def test_json_diagnoses_may_be_grouped_by_role(write):
