@@ -53,9 +53,10 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    """Run the files that start fleets first, so that no worker ends alone with a long test."""
-    slow_files = {item.path for item in items if item.get_closest_marker("fleet")}
-    items.sort(key=lambda item: item.path not in slow_files)
+    """Run the slowest kinds of files first, so that no worker ends alone with a long test."""
+    fleets = {item.path for item in items if item.get_closest_marker("fleet")}
+    models = {item.path for item in items if {"backbone", "release"} & set(item.fixturenames)}
+    items.sort(key=lambda item: (item.path not in fleets, item.path not in models, item.path))
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -20,7 +20,7 @@ class NodeCondition:
     """What a node says of itself: which studies it can read, and why it or its jobs fail."""
 
     revision: int = REVISION
-    """The revision of the protocol that the node speaks. The first release speaks revision 1."""
+    """The revision of the protocol that the node speaks. Release ba9e523 speaks revision 1."""
     fault: Cause | None = None
     """Why the node can neither take nor send any job."""
     causes: Mapping[str, Cause] = field(default_factory=dict)

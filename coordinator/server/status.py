@@ -42,7 +42,7 @@ def status_of(history: History, leases: Leases, faults: Sequence[Fault] = ()) ->
 
 
 def for_revision_1(status: StudyStatus) -> StudyStatus:
-    """Return a status without marked clinics and faults, which the first release cannot parse."""
+    """Return a status without marked clinics and faults, which release ba9e523 cannot parse."""
     changes = tuple(change for change in status.changes if change.action != "mark")
     return status.model_copy(update={"changes": changes, "faults": ()})
 

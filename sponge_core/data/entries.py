@@ -166,7 +166,9 @@ class EntryReader:
         for column in layout.codes:
             places.setdefault("codes", []).append(column.place)
             for qualifier in (q for q in column.qualifiers if q.kind != "remark"):
-                key = "certainty" if qualifier.kind == "ruled_out" else qualifier.kind
+                key = (
+                    "certainty" if qualifier.kind in ("ruled_out", "confirmed") else qualifier.kind
+                )
                 places.setdefault(key, []).append(qualifier.place)
         for key, columns in places.items():
             headers = dict.fromkeys((*self.columns.get(key, ()), *(names[p] for p in columns)))

@@ -1,4 +1,4 @@
-"""A caller of the first release is served all that it can read, and else told to upgrade."""
+"""A caller of release ba9e523 is served all that it can read, and else told to upgrade."""
 
 import pytest
 
@@ -12,7 +12,7 @@ from tests.support.pilot.blanks import blank_study
 
 @pytest.fixture
 def first_release(monkeypatch):
-    """Makes every client call as the first release does, with no revision."""
+    """Makes every client call as release ba9e523 does, with no revision."""
     monkeypatch.setattr("protocol.rpc.client._METADATA", [(limits.VERSION_KEY, limits.VERSION)])
 
 
