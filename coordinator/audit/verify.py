@@ -119,10 +119,7 @@ def verify_exported_model(
             keys = signers.setdefault(step.manifest.clinic, [])
             if step.signature and step.signature.signer not in keys:
                 keys.append(step.signature.signer)
-    gaps = [
-        "Only its run or a bundle can show whether it was held or withdrawn since. Check with "
-        "`sponge audit verify RUN --model MODEL`."
-    ]
+    gaps = ["Only its run or a bundle can show whether it was held or withdrawn since."]
     if inherits := manifest.inherits:
         gaps.append(
             f"Its chain begins at a genesis that was grown from {short_id(inherits.checkpoint)} of "

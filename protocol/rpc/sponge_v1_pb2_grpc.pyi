@@ -3,7 +3,7 @@
 isort:skip_file
 The coordinator's service in a pilot. Every call needs a client certificate from the
 coordinator's authority, and the metadata `sponge-protocol: 1`. A caller that also sends
-`sponge-revision: 2` is given records that the first release cannot parse.
+`sponge-revision: 2` is given records that release ba9e523 cannot parse.
 
 A `bytes` field marked with a class name holds that record of the `protocol` package as canonical
 JSON, so that the record keeps its digest.

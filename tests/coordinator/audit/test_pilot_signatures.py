@@ -36,7 +36,9 @@ def test_signatures_outlast_renewal_revocation_and_a_new_key(live, tmp_path, mon
     anchors = {"ca": live.coordinator.fingerprint, "receipts": [receipt]}
     verification = sponge.audit_verify(bundle, clinics={"a": keys}, **anchors)
     assert (verification.checkpoints, verification.signers) == (4, {"a": keys})
-    assert verification.warnings == ["Entries that are later than every receipt: 1."]
+    mark, unconfirmed = verification.warnings
+    assert "Clinic 'a' is marked: its node enrolled again with a new key" in mark
+    assert unconfirmed == "Entries that are later than every receipt: 1."
     assert not sponge.audit_verify(bundle, clinics={"a": keys[1]}).ok
 
 

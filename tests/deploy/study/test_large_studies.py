@@ -21,7 +21,7 @@ def test_many_clinics_have_jobs_in_proportion(tmp_path):
 def test_a_study_chooses_its_evaluations_and_its_most_heads(backbone, tmp_path):
     clinics = {name: {"data": f"{name}.jsonl"} for name in ("south", "north", "east")}
     keys = {"clinics": clinics, "compare": [], "evaluations": {"everywhere": "final", "judges": 1}}
-    study = write_study(tmp_path, backbone, {"most_heads": 2, "epochs": 1}, **keys)
+    study = write_study(tmp_path, backbone, {"most_heads": 2, "epochs": 1}, notes=150, **keys)
     history = InProcessRun(study, tmp_path / "run").finish().history
     assert {
         manifest.name: [c for c in clinics if (manifest.id, c) in history.evaluations]

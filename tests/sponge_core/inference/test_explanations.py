@@ -1,5 +1,6 @@
 """Highlights land on the words that matter, and the page shows any note safely."""
 
+import html
 import json
 import unicodedata
 
@@ -17,7 +18,7 @@ from sponge_core.model.sponge import Sponge
 from tests.support.browser import chromium_page
 from tests.support.studies import write_notes
 
-HOSTILE = '<script>document.title="x"</script> <img src=x> &amp; {{ 1 }} "asthma"\n  indented'
+HOSTILE = '<script>document.title="x"</script> <img src=x> &amp; {{ 1 }} "asthma"\nnext line'
 WORDS = ["İİİİ", "neumonía", unicodedata.normalize("NFD", "hipertensión"), "ΠΝΕΥΜΟΝΙΑΣ", "Астма"]
 
 
@@ -72,7 +73,9 @@ def test_masking_the_highlights_costs_more_than_masking_other_words(model, notes
 
 def test_the_page_in_chromium(cli, folder, study, notes, tmp_path):
     texts = {"<b>1</b>": HOSTILE, "2": " ".join(WORDS), "3": "", notes[0].id: notes[0].text}
-    new = write_notes(tmp_path / "new.jsonl", [{"id": k, "text": v} for k, v in texts.items()])
+    # Markup is taken out as a note is read, but an HTML note can spell out markup as its text.
+    saved = texts | {"<b>1</b>": f"<pre>{html.escape(HOSTILE)}</pre>"}
+    new = write_notes(tmp_path / "new.jsonl", [{"id": k, "text": v} for k, v in saved.items()])
     out, examples = tmp_path / "why.html", study.with_name("north.jsonl")
     assert cli("explain", folder, new, "--out", out, "--examples", examples).status == 0
     assert out.stat().st_mode & 0o777 == 0o600
@@ -109,7 +112,8 @@ def test_the_page_in_chromium(cli, folder, study, notes, tmp_path):
 
 
 def test_bad_input_leaves_an_earlier_page(cli, folder, study, tmp_path, monkeypatch):
-    (out := tmp_path / "why.html").write_text("earlier")
+    earlier = "<title>Sponge explanations</title><style>"
+    (out := tmp_path / "why.html").write_text(earlier)
     start = ("explain", folder, study.with_name("north.jsonl"), "--out")
     (unlabelled := tmp_path / "new.jsonl").write_text(json.dumps({"text": "a cough"}))
     cli(*start, tmp_path / "why.csv").refused("must end in .html")
@@ -117,4 +121,4 @@ def test_bad_input_leaves_an_earlier_page(cli, folder, study, tmp_path, monkeypa
     cli(*start, out, "--examples", unlabelled).refused("new.jsonl", "codes")
     monkeypatch.setattr("sponge_core.inference.explanations.workflow.MOST_CHARACTERS", 1000)
     cli(*start, out).refused("the limit is 1,000", "lower --top")
-    assert out.read_text() == "earlier"
+    assert out.read_text() == earlier
