@@ -6,7 +6,7 @@ and `follow_earlier_runs` looks for one whenever a later run is used.
 """
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ from coordinator.report.writer import write_report
 from coordinator.run_folder import RunFolder
 from protocol.errors import RefusedError, RunError
 from protocol.rpc.sponge_v1_pb2 import Steering
+
+_InheritingStudy = tuple[RunFolder, History, Origins]
 
 _log = logging.getLogger("sponge")
 
@@ -56,9 +58,13 @@ def preview(histories: Collection[History], request: Steering, run: RunFolder | 
     before = {history.id: history for history in histories}
     after = with_stops(before | {arm.id: arm for arm in arms_after(histories, request)})
     losses = [_loss(before[s], after[s]) for s in before if before[s].plan != after[s].plan]
-    for later, history, cause in _later_studies(run, after.values()) if run else ():
-        losses.append(_loss(history, history.stopped_because(cause), later.path))
-    warnings = list(_unreached_studies(run, after.values())) if run else []
+    warnings: list[str] = []
+    if run:
+        here = run.path.resolve()
+        inheriting = list(_inheriting_studies(here))
+        for later, history, cause in _later_studies(here, inheriting, after.values()):
+            losses.append(_loss(history, history.stopped_because(cause), later.path))
+        warnings += _unreached_studies(here, inheriting, after.values())
     if any(loss.checkpoints for loss in losses):
         warnings.append(
             "A study that started from one of these checkpoints at another coordinator, or in a "
@@ -76,8 +82,9 @@ def preview(histories: Collection[History], request: Steering, run: RunFolder | 
 
 def stop_later_runs(run: RunFolder) -> None:
     """Stop each study in another folder that descends from a withdrawn checkpoint of `run`."""
-    stopped = {}
-    for later, history, cause in list(_later_studies(run, run.histories())):
+    stopped, here = {}, run.path.resolve()
+    inheriting = list(_inheriting_studies(here))
+    for later, history, cause in list(_later_studies(here, inheriting, run.histories())):
         try:
             later.registry.stop(history.id, cause)
             stopped[later.path] = later
@@ -116,21 +123,21 @@ def _loss(before: History, after: History, folder: Path | None = None) -> Affect
 
 
 def _later_studies(
-    run: RunFolder, histories: Collection[History]
+    here: Path, inheriting: Iterable[_InheritingStudy], histories: Collection[History]
 ) -> Iterator[tuple[RunFolder, History, str]]:
-    """Yield each study in another folder that must stop if `run` has these `histories`, and why."""
-    here = run.path.resolve()
-    for later, history, origins in _inheriting_studies(here):
+    """Yield each `inheriting` study that must stop if the run `here` has `histories`, and why."""
+    for later, history, origins in inheriting:
         # A checkpoint that is found only in another folder is of another run of the same study.
         from_here = [source.checkpoint.id for source, folder in origins.found if folder == here]
         if cause := withdrawal_among(histories, (*from_here, *origins.missing)):
             yield later, history, cause
 
 
-def _unreached_studies(run: RunFolder, histories: Collection[History]) -> Iterator[str]:
+def _unreached_studies(
+    here: Path, inheriting: Iterable[_InheritingStudy], histories: Collection[History]
+) -> Iterator[str]:
     """Warn of each later study that may hold what `histories` withdraw, and will not stop."""
-    here = run.path.resolve()
-    for later, history, origins in _inheriting_studies(here):
+    for later, history, origins in inheriting:
         for source, folder in origins.found if here not in origins.folders else ():
             if withdrawal_among(histories, [source.checkpoint.id]):
                 yield (
@@ -146,7 +153,7 @@ def _unreached_studies(run: RunFolder, histories: Collection[History]) -> Iterat
             )
 
 
-def _inheriting_studies(folder: Path) -> Iterator[tuple[RunFolder, History, Origins]]:
+def _inheriting_studies(folder: Path) -> Iterator[_InheritingStudy]:
     """Yield each study in a related run that started from a model and has not stopped."""
     for later in _related_runs(folder):
         with suppress(OSError, RefusedError, RunError):  # An unreadable run cannot be used either.

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from clinic_node.first_rules import first_label_spaces
 from clinic_node.notes import ClinicNotes, labelled_notes, read_file
-from clinic_node.records import LabelledNote, UsedNote
+from clinic_node.records import JobRecord, LabelledNote, UsedNote
 from clinic_node.settings import NodeSettings
 from clinic_node.state import NodeState
 from protocol.errors import RefusedError, describe_os_error
@@ -53,12 +53,12 @@ class NoteWatch:
         record = self._state.job_record(result.job)
         key = (record.notes, record.parent.labels) if record else result.job
         if key not in self._known:
-            self._known[key] = self._compare(result)
+            self._known[key] = self._compare(result, record)
         return self._known[key]
 
-    def _compare(self, result: Result) -> NoteChange | None:
+    def _compare(self, result: Result, record: JobRecord | None) -> NoteChange | None:
         try:
-            if not (record := self._state.job_record(result.job)):
+            if not record:
                 return self._compare_without_record(result)
             file = read_file(self._settings, self._state.labels_of(record.parent))
             used = self._state.notes_of(record)

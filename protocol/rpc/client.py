@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
-from urllib.parse import urlsplit
 
 import grpc
 from grpc import StatusCode
@@ -18,7 +17,7 @@ from protocol.checkpoints.store import DamagedTransferError, FileStore, PartialF
 from protocol.errors import AccessError, RefusedError, TransportError, UnknownCallError
 from protocol.rpc import limits
 from protocol.rpc import sponge_v1_pb2 as wire
-from protocol.rpc.credentials import Credentials, proxy_for, proxy_headers
+from protocol.rpc.credentials import Credentials, proxy_address, proxy_for, proxy_headers
 from protocol.rpc.diagnostics import diagnose_connection
 from protocol.rpc.sponge_v1_pb2_grpc import CoordinatorStub
 from protocol.signing.chain import SignedCheckpoint
@@ -126,7 +125,7 @@ def _route(address: str, proxy: str | None) -> tuple[str, list[tuple[str, str]]]
     tunnel = [("grpc.http_connect_server", address), ("grpc.default_authority", address)]
     for name, value in proxy_headers(proxy).items():
         tunnel.append(("grpc.http_connect_headers", f"{name}:{value}"))
-    return urlsplit(proxy).netloc.rpartition("@")[2], tunnel
+    return proxy_address(proxy), tunnel
 
 
 class _ChannelWrapper:

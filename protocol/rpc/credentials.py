@@ -68,6 +68,11 @@ def _is_in_no_proxy(address: str) -> bool:
     return bool(proxy_bypass_environment(address))
 
 
+def proxy_address(proxy: str) -> str:
+    """Return the host and port in a proxy's URL, without any login."""
+    return urlsplit(proxy).netloc.rpartition("@")[2]
+
+
 def proxy_headers(proxy: str) -> dict[str, str]:
     """Return the header that logs in to a proxy, if the proxy's URL has a user name."""
     url = urlsplit(proxy)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from protocol.rpc.credentials import Credentials, host_and_port, proxy_headers
+from protocol.rpc.credentials import Credentials, host_and_port, proxy_address, proxy_headers
 
 _TIMEOUT = 10
 _NOT_YET_VALID, _EXPIRED, _WRONG_HOST, _WRONG_IP = 9, 10, 62, 64  # OpenSSL's verify codes
@@ -66,8 +66,7 @@ def _no_connection(address: str, proxy: str | None, cause: str) -> str:
         fix = "Check that the coordinator is serving, and that the proxy allows that port"
     else:
         fix = "Check that the proxy is running, and its address in the settings or in HTTPS_PROXY"
-    without_login = urlsplit(proxy).netloc.rpartition("@")[2]
-    return f"No connection to {address} through the proxy {without_login}: {cause}. {fix}."
+    return f"No connection to {address} through the proxy {proxy_address(proxy)}: {cause}. {fix}."
 
 
 def _check_tls(connection: socket.socket, host: str, credentials: Credentials) -> CheckResult:

@@ -68,7 +68,7 @@ def lost_zeros(codes: Collection[Code], resolver: Resolver, floats: bool) -> tup
     A spreadsheet that takes ICD-9 codes for numbers turns 0389, sepsis, into 389, hearing loss.
     `floats` tells that some code was written as `4019.0`.
     """
-    icd9 = [code for code in codes if code.version in (UNKNOWN_VERSION, 9) and not code.skipped]
+    icd9 = [code for code in codes if code.may_be_icd9]
     if not floats and any(re.fullmatch(r"0\d\d[\d.]*", code.text) for code in icd9):
         return set(), False
     is_dotted = any(re.fullmatch(r"\d{3}\.\d+", code.text) for code in icd9)
@@ -95,8 +95,8 @@ def lost_zeros(codes: Collection[Code], resolver: Resolver, floats: bool) -> tup
 
 def has_lost_a_zero(code: Code, resolver: Resolver) -> bool:
     """Return whether a number would be a whole ICD-9 code with one or two zeros before it."""
-    number = _NUMBER.fullmatch(code.text) if code.version in (UNKNOWN_VERSION, 9) else None
-    if not number or code.skipped or resolver.is_known(code.text):
+    number = _NUMBER.fullmatch(code.text) if code.may_be_icd9 else None
+    if not number or resolver.is_known(code.text):
         return False
     return any(is_whole_icd9(zeros + number[1]) for zeros in ("0", "00"))
 

@@ -36,6 +36,11 @@ class Code(NamedTuple):
     skipped: str = ""
     """Why this is not taken as one of the note's codes, if it is not."""
 
+    @property
+    def may_be_icd9(self) -> bool:
+        """Whether the code is taken, and is not known to be of ICD-10 or another system."""
+        return self.version in (UNKNOWN_VERSION, 9) and not self.skipped
+
     def self_contained(self) -> str:
         """Return text that reads back as this code, whatever else its file holds."""
         other = f"{self.system or 'OTHER'}:"

@@ -20,10 +20,16 @@ _JOINED_MARKS = re.compile(r"([A-RZ]\d\d\d{0,2})(?:([AGVZ])[LRB]?|[LRB]([AGVZ]))
 _DANISH = re.compile(r"D([A-Z]\d\d\w{0,3})")
 
 
+# One instance for each map, so that all who use it share its indexes.
+_current_scheme = lru_cache(maxsize=4)(CcsrScheme)
+
+
 @lru_cache(maxsize=4)
 def ccsr_scheme(ccsr: CcsrMap, rules: Rules = CURRENT_RULES) -> Scheme:
     """Return the scheme whose categories are those of a CCSR map."""
-    return FirstScheme(ccsr.titles, ccsr.categories) if rules == FIRST_RULES else CcsrScheme(ccsr)
+    if rules == FIRST_RULES:
+        return FirstScheme(ccsr.titles, ccsr.categories)
+    return _current_scheme(ccsr)
 
 
 @lru_cache(maxsize=4)
@@ -31,7 +37,7 @@ def custom_scheme(labels: tuple[str, ...], ccsr: CcsrMap, rules: Rules = CURRENT
     """Return the scheme whose categories are a study's own labels."""
     if rules == FIRST_RULES:
         return FirstCustomScheme(labels)
-    return CustomScheme(labels, CcsrScheme(ccsr))
+    return CustomScheme(labels, _current_scheme(ccsr))
 
 
 @dataclass(frozen=True)

@@ -69,9 +69,8 @@ def partition(
     _check_options(clinics, skew, alpha, by, seed)
     folder, options = Path(out), ReadOptions.of(**reading)
     _require_replaceable(folder, Path(notes))
-    space = (
-        None if labels is None else LabelSpace.of_table(Path(labels), ccsr_map(options.ccsr_file))
-    )
+    ccsr = ccsr_map(options.ccsr_file)
+    space = None if labels is None else LabelSpace.of_table(Path(labels), ccsr)
     if by:
         options = replace(options, columns={**options.columns, "group": (by,)})
     file = NoteFile(Path(notes), options, space, keep_texts=False)
@@ -89,7 +88,7 @@ def partition(
     shares = [_split_clinic(name, members[name], file, warnings) for name in members]
     if not any(share.role == "train" for share in shares):
         raise InputError(f"{file.source.name}: no clinic has three patients. Give another --by.")
-    titles = space.titles if space else ccsr_map(options.ccsr_file).titles
+    titles = space.titles if space else ccsr.titles
     with atomic_write_folder(folder) as temporary:
         _write_notes(file, clinic_of, temporary)
         _draw_mix(temporary / "mix.png", members, titles)

@@ -9,7 +9,7 @@ from sponge_core.codes.cells import FLOAT, is_real, read_cell
 from sponge_core.codes.certainty import with_mark
 from sponge_core.codes.conventions import LOST_ZERO, has_lost_a_zero
 from sponge_core.codes.labeller import LIKE_ICD9
-from sponge_core.codes.parsing import ANOTHER_SYSTEM, UNKNOWN_VERSION, Code
+from sponge_core.codes.parsing import ANOTHER_SYSTEM, Code
 from sponge_core.codes.resolver import Resolver
 from sponge_core.codes.who import Edition
 from sponge_core.data import limits
@@ -144,11 +144,8 @@ class RowCodes:
             ]
         if qualities.mark:
             codes = [with_mark(code, qualities.mark) for code in codes]
-        self.has_floats |= bool(FLOAT.fullmatch(cell)) and any(map(self._may_be_icd9, codes))
+        self.has_floats |= bool(FLOAT.fullmatch(cell)) and any(code.may_be_icd9 for code in codes)
         return tuple(self._distinct.setdefault(code, code) for code in codes)
-
-    def _may_be_icd9(self, code: Code) -> bool:
-        return code.version in (UNKNOWN_VERSION, 9) and not code.skipped
 
     def _despite_header(self, code: Code) -> Code:
         """Read `I50.9` as ICD-10 under `icd9code`, since columns keep their names for years."""
